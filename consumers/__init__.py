@@ -1,0 +1,1 @@
+"""What takes readings in: the Kafka worker, the message decoder and the file readers."""

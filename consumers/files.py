@@ -1,0 +1,82 @@
+"""Files of readings, in any row order, as batches in time order.
+
+Rows are dealt into piles by meter, each pile is sorted alone, and the piles are merged as they are read. Piles spill
+to temporary files, so memory holds about a sixtieth of the input.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+import numpy as np
+
+from consumers.cells import ROW, read_rows
+from consumers.settings import FileSettings
+from consumers.tables import open_table
+from consumers.timeline import in_time_order, to_readings
+from stream.arrays import Record, Records
+from stream.errors import InputError
+from stream.readings import READING, Readings
+
+PILES = 64
+PILE_MEMORY_BYTES = 4 << 20
+BATCH_READINGS = 1 << 18
+
+
+class Recording:
+    """Sorted readings, which can be gone through any number of times."""
+
+    def __init__(self, meter_ids: Sequence[str], piles: list[IO[bytes]], count: int) -> None:
+        self.meter_ids, self._piles, self.count = meter_ids, piles, count
+
+    def __iter__(self) -> Iterator[Readings]:
+        block = BATCH_READINGS // len(self._piles)
+        positions = [0] * len(self._piles)
+        while sum(positions) < self.count:
+            blocks = [_read(pile, position, block) for pile, position in zip(self._piles, positions, strict=True)]
+            # Up to the earliest end of a full block, nothing that is still unread can come first.
+            bound = min((rows["start"][-1] for rows in blocks if len(rows) == block), default=np.iinfo(np.int64).max)
+            due = [rows[: rows["start"].searchsorted(bound, "right")] for rows in blocks]
+            positions = [position + len(rows) for position, rows in zip(positions, due, strict=True)]
+            yield Readings(self.meter_ids, in_time_order(np.frombuffer(b"".join(map(bytes, due)), READING)))
+
+
+@contextmanager
+def read_files(paths: Sequence[Path], settings: FileSettings) -> Iterator[Recording]:
+    """Every file is read and checked before the first batch is given."""
+    tables, meter_codes = [open_table(path, settings.encoding) for path in paths], dict[str, int]()
+
+    def blame(row: Record, problem: str) -> InputError:
+        return InputError(f"{tables[row['file']].locate(int(row['line']))}: {problem}")
+
+    with ExitStack() as stack:
+        piles: list[IO[bytes]] = [stack.enter_context(SpooledTemporaryFile(PILE_MEMORY_BYTES)) for _ in range(PILES)]
+        count = 0
+        for number, table in enumerate(tables):
+            for rows in read_rows(table, settings, meter_codes):
+                rows["file"], count = number, count + len(rows)
+                _deal(rows, piles)
+        if not count:
+            raise InputError(f"{paths[0]}: there are no readings")
+        piles = [pile for pile in piles if pile.tell()]
+        for pile in piles:
+            pile.seek(0)
+            readings = to_readings(np.frombuffer(pile.read(), ROW), settings, blame)
+            pile.seek(0)
+            pile.truncate()
+            pile.write(readings.view(np.uint8).data)
+        yield Recording(list(meter_codes), piles, count)
+
+
+def _deal(rows: Records, piles: list[IO[bytes]]) -> None:
+    numbers = (rows["reading"]["meter"] % PILES).astype(np.uint8)
+    parts = np.split(rows.take(numbers.argsort(kind="stable")), np.bincount(numbers, minlength=PILES).cumsum()[:-1])
+    for pile, part in zip(piles, parts, strict=True):
+        pile.write(part.view(np.uint8).data)
+
+
+def _read(pile: IO[bytes], first: int, count: int) -> Records:
+    pile.seek(first * READING.itemsize)
+    return np.frombuffer(pile.read(count * READING.itemsize), READING)

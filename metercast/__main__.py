@@ -1,0 +1,5 @@
+import sys
+
+from metercast.cli import main
+
+sys.exit(main())

@@ -1,0 +1,127 @@
+"""The command line. Each command's module is imported only when it runs, so that `--help` is quick."""
+
+import argparse
+import logging
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from metercast.settings import FIELDS, load_settings
+from stream.errors import InputError, ServiceError
+from stream.settings import parse_duration
+
+# Settings that are also flags.
+CALENDAR = ("timezone", "holidays")
+STAMPS = ("stamp_timezone", "interval")
+FILES = (*STAMPS, "unit", "stamp", "time_column", "value_column", "meter_column", "encoding")
+MODEL = ("model", "device", "horizon")
+REPEATED = ("time_column", "value_column")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def _number(kind: type[int] | type[float], low: float, high: float = math.inf) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= kind(text) <= high:
+            raise argparse.ArgumentTypeError(
+                f"must be from {low} to {high}" if high < math.inf else f"must be {low} or more"
+            )
+        return kind(text)
+
+    return number
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="metercast", description="A streaming forecaster for smart-meter feeds.")
+    parser.add_argument("--version", action="version", version=version("metercast"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *keys: str) -> Callable[..., object]:
+        sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+        if set(FILES) <= set(keys):
+            sub.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV or Parquet files of readings")
+        group = sub.add_argument_group("settings")
+        group.add_argument("--config", type=Path, metavar="FILE", help="A YAML file of settings")
+        group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Any setting; repeatable")
+        for key in keys:
+            flag, action = f"--{key.replace('_', '-')}", "append" if key in REPEATED else "store"
+            group.add_argument(flag, action=action, help=(FIELDS[key].description or "").replace("`", ""))
+        return sub.add_argument
+
+    add = command("run", "forecast from the readings topic to the forecasts topic", *MODEL, *CALENDAR, *STAMPS)
+    add("--until-idle", action="store_true", help="Exit once the input is consumed and committed")
+    add("--from", dest="start", metavar="TIME", help="Publish nothing for earlier hours")
+
+    add = command("replay", "publish files to the readings topic in time order", *CALENDAR, *FILES)
+    add("--speed", type=_number(float, 0.001), help="Seconds of data per second; flat out if not given")
+
+    add = command("forecast", "forecast from files, with no broker", *MODEL, *CALENDAR, *FILES)
+    add("--output", type=Path, required=True, help="A .csv, .parquet or .jsonl file")
+    add("--from", dest="start", metavar="TIME", help="Write nothing for earlier hours")
+
+    add = command("backtest", "score models beside the baselines on files", "device", "horizon", *CALENDAR, *FILES)
+    add("--from", dest="start", metavar="TIME", required=True, help="The first hour to score")
+    add("--model", dest="models", action="append", metavar="MODEL", help="A name or a folder; repeatable")
+    add("--report", type=Path, metavar="OUT.html", help="Write a report that works offline")
+    add("--json", action="store_true", help="Print the scores as JSON")
+    add("--delivery-every", type=parse_duration, default="0h", metavar="4h", help="Imitate batched delivery")
+    add("--delay", type=parse_duration, default="0h", metavar="30min", help="Imitate late delivery")
+
+    add = command("train", "fine-tune a model on files", *MODEL, *CALENDAR, *FILES)
+    add("--output", type=Path, required=True, metavar="DIR", help="The model folder to write")
+    add("--until", metavar="TIME", help="Hide readings from this time on")
+    add("--minutes", type=_number(float, 0.01), default=5, help="Stop after this long at the latest (default 5)")
+
+    add = command("pretrain", "train the shipped model from nothing", "device")
+    add("data", type=Path, metavar="DIR", help="The folder of fleets; see docs/model-card.md")
+    add("--output", type=Path, required=True, metavar="DIR", help="The model folder to write")
+    add("--steps", type=_number(int, 1), help="Gradient steps; as many as the shipped model had if not given")
+    add("--without", action="append", default=[], metavar="FLEET", help="Leave a fleet out; repeatable")
+
+    add = command("simulate", "write a seeded synthetic fleet", "timezone", "interval")
+    add("--meters", type=_number(int, 1, 10_000_000), required=True)
+    add("--days", type=_number(int, 1, 3660), required=True)
+    add("--output", type=Path, required=True, help="A .csv, .parquet or .jsonl file")
+    add("--start", metavar="TIME", default="2026-01-05", help="The first hour (default 2026-01-05)")
+    add("--seed", type=_number(int, 0), default=0)
+
+    add = command("demo", "simulate, forecast and score, with no broker", "device")
+    add(
+        "--report", type=Path, default=Path("metercast-demo.html"), metavar="OUT.html", help="Where to write the report"
+    )
+
+    command("models", "list the models by name")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)  # its failures are reported by whoever called it
+    try:
+        arguments = build_parser().parse_args(argv)
+        flags = {key: value for key, value in vars(arguments).items() if key in FIELDS and value is not None}
+        settings = load_settings(arguments.config, os.environ, arguments.set, flags)
+        import_module(f"metercast.commands.{arguments.command}").main(arguments, settings)
+    except InputError as error:
+        return _fail(error, 2)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        return _fail(f"{error.filename}: {error.strerror}", 2)
+    except (ServiceError, OSError) as error:
+        return _fail(error, 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 1)
+    return 0
+
+
+def _fail(problem: object, status: int) -> int:
+    print("metercast:", " ".join(str(problem).splitlines()), file=sys.stderr)
+    return status

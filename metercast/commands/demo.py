@@ -1,0 +1,31 @@
+from argparse import Namespace
+
+from metercast.console import Shown, note
+from metercast.report import render
+from metercast.settings import Settings
+from metercast.summary import print_scores
+from models.backtest import Delivery, backtest
+from models.folder import load_model
+from models.inference import choose_device
+from models.online import challengers
+from producers.files import replacing
+from producers.simulator import simulate
+from stream.calendar import DAY, HOUR, Calendar
+
+METERS, DAYS, SCORED_DAYS = 200, 35, 14
+START = 1_772_409_600  # 2 March 2026
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    model = load_model(settings.model).on(choose_device(settings.device))
+    batches = list(simulate(METERS, DAYS, START, 900, 0, Calendar(settings.timezone)))
+    count = sum(map(len, batches))
+    note(f"Simulated {METERS} meters for {DAYS} days: {count:,} synthetic 15-minute readings.")
+    note(f"Forecasting with {model.name} on {model.device}; the first run also compiles the engine.")
+    with replacing(arguments.report) as report:
+        shown, scored_from = Shown("forecasting", batches, count), START + (DAYS - SCORED_DAYS) * DAY * HOUR
+        result = backtest(shown, settings, {model.name: model}, challengers(settings.online), scored_from, Delivery())
+        report.write_text(render(result, f"{METERS} synthetic meters"), "utf-8")
+    note(f"Next-hour errors over the last {SCORED_DAYS} days:\n")
+    print_scores(result)
+    note(f"\nReport: {arguments.report.resolve()}")

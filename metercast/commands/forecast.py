@@ -1,0 +1,44 @@
+from argparse import Namespace
+
+import numpy as np
+
+from metercast.console import Shown, note
+from metercast.inputs import check_not_input, parse_time, recording_of
+from metercast.settings import Settings
+from models.folder import load_model
+from models.inference import choose_device
+from producers.files import table_writer
+from producers.records import issued
+from stream.engine import Engine
+from stream.errors import InputError
+from stream.forecasts import FORECAST
+from stream.readings import REJECTIONS, Outcome
+from stream.store import MeterStore
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    check_not_input(arguments.output, arguments.files)
+    model = load_model(settings.model).on(choose_device(settings.device))
+    engine, store = Engine(settings, model, publish_from=parse_time(arguments.start, "--from", settings)), MeterStore()
+    outcomes, forecasts, gaps, outliers = np.zeros(len(Outcome), int), 0, 0, 0
+    with (
+        table_writer(arguments.output, issued(FORECAST.empty_table()).schema) as write,
+        recording_of(arguments.files, settings) as recording,
+    ):
+        for readings in Shown("forecasting", recording, recording.count):
+            step = engine.step([(store, readings)])
+            write(issued(step.forecasts))
+            (receipt,) = step.receipts
+            outcomes += np.bincount(receipt.outcomes, minlength=len(Outcome))
+            forecasts, gaps, outliers = (
+                forecasts + len(step.forecasts),
+                gaps + receipt.gaps,
+                outliers + receipt.outliers,
+            )
+        for outcome, detail in REJECTIONS.items():
+            if outcomes[outcome] > recording.count / 2:
+                raise InputError(f"{arguments.files[0]}: most readings cannot be used: {detail}")
+            if outcomes[outcome]:
+                note(f"{outcomes[outcome]:,} readings were not used: {detail}")
+    note(f"{gaps:,} missing and {outliers:,} faulty readings were replaced")
+    print(f"{forecasts:,} forecasts by {model.name} on {model.device} written to {arguments.output}")

@@ -1,0 +1,73 @@
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from consumers.files import read_files
+from consumers.settings import FileSettings
+from metercast.console import progress_bar
+from metercast.inputs import parse_time
+from metercast.settings import Settings
+from models.augment import to_fleet
+from models.folder import FORMAT, Card, check_destination, save_model
+from models.hybrid import Hybrid, HybridSettings
+from models.inference import choose_device
+from models.pretraining import STEPS, Source, pretrain
+from producers.simulator import simulate
+from stream.calendar import DAY, HOUR, Calendar
+from stream.errors import InputError
+from stream.readings import before
+
+
+class _Set(NamedTuple):
+    fleet: str  # two sets of the same meters are one fleet, and are left out together
+    file: str
+    share: float
+    timezone: str
+    holidays: str
+    until: str | None  # later hours are kept for scoring
+
+
+SETS = (
+    _Set("swiss_homes", "swiss_homes", 24, "Europe/Zurich", "CH-ZH", "2018-12-03T00:00Z"),
+    _Set("sgsc_homes", "sgsc_homes", 15, "Australia/Sydney", "AU-NSW", "2013-11-04T00:00Z"),
+    _Set("citylearn_homes_net", "citylearn_homes_net", 8, "America/Los_Angeles", "US-CA", "2017-07-03T00:00Z"),
+    _Set("citylearn_homes_net", "extra/citylearn_homes", 4, "America/Los_Angeles", "US-CA", "2017-07-03T00:00Z"),
+    _Set("cambridge_buildings", "cambridge_buildings", 18, "Europe/London", "GB-ENG", "2022-11-07T00:00Z"),
+    _Set("bdg2_hog", "bdg2_hog", 15, "America/Chicago", "US", "2017-10-16T00:00Z"),
+    _Set("bdg2_robin", "extra/bdg2_robin", 8, "Europe/London", "GB-ENG", None),
+)
+SIMULATED_SHARE, SIMULATED_FLEETS = 8, 4
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    if unknown := set(arguments.without) - {data.fleet for data in SETS}:
+        raise InputError(f"--without: no fleet is called {unknown.pop()!r}")
+    check_destination(arguments.output)
+    sets, steps = [data for data in SETS if data.fleet not in arguments.without], arguments.steps or STEPS
+    sources = [_real(data, arguments.data, settings) for data in sets] + list(map(_simulated, range(SIMULATED_FLEETS)))
+    device = choose_device(settings.device)
+    torch.manual_seed(0)
+    with progress_bar("pretraining", steps) as update:
+        network = pretrain(Hybrid(HybridSettings()), sources, steps, device, 0, lambda: update(advance=1))
+    training = {
+        "steps": steps,
+        "data_until": {data.file: data.until for data in sets},
+        "simulated_fleets": SIMULATED_FLEETS,
+    }
+    save_model(arguments.output, Card(FORMAT, "hybrid", asdict(HybridSettings()), training), network)
+    print(f"wrote {arguments.output}")
+
+
+def _real(data: _Set, folder: Path, settings: Settings) -> Source:
+    with read_files([folder / f"{data.file}.parquet"], FileSettings()) as recording:
+        fleet = to_fleet(before(recording, parse_time(data.until, "until", settings)))
+    return Source(fleet, data.share, data.timezone, data.holidays)
+
+
+def _simulated(seed: int) -> Source:
+    # Each has a climate of its own, and begins a season after the one before.
+    batches = simulate(100, 180, 1_700_000_000 + seed * 91 * DAY * HOUR, 900, 1000 + seed, Calendar())
+    return Source(to_fleet(batches), SIMULATED_SHARE / SIMULATED_FLEETS, "UTC", None)

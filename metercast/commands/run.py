@@ -1,0 +1,34 @@
+import gc
+import logging
+import signal
+from argparse import Namespace
+
+from consumers.worker import Worker
+from metercast.health import serving
+from metercast.inputs import calendar_note, parse_time
+from metercast.metrics import Metrics
+from metercast.settings import Settings
+from models.folder import load_model
+from models.inference import choose_device
+from models.online import challengers
+from stream.engine import Engine
+from stream.transport.clients import connect
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    model = load_model(settings.model).on(choose_device(settings.device))
+    engine = Engine(settings, model, challengers(settings.online), parse_time(arguments.start, "--from", settings))
+    metrics = Metrics(model.name, str(model.device))
+    worker = Worker(engine, settings.kafka, settings.topics, metrics)
+    with serving(metrics, settings.metrics) as address:
+        client = connect(settings.kafka)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: worker.stopping.set())
+        log.info("%s on %s; %s; metrics at %s/metrics", model.name, model.device, calendar_note(settings), address)
+        # A poll makes tens of thousands of objects, and each collection would walk all of PyTorch's as well.
+        gc.freeze()
+        gc.set_threshold(100_000)
+        worker.run(client, arguments.until_idle)
+    log.info("stopped")

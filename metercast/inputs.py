@@ -1,0 +1,47 @@
+"""The files and times that commands are given."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from consumers.files import Recording, read_files
+from metercast.console import note, progress_bar
+from metercast.settings import Settings
+from stream.errors import InputError
+from stream.readings import EARLIEST_START, LATEST_START
+
+
+@contextmanager
+def recording_of(paths: Sequence[Path], settings: Settings) -> Iterator[Recording]:
+    with ExitStack() as stack:
+        with progress_bar("reading", None):
+            recording = stack.enter_context(read_files(paths, settings))
+        note(f"{recording.count:,} readings of {len(recording.meter_ids):,} meters; {calendar_note(settings)}")
+        yield recording
+
+
+def calendar_note(settings: Settings) -> str:
+    return f"calendar in {settings.timezone or 'UTC (set --timezone for local time)'}"
+
+
+def check_not_input(output: Path, paths: Sequence[Path]) -> None:
+    if output.resolve() in [path.resolve() for path in paths]:
+        raise InputError(f"{output}: this is also an input; choose another name")
+
+
+def parse_time(text: str | None, flag: str, settings: Settings) -> int | None:
+    """Seconds since 1970. A time without an offset is on the calendar's clock."""
+    if text is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{flag}: {text!r} is not a time such as 2026-03-01 or 2026-03-01T17:00Z") from None
+    seconds = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(settings.timezone or "UTC")).timestamp()
+    return int(min(max(seconds, EARLIEST_START), LATEST_START))
+
+
+def format_time(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,93 @@
+"""The worker's Prometheus metrics. No label holds a meter id."""
+
+import time
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
+
+from consumers.worker import Committed
+from models.drift import Drift
+from stream.engine import Scores
+from stream.layout import KWH, Q10, Q50, Q90
+from stream.readings import Outcome
+
+READY_FOR_S = 60  # after the last sign of progress
+MOST_SCALES = 100  # one flat meter that starts to move must not swamp the fleet's error
+
+
+class Metrics:
+    """Counts only what has been committed."""
+
+    def __init__(self, model: str, device: str) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        Info("metercast_model", "The model being served", registry=registry).info({"model": model, "device": device})
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"metercast_{name}", meaning, labels, registry=registry)
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(f"metercast_{name}", meaning, registry=registry)
+
+        self._readings = counter("readings", "Decoded readings, by what became of them", "outcome")
+        self._rejected = counter("rejected_messages", "Messages sent to the rejected topic", "reason")
+        self._replaced = counter("replaced_readings", "Readings replaced by a window average", "cause")
+        self._forecasts = counter("forecasts", "Forecasts published", "basis")
+        self._scored = counter("scored_forecasts", "Next-hour forecasts scored against real readings", "forecaster")
+        self._error = counter(
+            "scaled_error", "Their summed absolute error, in units of each meter's scale", "forecaster"
+        )
+        self._covered = counter("covered_forecasts", "Scored published forecasts whose actual lay from q10 to q90")
+        self._energy = counter("scored_energy_kwh", "Absolute energy of scored hours, and misses of it", "part")
+        self._drifts = counter("drifts", "Lasting rises of the fleet's error")
+        self._restores = counter("restored_partitions", "Partitions whose state was read from the broker")
+        self._meters = gauge("meters", "Meters in this worker's partitions")
+        self._lag = gauge("lag_messages", "Offsets not yet read in this worker's partitions")
+        self._seconds = Histogram("metercast_stage_seconds", "Time a transaction spent", ["stage"], registry=registry)
+        gauge("ready", "Whether /readyz answers 200").set_function(self.is_ready)
+        self._drift, self._ready_until = Drift(), 0.0
+
+    def is_ready(self) -> bool:
+        return time.monotonic() < self._ready_until
+
+    def committed(self, work: Committed) -> None:
+        self._ready_until = time.monotonic() + READY_FOR_S
+        outcomes = np.concatenate([receipt.outcomes for receipt in work.step.receipts])
+        for outcome, count in zip(Outcome, np.bincount(outcomes, minlength=len(Outcome)), strict=True):
+            self._readings.labels(outcome.name.lower()).inc(count)
+        self._replaced.labels("gap").inc(sum(receipt.gaps for receipt in work.step.receipts))
+        self._replaced.labels("outlier").inc(sum(receipt.outliers for receipt in work.step.receipts))
+        for rejection in work.rejections:
+            self._rejected.labels(rejection.reason).inc()
+        for basis in work.step.forecasts["basis"].value_counts().to_pylist():
+            self._forecasts.labels(basis["values"]).inc(basis["counts"])
+        for stage, seconds in work.seconds.items():
+            self._seconds.labels(stage).observe(seconds)
+        for scores in work.step.scores:
+            self._score(scores)
+
+    def restored(self, partitions: int) -> None:
+        self._restores.inc(partitions)
+
+    def in_touch(self, lag: int, meters: int) -> None:
+        self._ready_until = time.monotonic() + READY_FOR_S
+        self._lag.set(lag)
+        self._meters.set(meters)
+
+    def out_of_touch(self) -> None:
+        self._ready_until = 0
+
+    def _score(self, scores: Scores) -> None:
+        # Only hours that every forecaster had a forecast for, so that their errors compare.
+        medians = {"published": scores.published[:, Q50], **scores.medians}
+        shared = np.isfinite(list(medians.values())).all(0)
+        actual, published = scores.actual[shared].astype(float), scores.published[shared]
+        for name, median in medians.items():
+            self._scored.labels(name).inc(len(actual))
+            errors = np.abs(median[shared] - actual) / scores.scale[shared]
+            self._error.labels(name).inc(np.minimum(errors, MOST_SCALES).sum())
+        self._covered.inc(((published[:, Q10] <= actual) & (actual <= published[:, Q90])).sum())
+        excess = published[:, KWH] - actual
+        for part, kwh in {"actual": np.abs(actual), "over": excess.clip(0), "under": (-excess).clip(0)}.items():
+            self._energy.labels(part).inc(kwh.sum())
+        self._drifts.inc(self._drift.update(scores))

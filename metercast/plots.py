@@ -1,0 +1,71 @@
+"""The figures of a backtest's report."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from models.backtest import Backtest
+from models.scoring import QUANTILES
+from stream.calendar import WEEK
+
+ACTUAL, FORECAST = "#222222", "#1f6fb4"
+
+
+def _figure(columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(10.5, height), layout="constrained")
+    panels = list(figure.subplots(1, columns, squeeze=False)[0])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    return figure, panels
+
+
+def forecast_against_actual(result: Backtest, points: pd.DataFrame) -> Figure:
+    """The last week of one series. It has a band if it has quantiles."""
+    last = points["hour"].max()
+    hours = np.arange(max(points["hour"].min(), last - WEEK + 1), last + 1)
+    week = points.set_index("hour").reindex(hours)
+    times = result.calendar.start_of(hours).astype("datetime64[s]")
+    figure, (axes,) = _figure(1, 2.5)
+    if "q10" in week:
+        axes.fill_between(times, week["q10"], week["q90"], color=FORECAST, alpha=0.2, linewidth=0, label="q10 to q90")
+    axes.plot(times, week["actual"], color=ACTUAL, linewidth=1, label="actual")
+    axes.plot(times, week["q50" if "q50" in week else "kwh"], color=FORECAST, linewidth=1.2, label="forecast")
+    locator = dates.AutoDateLocator(result.calendar.zone)
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, result.calendar.zone))
+    axes.set_ylabel("kWh")
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    return figure
+
+
+def errors_and_calibration(result: Backtest, scores: pd.DataFrame) -> Figure:
+    figure, (histogram, calibration) = _figure(2, 3.4)
+    for name in [*result.models, "last_hour"]:
+        points = result.points[(result.points["forecaster"] == name) & (result.points["scale"] > 0)]
+        errors = ((points["q50"] - points["actual"]) / points["scale"]).clip(-4, 4)
+        histogram.hist(errors, np.linspace(-4, 4, 62).tolist(), histtype="step", linewidth=1.4, label=name)
+    histogram.set(xlabel="forecast minus actual, scaled (the ends hold all beyond)", ylabel="hours")
+    histogram.legend(frameon=False)
+    calibration.plot([0, 1], [0, 1], color="grey", linewidth=0.8, linestyle="--", label="ideal")
+    for name in result.models:
+        shares = [scores.loc[name, f"below_{quantile}"] for quantile in QUANTILES]
+        calibration.plot(list(QUANTILES.values()), np.array(shares), marker="o", label=name)
+    calibration.set(xlabel="quantile", ylabel="hours below it", xticks=list(QUANTILES.values()))
+    calibration.yaxis.set_major_formatter(PercentFormatter(1))
+    calibration.legend(frameon=False)
+    return figure
+
+
+def error_by(scores: pd.DataFrame, label: str) -> Figure:
+    """`scores` is indexed by forecaster and one whole-numbered key."""
+    figure, (axes,) = _figure(1, 3.2)
+    for name, errors in scores["scaled_mae"].groupby(level=0, observed=True):
+        axes.plot(errors.index.get_level_values(1), errors, marker=".", label=str(name))
+    axes.set(xlabel=label, ylabel="scaled MAE", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure

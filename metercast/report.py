@@ -1,0 +1,54 @@
+"""A backtest as one HTML file that needs no network."""
+
+import base64
+import io
+from datetime import datetime
+
+import jinja2
+from matplotlib.figure import Figure
+
+from metercast import plots
+from metercast.summary import delivery_note, score_cells
+from models.backtest import Backtest
+
+WORST_METERS = 10
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("metercast"), autoescape=True, trim_blocks=True)
+
+
+def render(result: Backtest, source: str) -> str:
+    scores, by_hour, model = result.by(), result.by("hour_of_day"), result.models[0]
+    points = result.points[result.points["forecaster"] == model]
+    meters = result.by("meter_id").xs(model).sort_values(by="scaled_mae", ascending=False)  # type: ignore[call-overload]
+    ranked = meters.dropna(subset="scaled_mae") if meters["scaled_mae"].notna().any() else meters
+    examples = {"A typical meter": ranked.index[len(ranked) // 2], "The worst meter": ranked.index[0]}
+    first, last = result.calendar.start_of(points["hour"].agg(["min", "max"]).to_numpy())
+    total = points.groupby("hour", as_index=False)[["actual", "kwh"]].sum()
+    several_horizons = len(result.by_horizon.index.unique("horizon")) > 1
+    return _TEMPLATES.get_template("report.html").render(
+        source=source,
+        model=model,
+        meter_count=len(meters),
+        first=datetime.fromtimestamp(first, result.calendar.zone),
+        last=datetime.fromtimestamp(last, result.calendar.zone),
+        zone=result.calendar.zone.key,
+        delivery=delivery_note(result.delivery),
+        zero_hours=int(scores["zero_hours"].iloc[0]),
+        scores=score_cells(scores),
+        total=_image(plots.forecast_against_actual(result, total)),
+        examples=[
+            (title, meter_id, _image(plots.forecast_against_actual(result, points[points["meter_id"] == meter_id])))
+            for title, meter_id in examples.items()
+        ],
+        errors=_image(plots.errors_and_calibration(result, scores)),
+        by_hour=_image(plots.error_by(by_hour, f"hour of day, {result.calendar.zone.key}")),
+        by_hour_scores=score_cells(by_hour.loc[result.models]),
+        by_horizon=several_horizons and _image(plots.error_by(result.by_horizon, "hours ahead")),
+        by_horizon_scores=score_cells(result.by_horizon.loc[result.models]),
+        worst=score_cells(ranked.head(WORST_METERS)),
+    )
+
+
+def _image(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

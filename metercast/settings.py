@@ -1,0 +1,119 @@
+"""All settings, from a YAML file, then `METERCAST_*` variables, then `--set`, then flags. Later ones win."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from consumers.settings import FileSettings
+from models.settings import ModelSettings
+from stream.errors import InputError
+from stream.settings import EngineSettings, Section
+from stream.transport.settings import KafkaSettings, TopicSettings
+
+PREFIX = "METERCAST_"
+
+
+class MetricsSettings(Section):
+    host: str = Field("127.0.0.1", description="Address that `/metrics`, `/healthz` and `/readyz` are served on")
+    port: int = Field(9108, ge=0, le=65535, description="Their port; 0 takes any free one")
+
+
+class Settings(EngineSettings, FileSettings, ModelSettings):
+    kafka: KafkaSettings = KafkaSettings()
+    topics: TopicSettings = TopicSettings()
+    metrics: MetricsSettings = MetricsSettings()
+
+
+def _fields(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from _fields(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+FIELDS = dict(_fields(Settings))  # by dotted key
+
+Assignment = tuple[str, str, object]  # where it was made, the dotted key, the value
+
+
+def load_settings(
+    config: Path | None, environment: Mapping[str, str], assignments: Sequence[str], flags: Mapping[str, object]
+) -> Settings:
+    given = [
+        *(_from_file(config) if config else ()),
+        *_from_environment(environment),
+        *map(_from_argument, assignments),
+        *((f"--{key.replace('_', '-')}", key, value) for key, value in flags.items()),
+    ]
+    tree: dict[str, Any] = {}
+    for origin, key, value in given:
+        if key not in FIELDS:
+            raise InputError(f"{origin}: there is no setting {key!r}{_suggestion(key)}")
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = None if value in ("", "~", "null") else value
+    try:
+        settings = Settings.model_validate(tree)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        path = ".".join(map(str, problem["loc"])) + "."
+        origin, key, value = next(item for item in reversed(given) if path.startswith(item[1] + "."))
+        reason = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "string_pattern_mismatch":
+            reason = "write host:port" if key.endswith("servers") else "use letters, digits, '.', '_' and '-'"
+        raise InputError(f"{origin}: {key} cannot be {value!r}: {reason[0].lower()}{reason[1:]}") from None
+    topics = settings.topics
+    if len({topics.readings, topics.forecasts, topics.rejected, settings.kafka.state_topic}) < 4:
+        raise InputError("topics: the readings, forecasts, rejected and state topics must all differ")
+    return settings
+
+
+def _suggestion(key: str) -> str:
+    same_name = [known for known in FIELDS if known.endswith(f".{key}") or known.startswith(f"{key}.")]
+    close = same_name or get_close_matches(key, FIELDS, n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def _parse(text: str | bytes, origin: str) -> object:
+    # Without YAML's own guesses at types, which would make Norway's code NO a boolean.
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin}: not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _from_file(path: Path) -> Iterator[Assignment]:
+    tree = _parse(path.read_bytes(), str(path)) or {}
+    if not isinstance(tree, dict):
+        raise InputError(f"{path}: expected lines such as `horizon: 1`")
+    for key, value in tree.items():
+        is_empty_section = value == "" and any(known.startswith(f"{key}.") for known in FIELDS)
+        nested = {f"{key}.{name}": inner for name, inner in value.items()} if isinstance(value, dict) else {key: value}
+        yield from (
+            (str(path), name.replace("-", "_"), inner) for name, inner in nested.items() if not is_empty_section
+        )
+
+
+def _from_environment(environment: Mapping[str, str]) -> Iterator[Assignment]:
+    keys = {key.replace(".", "_"): key for key in FIELDS}
+    for variable, text in environment.items():
+        name = variable.removeprefix(PREFIX).lower().replace("__", "_")
+        # Only a near miss is an error: Kubernetes sets METERCAST_PORT and the like for a service of that name.
+        if variable.startswith(PREFIX) and get_close_matches(name, keys, cutoff=0.8):
+            yield variable, keys.get(name, name), _value(text, variable)
+
+
+def _from_argument(assignment: str) -> Assignment:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set: write key=value, not {assignment!r}")
+    return "--set", key.strip().replace("-", "_"), _value(text, "--set")
+
+
+def _value(text: str, origin: str) -> object:
+    return _parse(text, origin) if text.startswith("[") and text.endswith("]") else text

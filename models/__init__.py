@@ -1,0 +1,1 @@
+"""Networks, online baselines, training, scoring and model folders."""

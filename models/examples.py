@@ -1,0 +1,77 @@
+"""Training examples: windows made by the engine's own cleaning and features, with the hours that followed."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream.arrays import Flags, Floats, Ints, kernel
+from stream.calendar import Calendar
+from stream.engine import SHORT_HISTORY_HOURS
+from stream.features import KNOWN_HOURS
+from stream.ingest import Ingest, Receipt
+from stream.readings import Readings
+from stream.settings import MAX_HORIZON, EngineSettings
+from stream.store import MeterStore
+from stream.windows import Windows, empty_windows, join_windows
+
+
+class Examples(NamedTuple):
+    windows: Windows
+    targets: Floats  # (n, MAX_HORIZON) kWh; NaN where the hour was missing or replaced
+
+    @property
+    def size(self) -> int:
+        return len(self.targets)
+
+    def take(self, rows: slice | Ints | Flags) -> "Examples":
+        return Examples(self.windows.take(rows), self.targets[rows])
+
+    def split(self, hour: int) -> tuple["Examples", "Examples"]:
+        """Examples that see nothing from this hour on, and examples whose targets all lie there."""
+        early = self.windows.origin + 1 < hour
+        before = self.take(early)
+        before.targets[before.windows.origin[:, None] + 1 + np.arange(MAX_HORIZON) >= hour] = np.nan
+        return before, self.take(~early)
+
+
+def join_examples(parts: Sequence[Examples]) -> Examples:
+    return Examples(join_windows([part.windows for part in parts]), np.concatenate([part.targets for part in parts]))
+
+
+def sample_examples(
+    batches: Iterable[Readings], settings: EngineSettings, most: int, rng: np.random.Generator
+) -> Examples:
+    """A uniform sample from one pass over the readings. Memory depends on `most` and the meters, not on the span."""
+    ingest, store = Ingest(settings, Calendar(settings.timezone, settings.holidays)), MeterStore()
+    sample = Examples(empty_windows(most), np.empty((most, MAX_HORIZON), np.float32))
+    waiting, seen = np.zeros((0, MAX_HORIZON), np.int32), 0
+    for readings in batches:
+        for windows in ingest.windows(store, readings, Receipt()):
+            if len(waiting) < len(store):
+                waiting = np.pad(waiting, [(0, len(store.meters) - len(waiting)), (0, 0)])
+            usable = np.flatnonzero(windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS)
+            number = seen + np.arange(len(usable))
+            seen += len(usable)
+            places = np.full(windows.size, most)
+            places[usable] = np.where(number < most, number, rng.integers(number + 1))
+            _label(windows, places, waiting, sample)
+            for column, new in zip(sample.windows, windows, strict=True):
+                column[places[places < most]] = new[places < most]
+    sample = sample.take(slice(min(seen, most)))
+    return sample.take(~np.isnan(sample.targets[:, 0]))
+
+
+@kernel
+def _label(windows: Windows, places: Ints, waiting: Ints, sample: Examples) -> None:
+    """Give each closed hour to the sampled examples that wait for it. `waiting` holds their places, by meter."""
+    rows, origins, targets = sample.windows.row, sample.windows.origin, sample.targets
+    for index, place in enumerate(places):
+        row, hour = windows.row[index], windows.origin[index]
+        for earlier in waiting[row]:
+            ahead = hour - 1 - origins[earlier - 1]
+            if earlier and rows[earlier - 1] == row and 0 <= ahead < MAX_HORIZON:
+                targets[earlier - 1, ahead] = windows.last_actual[index]
+        waiting[row, hour % MAX_HORIZON] = place + 1 if place < len(targets) else 0
+        if place < len(targets):
+            rows[place], origins[place], targets[place] = row, hour, np.nan

@@ -1,0 +1,1 @@
+"""What writes out: the transactional publisher, replay, the simulator and the file writers."""

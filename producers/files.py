@@ -1,0 +1,66 @@
+"""Tables into a CSV, Parquet or JSON Lines file."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from producers.records import json_rows, with_text_stamps
+from stream.errors import InputError
+
+Write = Callable[[pa.Table], None]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` on success, so that a failed run leaves the old file alone."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path}: " + ("this is a folder" if path.is_dir() else "its folder does not exist"))
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        scratch.touch()
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def table_writer(path: Path, schema: pa.Schema) -> Iterator[Write]:
+    if (writer := _WRITERS.get(path.suffix.lower())) is None:
+        raise InputError(f"{path}: the output's name must end in {', '.join(_WRITERS)}")
+    with replacing(path) as scratch, writer(scratch, schema) as write:
+        yield write
+
+
+@contextmanager
+def _parquet(path: Path, schema: pa.Schema) -> Iterator[Write]:
+    text = [field.name for field in schema if field.type == pa.string()]
+    with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=text) as writer:
+        yield writer.write_table
+
+
+@contextmanager
+def _csv(path: Path, schema: pa.Schema) -> Iterator[Write]:
+    def as_text(table: pa.Table) -> pa.Table:
+        # A spreadsheet would run an id that looks like a formula.
+        meter_ids = pc.replace_substring_regex(table["meter_id"], r"^([=+\-@\t\r])", r"'\1")
+        return with_text_stamps(table.set_column(0, "meter_id", meter_ids))
+
+    options = pyarrow.csv.WriteOptions(quoting_header="none")
+    with pyarrow.csv.CSVWriter(path, as_text(schema.empty_table()).schema, write_options=options) as writer:
+        yield lambda table: writer.write_table(as_text(table))
+
+
+@contextmanager
+def _json_lines(path: Path, _: pa.Schema) -> Iterator[Write]:
+    with path.open("wb") as file:
+        yield lambda table: file.writelines(row + b"\n" for row in json_rows(table))
+
+
+_WRITERS = {".csv": _csv, ".parquet": _parquet, ".jsonl": _json_lines}

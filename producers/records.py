@@ -1,0 +1,59 @@
+"""Readings and forecasts as users see them: table rows and JSON."""
+
+import time
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream.forecasts import STAMP
+from stream.readings import Readings
+
+READINGS_SCHEMA = pa.schema(
+    {
+        "meter_id": pa.string(),
+        "timestamp": STAMP,
+        "kwh": pa.float64(),
+        "interval_s": pa.int16(),
+        "temperature_c": pa.float64(),
+        "humidity_pct": pa.float64(),
+        "estimated": pa.bool_(),
+    }
+)
+OPTIONAL_FIELDS = ("temperature_c", "humidity_pct", "estimated")
+
+
+def readings_table(readings: Readings) -> pa.Table:
+    rows = readings.rows
+    meters, codes = np.unique(rows["meter"], return_inverse=True)
+    columns = [
+        pa.array([readings.meter_ids[meter] for meter in meters], pa.string()).take(codes),
+        rows["start"],
+        pa.array(rows["kwh"], from_pandas=True),
+        rows["interval_s"],
+        *(pa.array(rows[name].astype(float).round(3), from_pandas=True) for name in ("temperature_c", "humidity_pct")),
+        pa.array(rows["estimated"], mask=~rows["estimated"]),
+    ]
+    return pa.table(columns, schema=READINGS_SCHEMA)
+
+
+def issued(forecasts: pa.Table) -> pa.Table:
+    return forecasts.append_column("issued_at", pa.repeat(pa.scalar(int(time.time()), STAMP), len(forecasts)))
+
+
+def with_text_stamps(table: pa.Table) -> pa.Table:
+    for index, field in enumerate(table.schema):
+        if field.type == STAMP:
+            stamps = table[index].combine_chunks().dictionary_encode()  # few differ, and formatting is slow
+            texts = pc.strftime(stamps.dictionary, "%Y-%m-%dT%H:%M:%SZ")
+            table = table.set_column(index, field.name, texts.take(stamps.indices))
+    return table
+
+
+def json_rows(table: pa.Table) -> list[bytes]:
+    """An optional field that is null is left out."""
+    table = with_text_stamps(table)
+    fields = [(name, object, None) if name in OPTIONAL_FIELDS else name for name in table.column_names]
+    row = msgspec.defstruct("Row", fields, omit_defaults=True, gc=False)
+    return list(map(msgspec.json.Encoder().encode, map(row, *(column.to_pylist() for column in table.columns))))

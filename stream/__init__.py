@@ -1,0 +1,1 @@
+"""The core: reading batches, meter state, cleaning, features, blending and the engine."""

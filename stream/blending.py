@@ -1,0 +1,118 @@
+"""From the model's output to the published forecast, and each meter's learning from how the last one turned out.
+
+The next hour is blended with the baselines by the meter's recent errors, and its interval and expected energy are
+calibrated on the meter's recent misses. Later hours are published as the model gives them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream.arrays import Floats, Record, Records, compiled, kernel
+from stream.features import KNOWN_HOURS, LOWEST, SCALE
+from stream.layout import KWH, Q10, Q50, Q90
+from stream.windows import Windows
+
+ERROR_RATE = 1 / 96  # errors are remembered for about four days
+BASELINE_PRIOR = 0.1  # the weight of a baseline that has been as good as the model
+SHARPNESS = 8.0  # weights fall with this power of the error
+TRUST_HOURS = 24.0  # after this many scored hours, errors count half
+
+TAIL = 0.1  # the share of hours that belongs below q10, and above q90
+WIDENING_RATE = 0.05
+MOST_WIDENING = 1.0  # as a logarithm, either way
+HIT_SOFTNESS = 0.05  # of the interval: a hard hit test would let rounding change later forecasts
+BIAS_RATE = 1 / 300
+MOST_MISS = 20.0  # scales: one freak hour must not shift the expected energy for days
+
+FALLBACK_SCALES = 1.5  # half the width of a fallback's interval
+
+
+class Blend(NamedTuple):
+    """The arrays of one batch. The kernel turns `forecasts` from the model's into those to publish."""
+
+    forecasts: Floats  # (n, horizon, OUTPUTS); NaN where the model gave none
+    baselines: Floats  # (n, horizon, BASELINES)
+    scored: Floats  # (n, OUTPUTS + 1 + BASELINES): what had been forecast for `outcome`, or NaN
+
+
+@kernel
+def blend(meters: Records, windows: Windows, batch: Blend, use_baselines: bool, calibrate: bool) -> None:
+    for index in range(len(windows.row)):
+        meter, statistics = meters[windows.row[index]], windows.statistics[index]
+        forecasts, baselines, scored = batch.forecasts[index], batch.baselines[index], batch.scored[index]
+        scale = float(statistics[SCALE])
+        scored[:] = np.nan
+        if meter.pending_hour == windows.outcome_hour[index] and not np.isnan(windows.outcome[index]):
+            _copy(meter.pending, scored)
+            _copy(meter.pending_experts, scored[len(meter.pending) :])
+            _learn(meter, float(windows.outcome[index]), scale)
+
+        meter.pending_hour, meter.pending_experts[0] = windows.origin[index] + 1, forecasts[0, Q50]
+        _copy(baselines[0], meter.pending_experts[1:])
+        if np.isnan(forecasts[0, Q50]):
+            # With an hour or two of history, the load itself is the only hint of how much it varies.
+            _fall_back(meter, baselines, max(scale, abs(baselines[0, 0]) / statistics[KNOWN_HOURS] ** 2), forecasts)
+        else:
+            shift = _mixture(meter) - forecasts[0, Q50] if use_baselines else 0.0
+            _adjust(meter, forecasts[0], shift, scale, calibrate)
+        if statistics[LOWEST] >= 0:  # a meter that has not exported is not forecast to
+            for hour in forecasts:
+                for output in range(len(hour)):
+                    hour[output] = max(hour[output], 0)
+        _copy(forecasts[0], meter.pending)
+
+
+@compiled
+def _copy(source: Floats, target: Floats) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@compiled
+def _learn(meter: Record, actual: float, scale: float) -> None:
+    if np.isnan(meter.pending_experts[0]):  # a fallback says nothing about the model
+        return
+    meter.scored += 1 - ERROR_RATE * meter.scored
+    for expert in range(len(meter.errors)):
+        miss = min(abs(actual - meter.pending_experts[expert]) / scale, MOST_MISS)
+        meter.errors[expert] += (miss - meter.errors[expert]) / meter.scored
+    lower, upper = meter.pending[Q10], meter.pending[Q90]
+    softness = HIT_SOFTNESS * max(upper - lower, 0.1 * scale)
+    for side, excess in enumerate((lower - actual, actual - upper)):
+        missed = min(max(0.5 + excess / softness, 0), 1)
+        widening = meter.widening[side] + WIDENING_RATE * (missed - TAIL)
+        meter.widening[side] = min(max(widening, -MOST_WIDENING), MOST_WIDENING)
+    meter.bias += BIAS_RATE * min(max((actual - meter.pending[KWH]) / scale, -MOST_MISS), MOST_MISS)
+
+
+@compiled
+def _mixture(meter: Record) -> float:
+    """The pending medians, weighted by their recent errors. The model is left out if it gave none."""
+    power = SHARPNESS * meter.scored / (meter.scored + TRUST_HOURS)
+    total, weights = 0.0, 0.0
+    for expert in range(len(meter.errors)):
+        if not np.isnan(meter.pending_experts[expert]):
+            weight = (BASELINE_PRIOR if expert else 1.0) * (meter.errors[expert] + 0.01) ** -power
+            total, weights = total + weight * meter.pending_experts[expert], weights + weight
+    return total / weights
+
+
+@compiled
+def _adjust(meter: Record, forecast: Floats, shift: float, scale: float, calibrate: bool) -> None:
+    below, above = float(forecast[Q50] - forecast[Q10]), float(forecast[Q90] - forecast[Q50])
+    if calibrate:
+        below, above = below * np.exp(meter.widening[0]), above * np.exp(meter.widening[1])
+        forecast[KWH] += meter.bias * scale
+    forecast[KWH] += shift
+    forecast[Q50] += shift
+    forecast[Q10], forecast[Q90] = forecast[Q50] - below, forecast[Q50] + above
+
+
+@compiled
+def _fall_back(meter: Record, baselines: Floats, scale: float, forecasts: Floats) -> None:
+    for ahead in range(len(forecasts)):
+        median = baselines[ahead, -1] if ahead else _mixture(meter)
+        spread = FALLBACK_SCALES * scale * np.sqrt(min(ahead + 1, 4))
+        forecasts[ahead, KWH] = forecasts[ahead, Q50] = median
+        forecasts[ahead, Q10], forecasts[ahead, Q90] = median - spread, median + spread

@@ -1,0 +1,81 @@
+"""Hours on a zone's clock, and its holidays.
+
+An *hour* is a count of hours since 1970 that follows the zone's hour boundaries: India's start at :30 UTC.
+A *local hour* is the same count on the wall clock, so it repeats or skips one when daylight saving changes.
+"""
+
+from bisect import bisect_left
+from datetime import date, datetime
+from functools import cache
+from typing import TypeVar
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from stream.arrays import Flags, Ints
+from stream.errors import InputError
+from stream.readings import LATEST_START
+
+HOUR = 3600
+DAY = 24
+WEEK = 168
+
+_HOURS = LATEST_START // HOUR + WEEK
+_PHASE_REFERENCE = 1_751_328_000  # mid-2025: a fixed moment, so that stored hours keep their meaning
+
+Time = TypeVar("Time", int, Ints)
+
+
+class Calendar:
+    def __init__(self, timezone: str | None = None, holidays: str | None = None) -> None:
+        self.zone = ZoneInfo(timezone or "UTC")
+        self.phase_s = -_utc_offset(self.zone, _PHASE_REFERENCE) % HOUR
+        self.shifts = _shifts(self.zone, self.phase_s)  # local hour minus hour, by hour
+        self.standard_shift = int(self.shifts[_PHASE_REFERENCE // HOUR :][: 53 * WEEK].min())
+        self.holidays = _holidays(holidays)  # by local day
+
+    def hour_of(self, seconds: Time) -> Time:
+        return (seconds - self.phase_s) // HOUR
+
+    def first_hour_from(self, seconds: int) -> int:
+        return self.hour_of(seconds + HOUR - 1)
+
+    def start_of(self, hours: Ints) -> Ints:
+        return hours.astype(np.int64) * HOUR + self.phase_s
+
+    def local(self, hours: Ints) -> Ints:
+        return hours + self.shifts[hours]
+
+
+def _utc_offset(zone: ZoneInfo, seconds: int) -> int:
+    offset = datetime.fromtimestamp(seconds, zone).utcoffset()
+    return int(offset.total_seconds()) if offset else 0
+
+
+@cache
+def _shifts(zone: ZoneInfo, phase_s: int) -> Ints:
+    def shift(hour: int) -> int:
+        return (_utc_offset(zone, hour * HOUR + phase_s) + phase_s) // HOUR
+
+    shifts = np.empty(_HOURS, np.int8)
+    for first in range(0, _HOURS, WEEK):
+        week, before, after = shifts[first : first + WEEK], shift(first), shift(first + WEEK)
+        week[:] = before
+        if before != after:
+            week[bisect_left([shift(first + hour) != before for hour in range(WEEK)], True) :] = after
+    return shifts
+
+
+@cache
+def _holidays(place: str | None) -> Flags:
+    days = np.zeros(_HOURS // DAY + 7, np.bool_)
+    if place:
+        import holidays
+
+        country, _, region = place.upper().partition("-")
+        try:
+            dates = holidays.country_holidays(country, subdiv=region or None, years=range(1971, 2100))
+        except NotImplementedError:
+            raise InputError(f"holidays: no calendar for {place!r}; use an ISO 3166 code such as CH or US-CA") from None
+        days[[(day - date(1970, 1, 1)).days for day in dates]] = True
+    return days

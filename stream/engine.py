@@ -1,0 +1,147 @@
+"""The one engine behind the service, `forecast` and `backtest`: readings in, forecasts out."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream.arrays import Floats, Ints
+from stream.baselines import baseline_forecasts
+from stream.blending import Blend, blend
+from stream.calendar import DAY, WEEK, Calendar
+from stream.features import KNOWN_HOURS, SCALE
+from stream.forecasts import FORECAST, Basis, forecast_table
+from stream.ingest import Ingest, Receipt
+from stream.layout import BASELINES, OUTPUTS
+from stream.readings import Readings
+from stream.settings import EngineSettings
+from stream.store import MeterStore
+from stream.windows import Model, Windows, join_windows
+
+log = logging.getLogger(__name__)
+
+SHORT_HISTORY_HOURS = DAY
+
+
+class Challenger(Protocol):
+    """A forecaster that learns online and is scored beside the model, but never published."""
+
+    name: str
+
+    def step(self, meter_ids: Sequence[str], windows: Windows) -> Floats:
+        """Forecast each window's last hour without looking at it, then learn from it. NaN for no forecast."""
+
+
+class Scores(NamedTuple):
+    """Next-hour forecasts whose hour has now closed with real readings."""
+
+    meter_ids: Sequence[str]
+    hour: Ints
+    actual: Floats
+    scale: Floats
+    published: Floats  # (n, OUTPUTS)
+    medians: dict[str, Floats]  # of the unblended `network`, the baselines and the challengers; NaN for none
+
+
+@dataclass
+class Step:
+    """The result of a step. `receipts` follows the order of its input."""
+
+    receipts: list[Receipt] = field(default_factory=list)
+    scores: list[Scores] = field(default_factory=list)
+    tables: list[pa.Table] = field(default_factory=list)  # FORECAST, and a column for each of BASELINES
+
+    @property
+    def forecasts(self) -> pa.Table:
+        return pa.concat_tables(self.tables).select(FORECAST.names) if self.tables else FORECAST.empty_table()
+
+
+class Engine:
+    def __init__(
+        self,
+        settings: EngineSettings,
+        model: Model,
+        challengers: Sequence[Challenger] = (),
+        publish_from: int | None = None,
+    ) -> None:
+        """No forecast is given for hours that start before `publish_from`; the week before it warms up the blend."""
+        self.settings, self.model, self.challengers = settings, model, challengers
+        self.calendar = Calendar(settings.timezone, settings.holidays)
+        self._publish_from = publish_from
+        self._ingest = Ingest(settings, self.calendar, self.calendar.hour_of(publish_from or 0) - WEEK)
+
+    @property
+    def state_meaning(self) -> dict[str, str | int]:
+        """The settings that stored state depends on."""
+        return {
+            "timezone": self.calendar.zone.key,
+            "cleaning.correction_hours": self.settings.cleaning.correction_hours,
+        }
+
+    def step(self, batches: Iterable[tuple[MeterStore, Readings]]) -> Step:
+        """Apply each batch to its store. The model is run across stores, meters and hours at once."""
+        step = Step()
+        waiting: list[tuple[MeterStore, Windows]] = []
+        for store, readings in batches:
+            step.receipts.append(Receipt())
+            for windows in self._ingest.windows(store, readings, step.receipts[-1]):
+                if sum(earlier.size for _, earlier in waiting) + windows.size > self.settings.batch_size:
+                    self._forecast(waiting, step)
+                    waiting = []
+                waiting.append((store, windows))
+        if waiting:
+            self._forecast(waiting, step)
+        return step
+
+    def _forecast(self, parts: list[tuple[MeterStore, Windows]], step: Step) -> None:
+        windows, horizon = join_windows([windows for _, windows in parts]), self.settings.horizon
+        forecasts, basis = self._predict(windows)
+        scored = np.empty((windows.size, len(OUTPUTS) + 1 + len(BASELINES)), np.float32)
+        batch = Blend(forecasts, baseline_forecasts(windows.load, horizon), scored)
+        meter_ids: list[str] = []
+        for store, part in parts:
+            rows = slice(len(meter_ids), len(meter_ids) + part.size)
+            share = Blend._make(column[rows] for column in batch)
+            blend(store.meters, part, share, self.settings.blend.baselines, self.settings.blend.calibrate)
+            meter_ids += map(store.ids.__getitem__, part.row.tolist())
+        table = forecast_table(meter_ids, windows, forecasts, basis, self.model.name, self.calendar)
+        for name, column in zip(BASELINES, batch.baselines.reshape(-1, len(BASELINES)).T, strict=True):
+            table = table.append_column(name, pa.array(column))
+        if self._publish_from is not None:
+            table = table.filter(pc.greater_equal(table["target_start"].cast(pa.int64()), self._publish_from))
+        step.tables.append(table)
+        step.scores.append(self._score(meter_ids, windows, scored))
+
+    def _predict(self, windows: Windows) -> tuple[Floats, Ints]:
+        """The model's forecasts, with NaN for the windows that fall back, and the basis of each."""
+        forecasts = np.full((windows.size, self.settings.horizon, len(OUTPUTS)), np.nan, np.float32)
+        ready = windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS
+        if ready.any():
+            try:
+                forecasts[ready] = self.model.predict(
+                    windows if ready.all() else windows.take(ready), self.settings.horizon
+                )
+            except Exception:
+                log.exception("%s failed; falling back to the baselines", self.model.name)
+        failed = ~np.isfinite(forecasts).all(axis=(1, 2))
+        forecasts[failed] = np.nan
+        return forecasts, np.select([~ready, failed], [Basis.SHORT_HISTORY, Basis.MODEL_ERROR], Basis.MODEL)
+
+    def _score(self, meter_ids: Sequence[str], windows: Windows, scored: Floats) -> Scores:
+        rows = np.flatnonzero(~np.isnan(scored[:, 0]))
+        medians = dict(zip(("network", *BASELINES), scored[rows, len(OUTPUTS) :].T, strict=True))
+        for challenger in self.challengers:
+            forecasts = challenger.step(meter_ids, windows)
+            medians[challenger.name] = np.where(windows.outcome_hour == windows.origin, forecasts, np.nan)[rows]
+        return Scores(
+            meter_ids=[meter_ids[row] for row in rows.tolist()],
+            hour=windows.outcome_hour[rows],
+            actual=windows.outcome[rows],
+            scale=windows.statistics[rows, SCALE],
+            published=scored[rows, : len(OUTPUTS)],
+            medians=medians,
+        )

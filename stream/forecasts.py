@@ -1,0 +1,61 @@
+"""The forecast record, as a table."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+
+from stream.arrays import Floats, Ints
+from stream.calendar import Calendar
+from stream.layout import OUTPUTS
+from stream.windows import Windows
+
+STAMP = pa.timestamp("s", tz="UTC")
+FORECAST = pa.schema(
+    [
+        ("meter_id", pa.string()),
+        ("target_start", STAMP),
+        ("horizon", pa.int32()),
+        *((name, pa.float64()) for name in OUTPUTS),
+        ("model", pa.string()),
+        ("basis", pa.string()),
+        ("last_hour_kwh", pa.float64()),
+    ]
+)
+FALLBACK_MODEL = "baselines"
+
+
+class Basis(IntEnum):
+    MODEL = 0
+    SHORT_HISTORY = 1
+    MODEL_ERROR = 2
+
+
+_BASIS_NAMES = pa.array([basis.name.lower() for basis in Basis])
+
+
+def forecast_table(
+    meter_ids: Sequence[str], windows: Windows, forecasts: Floats, basis: Ints, model: str, calendar: Calendar
+) -> pa.Table:
+    """A row for each window and hour ahead."""
+    count, horizon, _ = forecasts.shape
+    window, ahead = np.divmod(np.arange(count * horizon), horizon)
+    columns = [
+        pa.array(meter_ids, pa.string()).take(window),
+        calendar.start_of(windows.origin[window] + ahead + 1),
+        ahead + 1,
+        *_decimals(forecasts.reshape(-1, len(OUTPUTS)).T),
+        pa.array([model, FALLBACK_MODEL]).take(np.minimum(basis, 1)[window]),
+        _BASIS_NAMES.take(basis[window]),
+        pa.array(_decimals(windows.last_actual)[window], from_pandas=True),
+    ]
+    return pa.table(columns, schema=FORECAST)
+
+
+def _decimals(values: Floats) -> Floats:
+    """Round to the seven digits that float32 holds, so that 0.93 is not published as 0.9300000071525574."""
+    exact = values.astype(np.float64, order="C")
+    factor = 10.0 ** np.maximum(6 - np.floor(np.log10(np.abs(exact) + 1e-9)), 0)
+    rounded: Floats = np.rint(exact * factor) / factor + 0.0  # the sum turns -0.0 into 0.0
+    return rounded

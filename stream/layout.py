@@ -1,0 +1,67 @@
+"""What is kept for each meter. These records are also the stored format: see `stream.patches`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream.arrays import Floats, Ints
+from stream.calendar import DAY, WEEK
+from stream.readings import READING
+
+HISTORY_HOURS = 2 * WEEK
+WEATHER_HOURS = DAY + 1  # the open hour too
+MAX_HELD = 3
+BASELINES = ("last_hour", "yesterday", "last_week", "profile")
+OUTPUTS = ("kwh", "q10", "q50", "q90")
+KWH, Q10, Q50, Q90 = range(len(OUTPUTS))
+
+METER = np.dtype(
+    [
+        # Admission
+        ("held", READING, (MAX_HELD,)),
+        ("last_start", "<i8"),  # the latest stamp offered, accepted or not
+        ("learnt_interval_s", "<i2"),
+        ("step_s", "<i2"),  # between the latest two stamps
+        ("step_count", "u1"),  # how often in a row
+        ("held_count", "u1"),
+        ("seen", "<u2"),  # readings since the history last started, up to a small cap
+        # Received readings: a ring of slots in the store's pages
+        ("first_page", "<i4"),
+        ("page_count", "<i4"),
+        ("slots_per_hour", "<i4"),  # 0 until the first reading
+        ("newest", "<i4"),  # the hour of the newest reading
+        # History
+        ("closed", "<i4"),  # the newest closed hour
+        ("origin", "<i4"),  # the newest hour that a forecast was made from
+        ("hours", "<f4", (HISTORY_HOURS,)),  # kWh by hour, a ring; NaN where masked
+        ("profile", "<f4", (WEEK,)),  # decaying mean of the hours that left the ring, by local hour of the week
+        ("weather", "<i2", (2, WEATHER_HOURS)),  # tenths of a degree and of a percent, a ring
+        ("estimated", "u1", (HISTORY_HOURS // 8,)),  # a bit for each of `hours`
+        ("spare", "u1", (2,)),
+        # Blending
+        ("pending_hour", "<i4"),  # the target of the forecast that waits to be scored
+        ("pending", "<f4", (len(OUTPUTS),)),  # as published
+        ("pending_experts", "<f4", (1 + len(BASELINES),)),  # the model's median, then the baselines
+        ("errors", "<f4", (1 + len(BASELINES),)),  # their decaying absolute errors
+        ("scored", "<f4"),  # the decaying count of hours in `errors`
+        ("widening", "<f4", (2,)),  # log of the factors on the interval's lower and upper half
+        ("bias", "<f4"),
+    ]
+)
+
+SLOT = np.dtype([("kwh", "<f4"), ("flags", "u1")])
+PAGE_SLOTS = 16
+
+# A slot's flags. The first three describe what was received; FAULTY is the verdict of cleaning.
+RECEIVED, ESTIMATE, SENTINEL, FAULTY = 1, 2, 4, 8
+
+
+class Rules(NamedTuple):
+    """The settings that kernels need."""
+
+    phase_s: int
+    shifts: Ints
+    correction_hours: int
+    outlier_factor: float
+    sentinels: Floats
+    first_origin: int  # earlier hours trigger nothing

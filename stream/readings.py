@@ -1,0 +1,73 @@
+"""A batch of readings, and what can become of each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream.arrays import Records
+
+READING = np.dtype(
+    [
+        ("start", "<i8"),  # seconds since 1970, UTC
+        ("kwh", "<f8"),  # NaN where the meter sent null
+        ("meter", "<i4"),  # index into the batch's `meter_ids`
+        ("temperature_c", "<f4"),
+        ("humidity_pct", "<f4"),
+        ("interval_s", "<i2"),  # 0 where the sender did not say
+        ("estimated", "?"),
+        ("ends_message", "?"),  # only a message's last reading triggers a forecast
+    ]
+)
+
+EARLIEST_START = 31_536_000  # 1971: an unset clock says 1970
+LATEST_START = 4_102_444_800  # 2100
+MAX_KWH = 1e12
+MAX_ID_LENGTH = 256
+
+
+class Outcome(IntEnum):
+    ACCEPTED = 0
+    LATE = 1  # filled or corrected an hour that was already closed
+    REPEATED = 2
+    HELD = 3  # waits for the meter's interval to be known, or for a jump in time to be confirmed
+    TOO_LATE = 4
+    MISALIGNED = 5
+    UNKNOWN_INTERVAL = 6
+    OUT_OF_RANGE = 7
+
+
+REJECTIONS = {
+    Outcome.TOO_LATE: "the reading is more than cleaning.correction_hours older than the meter's newest",
+    Outcome.MISALIGNED: "the stamp is not a whole number of intervals into an hour; check timezone and interval",
+    Outcome.UNKNOWN_INTERVAL: "the meter's stamps show no regular step that divides an hour; send interval_s",
+    Outcome.OUT_OF_RANGE: f"the stamp is outside 1971 to 2099, or the energy is beyond {MAX_KWH:g} kWh",
+}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Readings in order of arrival."""
+
+    meter_ids: Sequence[str]  # never changed afterwards
+    rows: Records  # of READING
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def reading_rows(count: int, **columns: ArrayLike) -> Records:
+    """READING rows from columns. Unless they say otherwise, each is a message of its own, without weather."""
+    rows = np.zeros(count, READING)
+    for name, values in ({"temperature_c": np.nan, "humidity_pct": np.nan, "ends_message": True} | columns).items():
+        rows[name] = values
+    return rows
+
+
+def before(batches: Iterable[Readings], end: int | None) -> Iterator[Readings]:
+    """The readings that are over by `end`, if one is given."""
+    for readings in batches:
+        rows = readings.rows
+        yield readings if end is None else Readings(readings.meter_ids, rows[rows["start"] + rows["interval_s"] <= end])

@@ -1,0 +1,88 @@
+"""The engine's settings, and the field types that every package's settings share."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+MAX_HORIZON = 48
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if not (match := re.fullmatch(r"(\d{1,6}) ?(s|m|min|h|d)", str(value))):
+        raise ValueError("write a length of time with its unit, such as 30s, 15min or 4h")
+    return timedelta(seconds=int(match[1]) * _SECONDS[match[2]])
+
+
+def _divides_an_hour(interval: timedelta) -> timedelta:
+    if not interval or timedelta(hours=1) % interval:
+        raise ValueError("a reading's length must divide an hour, as 5min, 15min, 30min and 1h do")
+    return interval
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("not an IANA time zone, such as Europe/Zurich") from None
+    return name
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Zone = Annotated[str, AfterValidator(_known_zone)]
+
+
+class Section(BaseModel):
+    """A group of settings. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class StampSettings(Section):
+    """What a reading's stamp means, in a file or a message."""
+
+    timezone: Zone | None = Field(None, description="IANA zone of the calendar and of stamps without an offset")
+    stamp_timezone: Zone | None = Field(None, description="Zone of stamps without an offset, if not `timezone`")
+    interval: Annotated[Duration, AfterValidator(_divides_an_hour)] | None = Field(
+        None, description="Length of one reading, such as `15min`; else learnt from each meter's stamps"
+    )
+
+    @property
+    def interval_s(self) -> int:
+        """Zero where the interval has to be learnt."""
+        return int(self.interval.total_seconds()) if self.interval else 0
+
+    @property
+    def stamp_zone(self) -> ZoneInfo | None:
+        name = self.stamp_timezone or self.timezone
+        return ZoneInfo(name) if name else None
+
+
+class CleaningSettings(Section):
+    outlier_factor: float = Field(
+        20, gt=1, description="A reading is faulty at this many times the rate of the meter's largest recent hour"
+    )
+    sentinels: tuple[float, ...] = Field(
+        (65535, -9999), description="Error codes: faulty unless the meter really runs near that value"
+    )
+    correction_hours: int = Field(
+        48, ge=24, le=240, description="How far before a meter's newest reading a late or corrected one is accepted"
+    )
+
+
+class BlendSettings(Section):
+    baselines: bool = Field(True, description="Blend each meter's forecast with the baselines, by their recent errors")
+    calibrate: bool = Field(True, description="Adapt each meter's interval and expected energy to its recent misses")
+
+
+class EngineSettings(StampSettings):
+    horizon: int = Field(1, ge=1, le=MAX_HORIZON, description="Hours to publish, 1 to 48")
+    holidays: str | None = Field(None, description="Country, or country and region, such as `CH` or `US-CA`")
+    batch_size: int = Field(8192, ge=16, le=1 << 20, description="Most windows handed to the model at once")
+    cleaning: CleaningSettings = CleaningSettings()
+    blend: BlendSettings = BlendSettings()

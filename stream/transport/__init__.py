@@ -1,0 +1,1 @@
+"""The Kafka interface and its client: the only I/O in `stream`."""
