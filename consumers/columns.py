@@ -1,6 +1,7 @@
 """Which of a table's columns hold what. A column is chosen without being named only where no other fits."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ class Columns(NamedTuple):
 
 
 def choose_columns(table: Table, settings: FileSettings) -> Columns:
+    if repeated := [name for name, count in Counter(filter(None, table.names)).items() if count > 1]:
+        raise InputError(f"{table.path}: several columns are called {repeated[0]!r}")
     extras = {field: name for name in table.names if (field := "_".join(_words(name))) in EXTRAS}
     free = [name for name in table.names if name not in extras.values()]
     if any(_words(name) == ["channel"] for name in free):

@@ -73,7 +73,9 @@ class _Csv:
         reading = pyarrow.csv.ReadOptions(
             use_threads=False, block_size=BLOCK_BYTES, skip_rows=1, column_names=self.names, encoding=self._encoding
         )
-        parsing = pyarrow.csv.ParseOptions(self._delimiter, ignore_empty_lines=False, invalid_row_handler=_skip_blank)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._delimiter, ignore_empty_lines=False, invalid_row_handler=_skip_blank
+        )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), include_columns=names)
         with _explained(self.path):
             yield from pyarrow.csv.open_csv(self.path, reading, parsing, converting)

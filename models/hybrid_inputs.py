@@ -16,6 +16,7 @@ from stream.windows import HOLIDAY_DAYS, WINDOW_HOURS
 DAYS = WINDOW_HOURS // DAY
 BEFORE = 12  # a day's token spans this many hours up to the last hour's time of day, and as many after
 RECENT_HOURS = 32
+MOST_SCALES = 100  # a meter that has been idle for two weeks has a tiny scale, and its profile does not
 DAY_FEATURES = DAY + 8
 HOUR_FEATURES = 4
 CONTEXT_FEATURES = 117
@@ -44,7 +45,7 @@ def is_day_off(batch: Batch, days_ahead: Tensor) -> Tensor:
 
 def hybrid_inputs(batch: Batch) -> Inputs:
     last, scale = batch.load[:, -1:], batch.statistics[:, SCALE, None]
-    load, known = _filled((batch.load - last).div_(scale))
+    load, known = _filled((batch.load - last).div_(scale).clamp_(-MOST_SCALES, MOST_SCALES))
 
     # The profile is a weekly cycle, so its last hours also precede its first.
     days = torch.cat([load[:, WEEK - BEFORE : WEEK], load[:, :-BEFORE]], 1).view(-1, DAYS, DAY)

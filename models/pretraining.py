@@ -16,7 +16,7 @@ STEPS = 20_000
 BATCH = 1024
 ROUND_STEPS = 300  # each round draws new variations
 HOURS_PER_EXAMPLE = 3  # neighbouring hours teach much the same
-LEARNING_RATE = 3e-3
+LEARNING_RATE = 5e-3
 WEIGHT_DECAY = 0.05
 WARM_UP_STEPS = 100
 AVERAGE_STEPS = 300
@@ -39,7 +39,7 @@ def pretrain(
     on_step: Callable[[], None],
 ) -> nn.Module:
     rng = np.random.default_rng(seed)
-    trainer = Trainer(network, device, LEARNING_RATE, WEIGHT_DECAY, AVERAGE_STEPS)
+    trainer = Trainer(network, device, LEARNING_RATE, WEIGHT_DECAY, min(AVERAGE_STEPS, 1 + steps // 10))
     step = 0
     while step < steps:
         pool = _draw(sources, BATCH * min(ROUND_STEPS, steps), rng)

@@ -13,13 +13,13 @@ from stream.features import KNOWN_HOURS, LOWEST, SCALE
 from stream.layout import KWH, Q10, Q50, Q90
 from stream.windows import Windows
 
-ERROR_RATE = 1 / 96  # errors are remembered for about four days
-BASELINE_PRIOR = 0.1  # the weight of a baseline that has been as good as the model
-SHARPNESS = 8.0  # weights fall with this power of the error
-TRUST_HOURS = 24.0  # after this many scored hours, errors count half
+# The figures below were chosen on the weeks before each public fleet's scored hours.
+ERROR_RATE = 1 / 12  # errors are remembered for about half a day
+BASELINE_PRIOR = 0.01  # the weight of a baseline that has been as good as the model
+SHARPNESS = 5.0  # weights fall with this power of the error, once the memory of errors is full
 
 TAIL = 0.1  # the share of hours that belongs below q10, and above q90
-WIDENING_RATE = 0.05
+WIDENING_RATE = 0.02
 MOST_WIDENING = 1.0  # as a logarithm, either way
 HIT_SOFTNESS = 0.05  # of the interval: a hard hit test would let rounding change later forecasts
 BIAS_RATE = 1 / 300
@@ -79,17 +79,24 @@ def _learn(meter: Record, actual: float, scale: float) -> None:
         meter.errors[expert] += (miss - meter.errors[expert]) / meter.scored
     lower, upper = meter.pending[Q10], meter.pending[Q90]
     softness = HIT_SOFTNESS * max(upper - lower, 0.1 * scale)
-    for side, excess in enumerate((lower - actual, actual - upper)):
-        missed = min(max(0.5 + excess / softness, 0), 1)
+    below, above = _ramp(0.5 + (lower - actual) / softness), _ramp(0.5 + (actual - upper) / softness)
+    if actual >= 0:  # a q10 that is held at zero has no room to widen, and an actual of zero is inside it
+        below *= _ramp(abs(lower) / softness)
+    for side, missed in enumerate((below, above)):
         widening = meter.widening[side] + WIDENING_RATE * (missed - TAIL)
         meter.widening[side] = min(max(widening, -MOST_WIDENING), MOST_WIDENING)
     meter.bias += BIAS_RATE * min(max((actual - meter.pending[KWH]) / scale, -MOST_MISS), MOST_MISS)
 
 
 @compiled
+def _ramp(value: float) -> float:
+    return min(max(value, 0.0), 1.0)
+
+
+@compiled
 def _mixture(meter: Record) -> float:
     """The pending medians, weighted by their recent errors. The model is left out if it gave none."""
-    power = SHARPNESS * meter.scored / (meter.scored + TRUST_HOURS)
+    power = SHARPNESS * meter.scored * ERROR_RATE
     total, weights = 0.0, 0.0
     for expert in range(len(meter.errors)):
         if not np.isnan(meter.pending_experts[expert]):

@@ -1,0 +1,92 @@
+import json
+import random
+from collections import namedtuple
+
+import numpy as np
+import pytest
+
+from consumers.decoder import Decoder
+from stream.settings import StampSettings
+from stream.store import MeterStore
+from tests.support import T0, shipped_engine
+
+Message = namedtuple("Message", "key value offset", defaults=[0])
+GOOD = {"meter_id": "m", "timestamp": "2026-01-05T00:15:00Z", "kwh": 0.21}
+
+
+def encoded(**changes):
+    return json.dumps({name: value for name, value in (GOOD | changes).items() if value is not ...}).encode()
+
+
+def decode(*values, key=b"m", **settings):
+    return Decoder(StampSettings(**settings), check_keys=True).decode(0, [Message(key, value) for value in values])
+
+
+def test_every_field():
+    value = encoded(timestamp="2026-01-05T01:15:00+01:00", interval_s=900, temperature_c=3, estimated=True, extra=[1])
+    (row,) = decode(value).readings.rows
+    np.testing.assert_equal(row.tolist(), (T0 + 900, 0.21, 0, 3, np.nan, 900, True, True))
+
+
+def test_null_is_missing_and_a_numeric_id_is_text():
+    readings = decode(encoded(meter_id=17, kwh=None), key=b"17", interval="30min").readings
+    assert (readings.meter_ids, readings.rows["interval_s"][0]) == (["17"], 1800)
+    assert np.isnan(readings.rows["kwh"][0])
+
+
+def test_an_array_is_one_message_in_time_order():
+    rows = decode(b"[%s,%s]" % (encoded(), encoded(timestamp="2026-01-05T00:00:00Z")), encoded()).readings.rows
+    assert rows[["start", "ends_message"]].tolist() == [(T0, False), (T0 + 900, True), (T0 + 900, True)]
+
+
+def test_a_stamp_without_an_offset_takes_the_zone_unless_that_is_ambiguous():
+    stamps = ["2026-01-05T01:00:00", "2026-10-25T02:30:00", "2026-03-29T02:30:00"]
+    decoded = decode(*(encoded(timestamp=stamp) for stamp in stamps), timezone="Europe/Zurich")
+    assert decoded.readings.rows["start"].tolist() == [T0]
+    assert ["skipped or repeated" in rejection.detail for rejection in decoded.rejections] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("value", "reason", "detail"),
+    [
+        (b"hello", "not_json", "malformed"),
+        (None, "not_json", "truncated"),
+        (b'{"meter_id": "\xff"}', "not_json", "UTF-8"),
+        pytest.param(b'{"x":' + b"[" * 100_000, "not_json", "recursion", id="deep"),
+        pytest.param(b" " * 5_000_000, "too_large", "bytes", id="large"),
+        (b"42", "invalid_field", "got `int`"),
+        (b"[]", "invalid_field", "one meter"),
+        (b"[%s,%s]" % (encoded(), encoded(meter_id="n")), "invalid_field", "one meter"),
+        (b"[%s,%s]" % (encoded(), encoded(interval_s=7)), "invalid_field", "interval_s"),
+        (encoded(meter_id=...), "invalid_field", "meter_id"),
+        (encoded(meter_id=""), "invalid_field", "meter_id"),
+        (encoded(meter_id="m" * 300), "invalid_field", "meter_id"),
+        (encoded(meter_id="n"), "wrong_key", "meter_id"),
+        (encoded(timestamp="yesterday"), "invalid_field", "timestamp"),
+        (encoded(timestamp="2026-01-05T00:15:00"), "invalid_field", "set timezone"),
+        (encoded(kwh="0.21"), "invalid_field", "kwh"),
+        (encoded(kwh=...), "invalid_field", "kwh"),
+        (encoded(interval_s=0), "invalid_field", "interval_s"),
+        (encoded(channel="export"), "invalid_field", "channels"),
+    ],
+)
+def test_an_unusable_message_is_set_aside_and_its_neighbours_are_kept(value, reason, detail):
+    decoded = decode(encoded(kwh=1), value, encoded(kwh=2))
+    (rejection,) = decoded.rejections
+    assert (rejection.reason, rejection.message.value) == (reason, value)
+    assert detail in rejection.detail
+    assert (decoded.readings.rows["kwh"].tolist(), decoded.sources.tolist()) == ([1, 2], [0, 2])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_damaged_messages_never_raise(seed):
+    rng, values = random.Random(seed), []
+    for _ in range(3000):
+        value = bytearray(encoded(interval_s=rng.choice([900, 60, None]), temperature_c=21.5))
+        for _ in range(rng.randint(1, 2)):
+            value[rng.randrange(len(value))] = rng.choice(b'0123456789e-+.,:"[]{}\\\x00\xffZ')
+        values.append(bytes(value))
+    decoded = decode(*values, key=None, timezone="Europe/Zurich")
+    assert len(decoded.readings) + len(decoded.rejections) == len(values)
+    forecasts = shipped_engine().step([(MeterStore(), decoded.readings)]).forecasts
+    assert np.isfinite(forecasts["q90"].to_numpy()).all()

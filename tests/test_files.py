@@ -1,0 +1,155 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from consumers import files
+from consumers.files import read_files
+from consumers.settings import FileSettings
+from stream.errors import InputError
+from tests.support import T0
+
+CLEAN = """\
+meter_id,timestamp,kwh
+007,2026-01-05T00:00:00Z,0.5
+007,2026-01-05T00:15:00Z,
+007,2026-01-05T00:30:00Z,-1.25
+"""
+WANTED = [("007", 0, 900, 0.5), ("007", 900, 900, None), ("007", 1800, 900, -1.25)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The readings of a file as (meter, seconds from T0, interval, kWh)."""
+
+    def read(content, name="readings.csv", **settings):
+        path = tmp_path / name
+        if isinstance(content, pd.DataFrame):
+            content.to_parquet(path)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with read_files([path], FileSettings(**settings)) as recording:
+            return [
+                (batch.meter_ids[meter], start - T0, interval_s, None if np.isnan(kwh) else kwh)
+                for batch in recording
+                for meter, start, interval_s, kwh in batch.rows[["meter", "start", "interval_s", "kwh"]].tolist()
+            ]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\n\n") + ",,\n  \n",
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.upper().rstrip(),
+        CLEAN.replace("007", '"007"').replace("T0", " 0").replace("Z", "+00:00"),
+        CLEAN.replace("T00", "T01").replace("Z", ".000+0100"),
+        CLEAN.replace("Z,\n", "Z,NaN\n"),
+        CLEAN.replace("meter_id,timestamp,kwh", "Meter No,Start Time,Energy (kWh)"),
+        "\n".join([CLEAN.splitlines()[0], *CLEAN.splitlines()[:0:-1]]),
+    ],
+)
+def test_a_file_as_people_save_it(read, content):
+    assert read(content) == WANTED
+
+
+def test_compressed_and_encoded_text(read):
+    assert read(gzip.compress(CLEAN.encode()), "readings.csv.gz") == WANTED
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == WANTED
+
+
+def test_parquet_with_typed_columns(read):
+    stamps = pd.date_range("2026-01-05 01:00", periods=3, freq="15min", tz="Europe/Zurich")
+    table = pd.DataFrame({"meter_id": pd.Categorical(["007"] * 3), "timestamp": stamps, "kwh": [0.5, None, -1.25]})
+    assert read(table, "readings.parquet") == WANTED
+
+
+@pytest.mark.parametrize(
+    ("column", "settings", "kwh"),
+    [("Wh", {}, 0.002), ("load_MWh", {}, 2000), ("kW", {}, 1), ("AEP_MW", {}, 1000), ("load", {"unit": "W"}, 0.001)],
+)
+def test_units(read, column, settings, kwh):
+    content = f"time,{column}\n2026-01-05T00:00Z,2\n2026-01-05T00:30Z,2\n"
+    assert read(content, "house.csv", **settings) == [("house", 0, 1800, kwh), ("house", 1800, 1800, kwh)]
+
+
+def test_named_columns_and_stamps_that_end_their_interval(read):
+    content = "day,clock,site,peak,night\n2026-01-05,02:00,a,1,2\n2026-01-05,03:00,a,,4\n"
+    columns = {"time_column": ["day", "clock"], "value_column": ["peak", "night"], "meter_column": "Site"}
+    got = read(content, unit="kWh", stamp="end", timezone="Europe/Zurich", **columns)
+    assert got == [("a", 0, 3600, 3), ("a", 3600, 3600, 4)]
+
+
+@pytest.mark.parametrize("day", ["2026-03-29", "2026-10-25"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_local_stamps_across_daylight_saving(read, day, order):
+    stamps = pd.date_range(day, periods=24, freq="15min", tz="Europe/Zurich")
+    lines = [f"{stamp:%Y-%m-%d %H:%M},{number % 9}" for number, stamp in enumerate(stamps)][::order]
+    got = read("\n".join(["time,kwh", *lines]), timezone="Europe/Zurich")
+    assert got == [("readings", stamp.timestamp() - T0, 900, number % 9) for number, stamp in enumerate(stamps)]
+
+
+def test_each_meter_has_its_own_interval_and_may_change_it(read):
+    starts = {"a": [*range(0, 36000, 1800), *range(36000, 72000, 900)], "b": [0, 3600, 14400]}
+    lines = [f"{meter},{pd.Timestamp(T0 + start, unit='s')}Z,1" for meter in starts for start in starts[meter]]
+    got = read("\n".join(["id,time,kwh", *lines]))
+    assert [row[2] for row in sorted(got)] == [1800] * 20 + [900] * 40 + [3600] * 3
+
+
+def test_any_row_order_comes_out_in_time_order_through_the_disk(read, monkeypatch):
+    monkeypatch.setattr(files, "PILE_MEMORY_BYTES", 100)
+    monkeypatch.setattr(files, "BATCH_READINGS", 500)
+    rng = np.random.default_rng(0)
+    wanted = [(f"m{meter}", 900 * (meter + slot), 900, rng.random()) for meter in range(150) for slot in range(40)]
+    table = pd.DataFrame(wanted, columns=["meter_id", "timestamp", "interval", "kwh"]).sample(frac=1, random_state=0)
+    got = read(table.assign(timestamp=pd.to_datetime(T0 + table["timestamp"], unit="s", utc=True)), "r.parquet")
+    assert sorted(got) == sorted(wanted)
+    assert (np.diff([row[1] for row in got]) >= 0).all()
+
+
+def hourly(values, header="time,kwh", repeat=1):
+    stamps = pd.date_range("2026-01-05", periods=len(values), freq="h").repeat(repeat)
+    return "\n".join([header, *(f"{stamp}Z,{value}" for stamp, value in zip(stamps, values, strict=False))])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "line 1: .* empty"),
+        ("meter_id,timestamp,kwh\n", "no readings"),
+        (CLEAN.replace("-1.25", "lots"), "line 4: kwh is 'lots', not a number"),
+        (CLEAN.replace("\n", "\n\n").replace("-1.25", '"1,25"'), "line 7: kwh is '1,25'"),
+        (CLEAN.replace("-1.25", "1,25"), "line 4: Expected 3 columns, got 4"),
+        (CLEAN.replace("00:30", "00:61"), "line 4: timestamp is .* not an ISO 8601 stamp"),
+        (CLEAN.replace("2026-01-05T", "05/01/2026 "), "line 2: timestamp is '05/01/2026"),
+        (CLEAN.replace("Z", ""), "line 2: .* --timezone"),
+        (CLEAN.replace("007,2026-01-05T00:30", ",2026-01-05T00:30"), "line 4: meter_id must have"),
+        (CLEAN.replace("kwh", "value"), "gives no unit; pass --unit"),
+        (CLEAN.replace("kwh", "register_kwh"), "may not be energy used"),
+        (CLEAN.replace("timestamp", "interval_end"), "--stamp end"),
+        (CLEAN.replace("meter_id", "export_kwh"), "--value-column; it could be 'export_kwh', 'kwh'"),
+        (CLEAN.replace("meter_id", "kwh"), "several columns"),
+        (CLEAN.replace("007", "Zähler").encode("latin-1"), "--encoding"),
+        ("Report for January\n" + CLEAN, "--time-column; the first line has 'Report for January'"),
+        ("time,kwh\n2026-01-05T00:00Z,1\n2026-01-06T00:00Z,1\n", "line 2: .* --interval"),
+        (hourly(range(100)), "only ever rise"),
+        (hourly([1, 2] * 50, repeat=2), "--meter-column"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_file_that_cannot_be_read_names_the_place_and_the_cause(read, content, message):
+    with pytest.raises(InputError, match=f"readings.csv.*{message}"):
+        read(content)
+
+
+def test_a_local_time_that_never_was_is_refused(read):
+    with pytest.raises(InputError, match=r"line 3: .* skipped this time"):
+        read("time,kwh\n2026-03-29 01:00,1\n2026-03-29 02:00,1\n", timezone="Europe/Zurich")

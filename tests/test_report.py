@@ -1,0 +1,34 @@
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+
+from tests.support import require
+
+
+def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
+    result = cli("demo")
+    errors = {line.split()[0]: float(line.split()[1]) for line in result.out.splitlines()[1:-1]}
+    assert min(errors, key=errors.get).startswith("hybrid@")
+    assert "200 synthetic meters" in Path("metercast-demo.html").read_text()
+
+
+def test_the_report_in_a_browser(cli, tmp_path):
+    require(browser := shutil.which("chromium"), "needs Chromium: `apt install chromium`")
+    hostile = "<script>document.title='hacked'</script>$\\frac$"
+    cli("simulate", "--meters", 3, "--days", 10, "--output", "in.csv")
+    pd.read_csv("in.csv").replace("sim-000002", hostile).to_csv("in.csv", index=False)
+    cli("backtest", "in.csv", "--from", "2026-01-12", "--delivery-every", "4h", "--report", "report.html")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [browser, *flags, "--dump-dom", (tmp_path / "report.html").as_uri()]
+    page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    assert "<title>metercast backtest: in.csv</title>" in page
+    assert "<script" not in page
+    assert "<td>&lt;script&gt;" in page
+    assert "arrive every 4 h" in page
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 6
