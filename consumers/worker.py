@@ -94,7 +94,8 @@ class _Session:
                 self._process(poll.messages, poll.membership)
             if poll.assignment is not None:
                 self._take_over(poll.assignment)
-            if time.monotonic() - checked > LAG_CHECK_S or (until_idle and not poll.messages):
+            is_due = time.monotonic() - checked > LAG_CHECK_S or poll.assignment is not None
+            if is_due or (until_idle and not poll.messages):
                 checked = time.monotonic()
                 if self._lag(joined=poll.membership is not None) == 0 and until_idle:
                     return

@@ -23,7 +23,7 @@ def wanted(cli, tmp_path):
     """Writes all.csv and its halves, and gives what `forecast` makes of it."""
     cli("simulate", "--meters", METERS, "--days", DAYS, "--output", "all.csv")
     table = pd.read_csv("all.csv")
-    table.loc[table.sample(40, random_state=0).index, "kwh"] = [None, 65535] * 20
+    table.loc[table.sample(40, random_state=0).index, "kwh"] = [float("nan"), 65535] * 20
     table.to_csv("all.csv", index=False)
     # The cut falls inside an hour.
     table[: len(table) // 2 + 30].to_csv("first.csv", index=False)

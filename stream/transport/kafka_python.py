@@ -239,5 +239,6 @@ class _Producer:
             raise TransportError(f"Kafka did not end a transaction within {self._patience_s:g} s") from None
 
     def close(self) -> None:
-        with suppress(errors.KafkaError):
-            self._producer.close(_CLOSE_S)
+        # The client flushes before it closes, and stays open if that fails. What is unsent now is abandoned anyway.
+        self._producer.flush = lambda _: None
+        self._producer.close(_CLOSE_S)
