@@ -45,8 +45,8 @@ def forecast_against_actual(result: Backtest, points: pd.DataFrame) -> Figure:
 def errors_and_calibration(result: Backtest, scores: pd.DataFrame) -> Figure:
     figure, (histogram, calibration) = _figure(2, 3.4)
     for name in [*result.models, "last_hour"]:
-        points = result.points[(result.points["forecaster"] == name) & (result.points["scale"] > 0)]
-        errors = ((points["q50"] - points["actual"]) / points["scale"]).clip(-4, 4)
+        points = result.freshest(name)
+        errors = ((points["q50"] - points["actual"]) / points["scale"])[points["scale"] > 0].clip(-4, 4)
         histogram.hist(errors, np.linspace(-4, 4, 62).tolist(), histtype="step", linewidth=1.4, label=name)
     histogram.set(xlabel="forecast minus actual, scaled (the ends hold all beyond)", ylabel="hours")
     histogram.legend(frameon=False)
@@ -63,7 +63,7 @@ def errors_and_calibration(result: Backtest, scores: pd.DataFrame) -> Figure:
 def error_by(scores: pd.DataFrame, label: str) -> Figure:
     """`scores` is indexed by forecaster and one whole-numbered key."""
     figure, (axes,) = _figure(1, 3.2)
-    for name, errors in scores["scaled_mae"].groupby(level=0, observed=True):
+    for name, errors in scores["scaled_mae"].groupby(level=0, observed=True, sort=False):
         axes.plot(errors.index.get_level_values(1), errors, marker=".", label=str(name))
     axes.set(xlabel=label, ylabel="scaled MAE", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

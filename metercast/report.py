@@ -17,13 +17,13 @@ _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("metercast"), autoes
 
 def render(result: Backtest, source: str) -> str:
     scores, by_hour, model = result.by(), result.by("hour_of_day"), result.models[0]
-    points = result.points[result.points["forecaster"] == model]
+    points, by_horizon = result.freshest(model), result.by("horizon")
     meters = result.by("meter_id").xs(model).sort_values(by="scaled_mae", ascending=False)  # type: ignore[call-overload]
     ranked = meters.dropna(subset="scaled_mae") if meters["scaled_mae"].notna().any() else meters
     examples = {"A typical meter": ranked.index[len(ranked) // 2], "The worst meter": ranked.index[0]}
     first, last = result.calendar.start_of(points["hour"].agg(["min", "max"]).to_numpy())
     total = points.groupby("hour", as_index=False)[["actual", "kwh"]].sum()
-    several_horizons = len(result.by_horizon.index.unique("horizon")) > 1
+    several_horizons = len(by_horizon.index.unique("horizon")) > 1
     return _TEMPLATES.get_template("report.html").render(
         source=source,
         model=model,
@@ -42,8 +42,8 @@ def render(result: Backtest, source: str) -> str:
         errors=_image(plots.errors_and_calibration(result, scores)),
         by_hour=_image(plots.error_by(by_hour, f"hour of day, {result.calendar.zone.key}")),
         by_hour_scores=score_cells(by_hour.loc[result.models]),
-        by_horizon=several_horizons and _image(plots.error_by(result.by_horizon, "hours ahead")),
-        by_horizon_scores=score_cells(result.by_horizon.loc[result.models]),
+        by_horizon=several_horizons and _image(plots.error_by(by_horizon, "hours ahead")),
+        by_horizon_scores=score_cells(by_horizon.loc[result.models]),
         worst=score_cells(ranked.head(WORST_METERS)),
     )
 

@@ -37,16 +37,16 @@ def score_cells(scores: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
 
 def print_scores(result: Backtest) -> None:
     print_table(*score_cells(result.by()))
-    if len(result.by_horizon.index.unique("horizon")) > 1:
+    if (result.forecasts[result.models[0]]["horizon"] > 1).any():
         print()
-        print_table(*score_cells(result.by_horizon.loc[result.models]))
+        print_table(*score_cells(result.by("horizon").loc[result.models]))
     print(f"MAE and RMSE are in kWh; {MAPE_NOTE}.")
 
 
 def as_json(result: Backtest) -> str:
     tables = {
         "by_model": result.by(),
-        "by_horizon": result.by_horizon,
+        "by_horizon": result.by("horizon"),
         "by_hour_of_day": result.by("hour_of_day"),
         "by_meter": result.by("meter_id"),
     }

@@ -72,11 +72,20 @@ class Backtest:
     models: list[str]
     delivery: Delivery
     calendar: Calendar
-    points: pd.DataFrame  # the freshest forecast of each forecaster, meter and hour, with its actual
-    by_horizon: pd.DataFrame
+    forecasts: dict[str, pd.DataFrame]  # by forecaster, with actuals: all that came before their hour began
+
+    def freshest(self, forecaster: str) -> pd.DataFrame:
+        table = self.forecasts[forecaster]
+        return table if table["is_freshest"].all() else table[table["is_freshest"]]
 
     def by(self, *keys: str) -> pd.DataFrame:
-        return measures(self.points, ["forecaster", *keys])
+        """Measures by forecaster and these columns. Unless by horizon, each hour counts once."""
+        tables = ((name, table if "horizon" in keys else self.freshest(name)) for name, table in self.forecasts.items())
+        return pd.concat([measures(_labelled(table, name), ["forecaster", *keys]) for name, table in tables])
+
+
+def _labelled(table: pd.DataFrame, forecaster: str) -> pd.DataFrame:
+    return table.assign(forecaster=pd.Categorical.from_codes(np.zeros(len(table), np.int8), pd.Index([forecaster])))
 
 
 def backtest(
@@ -110,15 +119,7 @@ def backtest(
             both = forecasts[forecasts["horizon"] == 1].merge(challenged, on=KEY)
             beside |= {other.name: _point_forecast(both, other.name) for other in engine.challengers}
         tables[name] = forecasts
-
-    columns, names = [*KEY, "horizon", "is_freshest", "hour_of_day", "actual", "scale", *OUTPUTS], [*tables, *beside]
-    labelled = [
-        table[columns].assign(forecaster=pd.Categorical.from_codes(np.full(len(table), code), pd.Index(names)))
-        for code, table in enumerate([*tables.values(), *beside.values()])
-    ]
-    by_horizon = pd.concat([measures(table, ["forecaster", "horizon"]) for table in labelled])
-    points = pd.concat([table[table["is_freshest"]] for table in labelled], ignore_index=True)
-    return Backtest(list(tables), delivery, calendar, points, by_horizon)
+    return Backtest(list(tables), delivery, calendar, tables | beside)
 
 
 def _actuals(
@@ -160,5 +161,5 @@ def _run(engine: Engine, batches: Iterable[Readings]) -> tuple[pd.DataFrame, pd.
 
 
 def _point_forecast(forecasts: pd.DataFrame, column: str) -> pd.DataFrame:
-    known = forecasts.dropna(subset=column)
+    known = forecasts.dropna(subset=column) if forecasts[column].hasnans else forecasts
     return known.assign(kwh=known[column], q10=np.nan, q50=known[column], q90=np.nan)

@@ -2,22 +2,46 @@
 
 import numpy as np
 
-from stream.arrays import Floats
+from stream.arrays import Floats, compiled, kernel
 from stream.calendar import DAY, WEEK
 from stream.history import PROFILE_RATE
+from stream.layout import BASELINES
 
 
 def baseline_forecasts(load: Floats, horizon: int) -> Floats:
-    """kWh by window, hour ahead and `BASELINES`. One whose hours are unknown repeats the one before it."""
-    ahead = np.arange(horizon)
-    last_hour = np.broadcast_to(load[:, -1:], (len(load), horizon))
-    yesterday = _known_or(load[:, ahead % DAY - DAY], last_hour)
-    last_week = _known_or(load[:, ahead - WEEK], yesterday)
-    profile = load[:, ahead]
-    for week in (load[:, ahead + WEEK], load[:, ahead + 2 * WEEK]):
-        profile = _known_or(profile + PROFILE_RATE * (week - profile), _known_or(week, profile))
-    return np.stack([last_hour, yesterday, last_week, _known_or(profile, last_week)], axis=-1)
+    """kWh by window, hour ahead and `BASELINES`. One whose hours are unknown repeats a simpler one."""
+    out = np.empty((len(load), horizon, len(BASELINES)), np.float32)
+    _fill(load, out, np.empty(WEEK // DAY, np.float32))
+    return out
 
 
-def _known_or(values: Floats, otherwise: Floats) -> Floats:
-    return np.where(np.isnan(values), otherwise, values)
+@kernel
+def _fill(loads: Floats, out: Floats, scratch: Floats) -> None:
+    for row, load in enumerate(loads):
+        for ahead in range(out.shape[1]):
+            yesterday = _known_or(load[ahead % DAY - DAY], load[-1])
+            last_week = _known_or(load[ahead - WEEK], yesterday)
+            week_median = _known_or(_median(load[ahead % DAY - WEEK :: DAY], scratch), yesterday)
+            profile = load[ahead]
+            for week in load[ahead + WEEK :: WEEK]:
+                profile = _known_or(profile + PROFILE_RATE * (week - profile), _known_or(week, profile))
+            for column, kwh in enumerate((load[-1], yesterday, last_week, week_median, _known_or(profile, last_week))):
+                out[row, ahead, column] = kwh
+
+
+@compiled
+def _known_or(kwh: float | np.float32, otherwise: float | np.float32) -> np.float32:
+    return np.float32(otherwise if np.isnan(kwh) else kwh)
+
+
+@compiled
+def _median(values: Floats, ordered: Floats) -> float:
+    """Of the known values, by insertion: numba's own median allocates, and takes seconds to compile."""
+    count = 0
+    for value in values:
+        if not np.isnan(value):
+            place, count = count, count + 1
+            while place and ordered[place - 1] > value:
+                ordered[place], place = ordered[place - 1], place - 1
+            ordered[place] = value
+    return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else np.nan

@@ -11,7 +11,7 @@ from stream.readings import READING
 HISTORY_HOURS = 2 * WEEK
 WEATHER_HOURS = DAY + 1  # the open hour too
 MAX_HELD = 3
-BASELINES = ("last_hour", "yesterday", "last_week", "profile")
+BASELINES = ("last_hour", "yesterday", "last_week", "week_median", "profile")
 OUTPUTS = ("kwh", "q10", "q50", "q90")
 KWH, Q10, Q50, Q90 = range(len(OUTPUTS))
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from models.folder import load_model
+from stream.layout import BASELINES
 from tests.support import KEY, VALUES, assert_same_forecasts, fleet, forecasts_of, free_port, shipped_engine
 
 READERS = {"csv": pd.read_csv, "parquet": pd.read_parquet, "jsonl": lambda path: pd.read_json(path, lines=True)}
@@ -151,8 +152,8 @@ def test_backtest_scores_what_forecast_writes(cli, readings):
     }
     scores = scores_of(cli)
     assert scores["by_model"].iloc[0][list(wanted)].to_dict() == pytest.approx(wanted, rel=1e-3, abs=1e-6)
-    assert list(scores["by_model"]["forecaster"][1:]) == ["last_hour", "yesterday", "last_week", "profile", "linear"]
-    assert (len(scores["by_meter"]), len(scores["by_hour_of_day"])) == (6 * 5, 6 * 24)
+    assert list(scores["by_model"]["forecaster"][1:]) == [*BASELINES, "linear"]
+    assert (len(scores["by_meter"]), len(scores["by_hour_of_day"])) == (7 * 5, 7 * 24)
 
 
 @pytest.mark.parametrize(

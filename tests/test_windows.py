@@ -34,10 +34,11 @@ def test_rolling_statistics():
 def test_baselines_for_every_hour_ahead():
     feed = Feed()
     feed.send(series(KWH, 3600))
-    last_hour, yesterday, last_week, profile = baseline_forecasts(feed.windows.load[-1:], 48)[0].T
+    last_hour, yesterday, last_week, week_median, profile = baseline_forecasts(feed.windows.load[-1:], 48)[0].T
     np.testing.assert_allclose(last_hour, KWH[-1], rtol=1e-6)
     np.testing.assert_allclose(yesterday, np.tile(KWH[-24:], 2), rtol=1e-6)
     np.testing.assert_allclose(last_week, KWH[-168:-120], rtol=1e-6)
+    np.testing.assert_allclose(week_median, np.tile(np.median(KWH[-168:].reshape(7, 24), 0), 2), rtol=1e-6)
     decayed = pd.DataFrame(KWH.reshape(6, 168)).ewm(alpha=0.3, adjust=False).mean().iloc[-1]
     np.testing.assert_allclose(profile, decayed[:48], rtol=1e-5)
 
@@ -45,7 +46,7 @@ def test_baselines_for_every_hour_ahead():
 def test_baselines_without_their_hours_repeat_the_last():
     feed = Feed()
     feed.send(series([1, 2, 3], 3600))
-    assert baseline_forecasts(feed.windows.load[-1:], 1).tolist() == [[[3, 3, 3, 3]]]
+    assert baseline_forecasts(feed.windows.load[-1:], 1).tolist() == [[[3] * 5]]
 
 
 def test_a_replaced_hour_is_never_learnt():
