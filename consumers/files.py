@@ -15,7 +15,7 @@ import numpy as np
 from consumers.cells import ROW, read_rows
 from consumers.settings import FileSettings
 from consumers.tables import open_table
-from consumers.timeline import in_time_order, to_readings
+from consumers.timeline import NO_INTERVAL, in_time_order, to_readings
 from stream.arrays import Record, Records
 from stream.errors import InputError
 from stream.readings import READING, Readings
@@ -28,8 +28,10 @@ BATCH_READINGS = 1 << 18
 class Recording:
     """Sorted readings, which can be gone through any number of times."""
 
-    def __init__(self, meter_ids: Sequence[str], piles: list[IO[bytes]], count: int) -> None:
-        self.meter_ids, self._piles, self.count = meter_ids, piles, count
+    def __init__(self, meter_ids: Sequence[str], piles: list[IO[bytes]], row_count: int) -> None:
+        self.meter_ids, self._piles = meter_ids, [pile for pile in piles if pile.tell()]
+        self.count = sum(pile.tell() for pile in piles) // READING.itemsize
+        self.left_out = row_count - self.count  # for want of an interval
 
     def __iter__(self) -> Iterator[Readings]:
         block = BATCH_READINGS // len(self._piles)
@@ -60,14 +62,16 @@ def read_files(paths: Sequence[Path], settings: FileSettings) -> Iterator[Record
                 _deal(rows, piles)
         if not count:
             raise InputError(f"{paths[0]}: there are no readings")
-        piles = [pile for pile in piles if pile.tell()]
-        for pile in piles:
+        for pile in [pile for pile in piles if pile.tell()]:
             pile.seek(0)
             readings = to_readings(np.frombuffer(pile.read(), ROW), settings, blame)
             pile.seek(0)
             pile.truncate()
             pile.write(readings.view(np.uint8).data)
-        yield Recording(list(meter_codes), piles, count)
+        recording = Recording(list(meter_codes), piles, count)
+        if recording.left_out > recording.count:
+            raise InputError(f"{paths[0]}: most readings cannot be used: {NO_INTERVAL}")
+        yield recording
 
 
 def _deal(rows: Records, piles: list[IO[bytes]]) -> None:

@@ -18,20 +18,23 @@ from stream.errors import InputError
 
 Blame = Callable[[Record, str], InputError]  # names the file and line of a row
 
+NO_INTERVAL = "their meter's stamps show no step that divides an hour; if it has one, pass --interval"
 MOST_CONFLICTS = 0.05  # of a meter's rows: more than this are not corrections
 REGISTER_READINGS = 48
 
 
 def to_readings(rows: Records, settings: FileSettings, blame: Blame) -> Records:
-    """READING rows in time order. Rows that share a meter and a stamp keep their order."""
+    """READING rows in time order, and in file order within a stamp. Meters of unknown interval are left out."""
     rows = _by_meter(rows)
     readings = rows["reading"]
     if not readings["interval_s"].all():
         intervals = np.zeros(len(rows), np.int16)
         _find_intervals(readings["meter"].copy(), readings["start"].copy(), intervals)
         readings["interval_s"] = np.where(readings["interval_s"], readings["interval_s"], intervals)
-        problem = "this meter's stamps show no step that divides an hour; if its readings have one, pass --interval"
-        _refuse(rows, readings["interval_s"] == 0, blame, problem)
+        rows = rows[readings["interval_s"] > 0]
+        readings = rows["reading"]
+        if not len(rows):
+            return readings.copy()
     if settings.stamp == "end":  # on the local clock, where the interval is whole
         readings["start"] -= readings["interval_s"]
     if settings.stamp_zone and rows["is_local"].any():

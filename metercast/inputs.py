@@ -7,6 +7,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from consumers.files import Recording, read_files
+from consumers.timeline import NO_INTERVAL
 from metercast.console import note, progress_bar
 from metercast.settings import Settings
 from stream.errors import InputError
@@ -19,6 +20,8 @@ def recording_of(paths: Sequence[Path], settings: Settings) -> Iterator[Recordin
         with progress_bar("reading", None):
             recording = stack.enter_context(read_files(paths, settings))
         note(f"{recording.count:,} readings of {len(recording.meter_ids):,} meters; {calendar_note(settings)}")
+        if recording.left_out:
+            note(f"{recording.left_out:,} more readings were left out: {NO_INTERVAL}")
         yield recording
 
 

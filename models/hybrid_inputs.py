@@ -16,7 +16,7 @@ from stream.windows import HOLIDAY_DAYS, WINDOW_HOURS
 DAYS = WINDOW_HOURS // DAY
 BEFORE = 12  # a day's token spans this many hours up to the last hour's time of day, and as many after
 RECENT_HOURS = 32
-MOST_SCALES = 100  # a meter that has been idle for two weeks has a tiny scale, and its profile does not
+MOST_SCALES = 25  # on any input: a few windows with a tiny scale would otherwise dominate every gradient
 DAY_FEATURES = DAY + 8
 HOUR_FEATURES = 4
 CONTEXT_FEATURES = 117

@@ -12,11 +12,11 @@ from models.examples import Examples, join_examples, sample_examples
 from models.trainer import Trainer
 from stream.settings import EngineSettings
 
-STEPS = 20_000
+STEPS = 30_000
 BATCH = 1024
 ROUND_STEPS = 300  # each round draws new variations
 HOURS_PER_EXAMPLE = 3  # neighbouring hours teach much the same
-LEARNING_RATE = 5e-3
+LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.05
 WARM_UP_STEPS = 100
 AVERAGE_STEPS = 300

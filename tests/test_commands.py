@@ -170,3 +170,11 @@ def test_backtest_of_a_late_feed_uses_only_what_had_arrived(cli, readings, flags
     wanted = np.abs(actuals[hours] - actuals[hours - np.tile(ages, 18)]).mean()
     last_hour = scores_of(cli, *flags)["by_model"].set_index("forecaster").loc["last_hour"]
     assert (last_hour["hours"], last_hour["mae"]) == (5 * 72, pytest.approx(wanted, rel=1e-5))
+
+
+def test_a_meter_whose_interval_is_unknown_is_left_out_and_named_in_a_note(cli, readings):
+    with Path(readings).open("a") as file:
+        file.write("new,2026-01-16T23:45:00Z,1,,,\n")
+    pd.read_csv(readings).drop(columns="interval_s").to_csv(readings, index=False)
+    assert "1 more readings were left out" in cli("forecast", readings, "--output", "out.csv").err
+    assert pd.read_csv("out.csv")["meter_id"].value_counts().tolist() == [12 * 24] * 5

@@ -139,7 +139,7 @@ def hourly(values, header="time,kwh", repeat=1):
         (CLEAN.replace("meter_id", "kwh"), "several columns"),
         (CLEAN.replace("007", "Zähler").encode("latin-1"), "--encoding"),
         ("Report for January\n" + CLEAN, "--time-column; the first line has 'Report for January'"),
-        ("time,kwh\n2026-01-05T00:00Z,1\n2026-01-06T00:00Z,1\n", "line 2: .* --interval"),
+        ("time,kwh\n2026-01-05T00:00Z,1\n2026-01-06T00:00Z,1\n", "no step .* --interval"),
         (hourly(range(100)), "only ever rise"),
         (hourly([1, 2] * 50, repeat=2), "--meter-column"),
     ],

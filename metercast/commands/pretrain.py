@@ -39,7 +39,7 @@ SETS = (
     _Set("bdg2_hog", "bdg2_hog", 15, "America/Chicago", "US", "2017-10-16T00:00Z"),
     _Set("bdg2_robin", "extra/bdg2_robin", 8, "Europe/London", "GB-ENG", None),
 )
-SIMULATED_SHARE, SIMULATED_FLEETS = 8, 4
+SIMULATED_SHARE, SIMULATED_FLEETS = 35, 16
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
@@ -68,6 +68,6 @@ def _real(data: _Set, folder: Path, settings: Settings) -> Source:
 
 
 def _simulated(seed: int) -> Source:
-    # Each has a climate of its own, and begins a season after the one before.
-    batches = simulate(100, 180, 1_700_000_000 + seed * 91 * DAY * HOUR, 900, 1000 + seed, Calendar())
+    # Each has a climate of its own, and begins some weeks after the one before.
+    batches = simulate(300, 70, 1_700_000_000 + seed * 46 * DAY * HOUR, 900, 1000 + seed, Calendar())
     return Source(to_fleet(batches), SIMULATED_SHARE / SIMULATED_FLEETS, "UTC", None)
