@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 
+from docs import write_settings
 from metercast.settings import load_settings
 from stream.errors import InputError
 
@@ -62,3 +63,7 @@ def test_servers_bind_to_loopback_by_default(load):
 def test_a_wrong_setting_is_named_with_its_origin(load, given, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load(**given)
+
+
+def test_the_settings_page_is_current():
+    assert write_settings.PAGE.read_text("utf-8") == write_settings.page(), "run python docs/write_settings.py"
