@@ -57,6 +57,8 @@ def choose_columns(table: Table, settings: FileSettings) -> Columns:
     meter = choose("--meter-column", given_meter, ["meter", "id"].__eq__, _METER_WORDS.intersection)
     if not settings.value_column and _NOT_CONSUMPTION_WORDS.intersection(_words(values[0])):
         raise InputError(f"{table.path}: {values[0]!r} may not be energy used; if it is, name it with --value-column")
+    if not settings.value_column and (exports := [name for name in free if "export" in _words(name)]):
+        raise InputError(f"{table.path}: {exports[0]!r} would be ignored; give net energy, or pass --value-column")
     if settings.stamp == "start" and not settings.time_column and {"end", "ending"}.intersection(_words(times[0])):
         raise InputError(f"{table.path}: {times[0]!r} seems to end its intervals; pass --stamp end")
     return Columns(times, {name: _unit(table, name, settings) for name in values}, meter[0] if meter else None, extras)

@@ -17,12 +17,14 @@ from stream.settings import StampSettings
 from stream.transport.interface import Message
 
 MAX_MESSAGE_BYTES = 4 << 20
+NO_KEY = "no_key"
 
+_NumericId = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Weather = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
 
 class _Reading(msgspec.Struct, gc=False):
-    meter_id: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+    meter_id: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)] | _NumericId
     timestamp: datetime
     kwh: float | None
     interval_s: float | None = None
@@ -40,7 +42,6 @@ class Decoded(NamedTuple):
     readings: Readings
     sources: Ints  # for each reading, the index of its message
     rejections: list[Rejection]
-    unkeyed: bool  # whether a usable message had no key
 
 
 class Decoder:
@@ -51,7 +52,7 @@ class Decoder:
     def decode(self, partition: int, messages: Sequence[Message]) -> Decoded:
         codes: dict[str, int] = {}
         rows: list[tuple[object, ...]] = []
-        counts, rejections, unkeyed = [], [], False
+        counts, rejections = [], []
         for message in messages:
             try:
                 meter_id, readings = self._parse(message)
@@ -61,12 +62,12 @@ class Decoder:
                 rejections.append(Rejection(partition, message, *error.args))
                 counts.append(0)
                 continue
-            codes[meter_id], unkeyed = code, unkeyed or message.key is None
+            codes[meter_id] = code
             rows += sorted(new_rows, key=itemgetter(0)) if len(new_rows) > 1 else new_rows
             counts.append(len(new_rows))
         batch, sources = np.array(rows, READING), np.repeat(np.arange(len(messages)), counts)
         batch["ends_message"] = np.diff(sources, append=-1) != 0
-        return Decoded(Readings(list(codes), batch), sources, rejections, unkeyed)
+        return Decoded(Readings(list(codes), batch), sources, rejections)
 
     def _parse(self, message: Message) -> tuple[str, list[_Reading]]:
         value = message.value or b""
@@ -82,8 +83,9 @@ class Decoder:
         if parsed is readings and len({reading.meter_id for reading in readings}) != 1:
             raise _Unusable("invalid_field", "an array must hold readings of exactly one meter")
         meter_id = str(readings[0].meter_id)
-        if self._check_keys and message.key is not None and message.key != meter_id.encode():
-            raise _Unusable("wrong_key", "the key must be the meter_id, unless topics.check_keys is false")
+        if self._check_keys and message.key != meter_id.encode():
+            reason = NO_KEY if message.key is None else "wrong_key"
+            raise _Unusable(reason, "the key must be the meter_id, unless topics.check_keys is false")
         return meter_id, readings
 
     def _row(self, reading: _Reading, code: int) -> tuple[object, ...]:

@@ -23,6 +23,7 @@ def _known_unit(word: str) -> str:
 
 def _known_encoding(name: str) -> str:
     try:
+        "".encode(name)
         return codecs.lookup(name).name
     except LookupError:
         raise ValueError("not an encoding, such as utf-8, latin-1 or utf-16") from None

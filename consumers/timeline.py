@@ -4,23 +4,27 @@ These need all of a meter's rows at once, in the order of the file.
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers.settings import FileSettings
-from stream.admission import RELEARN_STEPS, as_interval
+from stream.admission import COARSER_STEPS, as_interval
 from stream.arrays import Flags, Ints, Record, Records, kernel
 from stream.calendar import HOUR
 from stream.errors import InputError
+from stream.readings import MAX_KWH
 
 Blame = Callable[[Record, str], InputError]  # names the file and line of a row
 
 NO_INTERVAL = "their meter's stamps show no step that divides an hour; if it has one, pass --interval"
 MOST_CONFLICTS = 0.05  # of a meter's rows: more than this are not corrections
-REGISTER_READINGS = 48
+REGISTER_RISES = 24
+_WAYS = ("earliest", "latest")
 
 
 def to_readings(rows: Records, settings: FileSettings, blame: Blame) -> Records:
@@ -35,12 +39,13 @@ def to_readings(rows: Records, settings: FileSettings, blame: Blame) -> Records:
         readings = rows["reading"]
         if not len(rows):
             return readings.copy()
-    if settings.stamp == "end":  # on the local clock, where the interval is whole
-        readings["start"] -= readings["interval_s"]
+    lengths = readings["interval_s"] * (settings.stamp == "end")
     if settings.stamp_zone and rows["is_local"].any():
-        _localise(rows, settings.stamp_zone, blame)
+        readings["start"] = _starts_in_utc(rows, lengths, settings.stamp_zone, blame)
         rows = _by_meter(rows)
         readings = rows["reading"]
+    else:
+        readings["start"] -= lengths
     _check_values(rows, blame)
     readings["kwh"] *= np.where(rows["is_power"], readings["interval_s"] / HOUR, 1)
     return in_time_order(readings)
@@ -70,7 +75,7 @@ def _find_intervals(meters: Ints, starts: Ints, intervals: Ints) -> None:
                 previous_s, step_s = step_s, as_interval(starts[end] - starts[end - 1])
                 run_first, run = (run_first, run + 1) if step_s == previous_s else (end - 1, 1)
                 smallest = step_s if step_s and (not smallest or step_s < smallest) else smallest
-                if step_s and run == RELEARN_STEPS:
+                if step_s and run == COARSER_STEPS:
                     intervals[run_first if current else first : end], current = step_s, step_s
             intervals[end], end = current, end + 1
         if not current:
@@ -78,28 +83,30 @@ def _find_intervals(meters: Ints, starts: Ints, intervals: Ints) -> None:
         first = end
 
 
-def _localise(rows: Records, zone: ZoneInfo, blame: Blame) -> None:
-    readings, is_local = rows["reading"], rows["is_local"]
-    clock, meters = readings["start"].copy(), readings["meter"]
-    stamps = pa.array(clock, pa.timestamp("s"))
-    earlier, later = (
-        pc.assume_timezone(stamps, zone.key, ambiguous=way, nonexistent=way) for way in ("earliest", "latest")
-    )
-    skipped = is_local & (pc.local_timestamp(later).cast(pa.int64()).to_numpy() != clock)
-    _refuse(
-        rows,
-        skipped,
-        blame,
-        f"the clocks of {zone} skipped this time; if the file ignores daylight saving, "
-        "pass a fixed zone such as --stamp-timezone Etc/GMT-1",
-    )
+def _starts_in_utc(rows: Records, lengths: Ints, zone: ZoneInfo, blame: Blame) -> Ints:
+    """`lengths` is how long after its interval's start each stamp lies."""
+    clock, meters, is_local = rows["reading"]["start"], rows["reading"]["meter"], rows["is_local"]
+    same_meter = np.diff(meters, prepend=-1) == 0
+    repeats = same_meter & (np.diff(clock, prepend=0) == 0)
     # Of two rows in the repeated hour, the earlier is the first in the file, unless the file runs backwards.
-    repeats = np.append(False, (np.diff(meters) == 0) & (np.diff(clock) == 0))
-    forwards = np.bincount(meters[1:], np.sign(np.diff(rows["line"].astype(int))) * (np.diff(meters) == 0))
-    backwards = np.append(forwards, np.zeros(meters.max() + 1))[meters] < 0
+    backwards = np.bincount(meters, same_meter * np.sign(np.diff(rows["line"].astype(int), prepend=0)))[meters] < 0
     is_later = np.where(backwards, np.roll(repeats, -1), repeats)
-    utc = np.where(is_later, later.cast(pa.int64()), earlier.cast(pa.int64()))
-    readings["start"] = np.where(is_local, utc, clock)
+
+    def localised(shift: Ints) -> tuple[int, Flags, Ints]:
+        """The count of rows that do not fit the zone when read `shift` earlier, those skipped, and the starts."""
+        stamps = pa.array(clock - shift, pa.timestamp("s"))
+        earlier, later = (pc.assume_timezone(stamps, zone.key, ambiguous=way, nonexistent=way) for way in _WAYS)
+        skipped = is_local & pc.not_equal(pc.local_timestamp(later), stamps).to_numpy(zero_copy_only=False)
+        earlier, later = earlier.cast(pa.int64()).to_numpy(), later.cast(pa.int64()).to_numpy()
+        starts = np.where(is_local, np.where(is_later, later, earlier) + shift, clock) - lengths
+        return skipped.sum() + (repeats & (earlier == later)).sum(), skipped, starts
+
+    # Some exports end the last interval before a change on the old clock, and some on the new.
+    conventions = [lengths, 0 * lengths] if lengths.any() else [lengths]
+    _, skipped, starts = min(map(localised, conventions), key=itemgetter(0))
+    fix = "if the file ignores daylight saving, pass a fixed zone such as --stamp-timezone Etc/GMT-1"
+    _refuse(rows, skipped, blame, f"the clocks of {zone} skipped this time; {fix}")
+    return starts
 
 
 def _check_values(rows: Records, blame: Blame) -> None:
@@ -115,7 +122,7 @@ def _check_values(rows: Records, blame: Blame) -> None:
 
     sizes = np.diff(firsts, append=len(rows))
     conflicts = (np.diff(readings["start"], prepend=0) == 0) & (np.abs(rises) > 0)
-    crowded = (count(conflicts) > np.maximum(MOST_CONFLICTS * sizes, RELEARN_STEPS))[meter]
+    crowded = (count(conflicts) > np.maximum(MOST_CONFLICTS * sizes, COARSER_STEPS))[meter]
     _refuse(
         rows,
         conflicts & crowded,
@@ -123,7 +130,10 @@ def _check_values(rows: Records, blame: Blame) -> None:
         "stamps keep repeating with other values; "
         "if the file holds several meters, name their column with --meter-column",
     )
-    register = (sizes >= REGISTER_READINGS) & (count(rises < 0) == 0) & (count(rises > 0) > sizes / 2)
+    # Nearly every change of a register is a new record, whatever its resolution and despite the odd drop to zero.
+    highest = pd.Series(readings["kwh"].clip(-MAX_KWH, MAX_KWH)).groupby(meter).cummax().to_numpy()
+    records = count(np.diff(highest, prepend=0) > 0)
+    register = (records >= REGISTER_RISES) & (records > 0.8 * count(np.abs(rises) > 0))
     _refuse(
         rows,
         register[meter],

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from consumers.decoder import Decoded, Decoder
+from consumers.decoder import NO_KEY, Decoded, Decoder
 from consumers.restore import restore, starting_offset
 from producers.publisher import Publisher, Rejection
 from stream.engine import Engine, Step
@@ -97,8 +97,19 @@ class _Session:
             is_due = time.monotonic() - checked > LAG_CHECK_S or poll.assignment is not None
             if is_due or (until_idle and not poll.messages):
                 checked = time.monotonic()
+                if poll.membership is not None:
+                    self._commit_markers(poll.membership)
                 if self._lag(joined=poll.membership is not None) == 0 and until_idle:
                     return
+
+    def _commit_markers(self, membership: object) -> None:
+        """Commit past an upstream producer's markers, or their expiry would later look like lost readings."""
+        if passed := [
+            partition
+            for partition, journal in self._journals.items()
+            if journal.next_offset is not None and self._subscription.position(partition) > journal.next_offset
+        ]:
+            self._process(dict.fromkeys(passed, ()), membership)
 
     def _lag(self, joined: bool) -> int | None:
         """Messages not yet read, or None while the group rebalances. Fails if the broker has gone."""
@@ -109,7 +120,7 @@ class _Session:
         lag = sum(max(0, available[owned].stop - self._subscription.position(owned)) for owned in self._journals)
         if not lag:
             self._worker.failing_since = None
-        self._worker.observer.in_touch(lag, sum(len(journal.store) for journal in self._journals.values()))
+        self._worker.observer.in_touch(lag, self._meters)
         return lag
 
     def _take_over(self, assignment: frozenset[int]) -> None:
@@ -120,7 +131,7 @@ class _Session:
         self._journals = {
             partition: journal
             for partition, journal in self._journals.items()
-            if partition in assignment and journal.next_offset == committed[partition] is not None
+            if partition in assignment and journal.next_offset == committed[partition]
         }
         began, missing = time.monotonic(), assignment - self._journals.keys()
         restored = restore(self._client, self._worker.kafka.state_topic, missing, self._engine.state_meaning)
@@ -143,7 +154,10 @@ class _Session:
         for partition, batch in decoded.items():
             store = self._journals[partition].store
             known, changes[partition] = len(store), Changes(store, batch.readings.meter_ids)
-            self._check_placement(partition, store.ids[known:], batch.unkeyed)
+            self._check_placement(partition, store.ids[known:])
+        # A stray message without a key is only rejected. If no message ever had one, the feed is unkeyed.
+        if not self._meters and any(r.reason == NO_KEY for batch in decoded.values() for r in batch.rejections):
+            raise self._split_meters("has readings without a key")
         stepping = time.perf_counter()
         step = self._engine.step((self._journals[partition].store, decoded[partition].readings) for partition in polled)
         committing = time.perf_counter()
@@ -152,7 +166,7 @@ class _Session:
             for partition, receipt in zip(polled, step.receipts, strict=True)
             for rejection in _rejections(partition, polled[partition], decoded[partition], receipt)
         ]
-        offsets = {partition: messages[-1].offset + 1 for partition, messages in polled.items()}
+        offsets = {partition: self._subscription.position(partition) for partition in polled}
         state = {
             partition: self._journals[partition].record(changes[partition], offsets[partition]) for partition in polled
         }
@@ -165,14 +179,20 @@ class _Session:
         }
         self._worker.observer.committed(Committed(step, rejections, seconds))
 
-    def _check_placement(self, partition: int, meter_ids: Sequence[str], unkeyed: bool = False) -> None:
+    def _check_placement(self, partition: int, meter_ids: Sequence[str]) -> None:
+        if self._check_keys and not self._partitioner.explains(map(str.encode, meter_ids), partition):
+            raise self._split_meters("has keys that no single known hash explains")
+
+    def _split_meters(self, cause: str) -> InputError:
         """A meter split over two partitions would get wrong forecasts and no error."""
-        if self._check_keys and (unkeyed or not self._partitioner.explains(map(str.encode, meter_ids), partition)):
-            cause = "has readings without a key" if unkeyed else "has keys that no single known hash explains"
-            raise InputError(
-                f"{self._topic} {cause}, so a meter's readings may be split over partitions; key them all by meter_id "
-                "with one partitioner, or set topics.check_keys=false if each meter does keep to one partition"
-            )
+        return InputError(
+            f"{self._topic} {cause}, so a meter's readings may be split over partitions; key them all by meter_id "
+            "with one partitioner, or set topics.check_keys=false if each meter does keep to one partition"
+        )
+
+    @property
+    def _meters(self) -> int:
+        return sum(len(journal.store) for journal in self._journals.values())
 
 
 def _rejections(partition: int, messages: Sequence[Message], decoded: Decoded, receipt: Receipt) -> Iterator[Rejection]:

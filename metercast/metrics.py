@@ -32,6 +32,7 @@ class Metrics:
         self._readings = counter("readings", "Decoded readings, by what became of them", "outcome")
         self._rejected = counter("rejected_messages", "Messages sent to the rejected topic", "reason")
         self._replaced = counter("replaced_readings", "Readings replaced by a window average", "cause")
+        self._discarded = counter("discarded_readings", "Held readings given up, as their stamp was not confirmed")
         self._forecasts = counter("forecasts", "Forecasts published", "basis")
         self._scored = counter("scored_forecasts", "Next-hour forecasts scored against real readings", "forecaster")
         self._error = counter(
@@ -57,6 +58,7 @@ class Metrics:
             self._readings.labels(outcome.name.lower()).inc(count)
         self._replaced.labels("gap").inc(sum(receipt.gaps for receipt in work.step.receipts))
         self._replaced.labels("outlier").inc(sum(receipt.outliers for receipt in work.step.receipts))
+        self._discarded.inc(sum(receipt.discarded for receipt in work.step.receipts))
         for rejection in work.rejections:
             self._rejected.labels(rejection.reason).inc()
         for basis in work.step.forecasts["basis"].value_counts().to_pylist():
@@ -78,14 +80,13 @@ class Metrics:
         self._ready_until = 0
 
     def _score(self, scores: Scores) -> None:
-        # Only hours that every forecaster had a forecast for, so that their errors compare.
-        medians = {"published": scores.published[:, Q50], **scores.medians}
-        shared = np.isfinite(list(medians.values())).all(0)
-        actual, published = scores.actual[shared].astype(float), scores.published[shared]
-        for name, median in medians.items():
-            self._scored.labels(name).inc(len(actual))
-            errors = np.abs(median[shared] - actual) / scores.scale[shared]
-            self._error.labels(name).inc(np.minimum(errors, MOST_SCALES).sum())
+        # Only hours that the network forecast, so that the errors compare.
+        served = np.isfinite(scores.medians["network"])
+        actual, published = scores.actual[served].astype(float), scores.published[served]
+        for name, median in {"published": scores.published[:, Q50], **scores.medians}.items():
+            errors = np.minimum(np.abs(median[served] - actual) / scores.scale[served], MOST_SCALES)
+            self._scored.labels(name).inc(np.isfinite(errors).sum())
+            self._error.labels(name).inc(np.nansum(errors))
         self._covered.inc(((published[:, Q10] <= actual) & (actual <= published[:, Q90])).sum())
         excess = published[:, KWH] - actual
         for part, kwh in {"actual": np.abs(actual), "over": excess.clip(0), "under": (-excess).clip(0)}.items():

@@ -15,13 +15,14 @@ from stream.calendar import DAY, Calendar
 from stream.engine import Challenger, Engine
 from stream.errors import InputError
 from stream.ingest import Ingest, Receipt
-from stream.layout import BASELINES, OUTPUTS
+from stream.layout import BASELINES
 from stream.readings import READING, Readings
 from stream.settings import MAX_HORIZON, EngineSettings
 from stream.store import MeterStore
 from stream.windows import Model
 
 KEY = ["meter_id", "hour"]
+NOTHING_TO_SCORE = "there is nothing to score: no hour from --from on has both a forecast and real readings"
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,11 @@ def backtest(
         # The challengers know only the next hour, which a late feed never asks for in time.
         engine = Engine(settings, model, [] if tables or delivery.extra_hours else challengers, first_start)
         forecasts, challenged = _run(engine, delivery.imitate(batches, calendar))
-        arrived = calendar.start_of(delivery.sent((forecasts["hour"] - forecasts["horizon"]).to_numpy(), calendar))
+        arrived = calendar.start_of(delivery.sent(forecasts["trigger_hour"].to_numpy(), calendar))
         in_time = arrived + delivery.delay.total_seconds() <= calendar.start_of(forecasts["hour"].to_numpy())
         forecasts = forecasts[in_time].merge(actuals, on=KEY)
         if forecasts.empty:
-            raise InputError("there is nothing to score: no forecast hour from --from on has real readings")
+            raise InputError(NOTHING_TO_SCORE)
         forecasts["is_freshest"] = forecasts["horizon"] == forecasts.groupby(KEY)["horizon"].transform("min")
         if not tables:
             beside = {baseline: _point_forecast(forecasts, baseline) for baseline in BASELINES}
@@ -133,7 +134,7 @@ def _actuals(
         for windows in ingest.windows(store, readings, Receipt())
     ]
     if not parts:
-        raise InputError("there is nothing to score: the readings end before --from")
+        raise InputError(NOTHING_TO_SCORE)
     actuals = pd.concat(parts, ignore_index=True).dropna()
     steps = actuals.groupby("row")[["hour", "actual"]].diff()
     return actuals.assign(
@@ -148,7 +149,7 @@ def _run(engine: Engine, batches: Iterable[Readings]) -> tuple[pd.DataFrame, pd.
     store, tables, challenged = MeterStore(), [], []
     for readings in batches:
         step = engine.step([(store, readings)])
-        tables += [table.select(["meter_id", "target_start", "horizon", *OUTPUTS, *BASELINES]) for table in step.tables]
+        tables += [table.drop_columns(["model", "basis", "last_hour_kwh"]) for table in step.tables]
         challenged += [
             pd.DataFrame({"meter_id": scores.meter_ids, "hour": scores.hour})
             .assign(**{other.name: scores.medians[other.name] for other in engine.challengers})

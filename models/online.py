@@ -13,11 +13,11 @@ from stream.arrays import Floats
 from stream.calendar import DAY, WEEK
 from stream.engine import Challenger
 from stream.features import SCALE, statistics_of
-from stream.layout import HISTORY_HOURS
 from stream.windows import Windows
 
 LESSON_ROWS = 256  # river takes one gradient step for each call
 MOST_SCALES = 20
+MOST_UNITS = 100
 
 
 def challengers(settings: OnlineSettings) -> list[Challenger]:
@@ -78,21 +78,21 @@ class _Series:
     unit: float  # the meter's mean load when the forecaster began
     next_hour: int
     hours: int = 0
+    last: float = 1  # the latest real hour, in units
 
     def forecast(self) -> float:
         # HoltWinters raises before its first full season.
         return float(self.forecaster.forecast(1)[0]) * self.unit if self.hours >= DAY else np.nan
 
     def learn(self, kwh: float) -> None:
-        """Seasons are positional, so an unknown hour is stepped over with the forecaster's own guess."""
-        if np.isnan(kwh):
-            kwh = self.forecast() if self.hours >= DAY else self.unit
-        self.forecaster.learn_one(kwh / self.unit)
+        """Seasons are positional, so an unknown hour is stepped over with the last known one."""
+        self.last = self.last if np.isnan(kwh) else kwh / self.unit
+        self.forecaster.learn_one(self.last)
         self.next_hour, self.hours = self.next_hour + 1, self.hours + 1
 
 
 class PerMeter:
-    """A river forecaster for each meter, rebuilt from the meter's history when it is missing or too far behind."""
+    """A river forecaster for each meter, rebuilt from its history after a restart, a gap or a change of size."""
 
     def __init__(self, name: str, build: Callable[[], Any]) -> None:
         self.name, self._build = name, build
@@ -102,7 +102,7 @@ class PerMeter:
         forecasts = np.full(windows.size, np.nan, np.float32)
         for index, (meter_id, origin) in enumerate(zip(meter_ids, windows.origin.tolist(), strict=True)):
             earlier, series = windows.actuals(index)[:-1], self._series.get(meter_id)
-            if series is None or not 0 <= origin - series.next_hour < HISTORY_HOURS:
+            if series is None or not 0 <= origin - series.next_hour <= DAY or abs(series.last) > MOST_UNITS:
                 known = np.flatnonzero(~np.isnan(earlier))
                 if len(known) < DAY or not (unit := float(np.abs(earlier[known]).mean())):
                     continue

@@ -8,8 +8,9 @@ import numpy as np
 
 from producers.keyed import keyed_messages
 from producers.records import readings_table
+from stream.calendar import HOUR
 from stream.errors import InputError
-from stream.readings import EARLIEST_START, Readings
+from stream.readings import Readings
 from stream.transport.interface import Client
 from stream.transport.partitioning import Partitioner
 from stream.transport.settings import TopicSettings
@@ -43,11 +44,11 @@ def _existing_partitioner(client: Client, topics: TopicSettings) -> Partitioner:
 
 
 def _paced(batches: Iterable[Readings], speed: float) -> Iterator[Readings]:
-    began, first_start = time.monotonic(), None
+    due, previous = time.monotonic(), None
     for readings in batches:
         for rows in np.split(readings.rows, np.flatnonzero(np.diff(readings.rows["start"])) + 1):
             start = int(rows["start"][0])
-            if first_start is None and start >= EARLIEST_START:  # an unset clock must not begin a wait of decades
-                first_start = start
-            time.sleep(max(0, began + (start - (first_start or start)) / speed - time.monotonic()))
+            # No wait is longer than an hour of data, or one wild stamp would stall the replay for years.
+            due, previous = due + min(start - (start if previous is None else previous), HOUR) / speed, start
+            time.sleep(max(0, due - time.monotonic()))
             yield Readings(readings.meter_ids, rows)

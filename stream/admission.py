@@ -5,8 +5,9 @@ from stream.calendar import HOUR
 from stream.layout import HISTORY_HOURS, MAX_HELD, Rules
 
 JUMP_HOURS = 12  # a clock that confuses a.m. and p.m. jumps this far
-SETTLED_READINGS = 8  # a history of fewer may itself have begun with a wild stamp
-RELEARN_STEPS = 12  # a learnt interval gives way to a step that repeats this often
+TRIAL_HOURS = 48  # for this long after a jump or a start, the meter may still go back
+COARSER_STEPS = 12  # a learnt interval gives way to a longer step that repeats this often, as losses seldom do
+FINER_STEPS = 3
 JITTER = 0.1  # of an interval: how far a stamp may lie from its place
 
 
@@ -28,21 +29,19 @@ def as_interval(step_s: int) -> int:
 @compiled
 def hold(meter: Record, reading: Record) -> None:
     """Keep a reading for later, in time order. It replaces one with its stamp, or the oldest if there is no room."""
-    held, count = meter.held, int(meter.held_count)
-    leaving = 0 if count == MAX_HELD else count
-    for index in range(count):
-        if held[index].start == reading.start:
-            leaving = index
-    count -= leaving < count
-    for index in range(leaving, count):
-        held[index] = held[index + 1]
-    index = count
-    while index and held[index - 1].start > reading.start:
-        held[index] = held[index - 1]
-        index -= 1
-    held[index] = reading
-    held[index].meter = 0  # an index into a batch that will be gone
-    meter.held_count = count + 1
+    held, count, place = meter.held, int(meter.held_count), 0
+    while place < count and held[place].start < reading.start:
+        place += 1
+    if place == count or held[place].start != reading.start:
+        if count == MAX_HELD:
+            for index in range(MAX_HELD - 1):
+                held[index] = held[index + 1]
+            count, place = count - 1, max(place - 1, 0)
+        for index in range(count, place, -1):
+            held[index] = held[index - 1]
+        meter.held_count = count + 1
+    held[place] = reading
+    held[place].meter = 0  # an index into a batch that will be gone
 
 
 @compiled
@@ -60,19 +59,26 @@ def follow_interval(meter: Record, start: int) -> None:
     """Notice a meter that was set to another interval."""
     step_s = as_interval(start - meter.last_start)
     if start != meter.last_start:
-        meter.step_count = min(meter.step_count + 1, RELEARN_STEPS) if step_s == meter.step_s else 1
+        meter.step_count = min(meter.step_count + 1, COARSER_STEPS) if step_s == meter.step_s else 1
         meter.step_s, meter.last_start = step_s, start
-    if step_s and meter.step_count == RELEARN_STEPS:
+    if step_s and meter.step_count >= (FINER_STEPS if step_s < meter.learnt_interval_s else COARSER_STEPS):
         meter.learnt_interval_s = step_s
 
 
 @compiled
-def is_jump(meter: Record, rules: Rules, start: int) -> bool:
-    ahead = (start - rules.phase_s) // HOUR - meter.newest
-    return bool(meter.seen and (ahead >= JUMP_HOURS or (ahead < -HISTORY_HOURS and meter.seen < SETTLED_READINGS)))
+def is_return(meter: Record, rules: Rules, hour: int) -> bool:
+    """Whether an hour that is too late lies in what a recent jump skipped, so that the jump may have been wrong."""
+    skipped = meter.jumped_from < hour < min(meter.jumped_to, meter.newest - rules.correction_hours)
+    return bool(skipped and meter.newest - meter.jumped_to < TRIAL_HOURS)
+
+
+@compiled
+def is_jump(meter: Record, rules: Rules, hour: int) -> bool:
+    return bool(meter.slots_per_hour) and (hour - meter.newest >= JUMP_HOURS or is_return(meter, rules, hour))
 
 
 @compiled
 def confirms_jump(meter: Record, start: int) -> bool:
     """A second stamp near the held one. A meter that reports only now and then may take days to send it."""
-    return bool(meter.held_count and 0 < abs(start - meter.held[0].start) < HISTORY_HOURS * HOUR)
+    after = start - meter.held[0].start
+    return bool(meter.held_count and after and -JUMP_HOURS * HOUR < after < HISTORY_HOURS * HOUR)

@@ -53,7 +53,7 @@ class Step:
 
     receipts: list[Receipt] = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)
-    tables: list[pa.Table] = field(default_factory=list)  # FORECAST, and a column for each of BASELINES
+    tables: list[pa.Table] = field(default_factory=list)  # FORECAST, then BASELINES and `trigger_hour`
 
     @property
     def forecasts(self) -> pa.Table:
@@ -111,6 +111,7 @@ class Engine:
         table = forecast_table(meter_ids, windows, forecasts, basis, self.model.name, self.calendar)
         for name, column in zip(BASELINES, batch.baselines.reshape(-1, len(BASELINES)).T, strict=True):
             table = table.append_column(name, pa.array(column))
+        table = table.append_column("trigger_hour", pa.array(windows.trigger_hour.repeat(horizon)))
         if self._publish_from is not None:
             table = table.filter(pc.greater_equal(table["target_start"].cast(pa.int64()), self._publish_from))
         step.tables.append(table)

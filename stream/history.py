@@ -14,9 +14,16 @@ NO_WEATHER = -32768
 def start_history(meter: Record, hour: int) -> None:
     meter.hours[:] = np.nan
     meter.profile[:] = np.nan
-    meter.weather[:] = NO_WEATHER
     meter.closed = meter.origin = hour - 1
-    meter.seen = 0
+
+
+@compiled
+def rewind_history(meter: Record, hour: int) -> None:
+    """Forget the hours from this one on."""
+    for later in range(hour, min(meter.closed + 1, hour + HISTORY_HOURS)):
+        set_hour(meter, later, np.nan, False)
+    meter.muted[0], meter.muted[1] = meter.jumped_to, meter.origin
+    meter.closed = meter.origin = hour - 1
 
 
 @compiled
@@ -59,8 +66,8 @@ def push_hour(meter: Record, rules: Rules) -> None:
 
 @compiled
 def open_weather(meter: Record, hour: int) -> None:
-    for skipped in range(max(meter.newest + 1, hour + 1 - WEATHER_HOURS), hour + 1):
-        meter.weather[:, skipped % WEATHER_HOURS] = NO_WEATHER
+    for ago in range(min(abs(hour - meter.newest), WEATHER_HOURS)):
+        meter.weather[:, (hour - ago) % WEATHER_HOURS] = NO_WEATHER
 
 
 @compiled

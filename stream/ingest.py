@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream.admission import SETTLED_READINGS, confirms_jump, follow_interval, hold, is_jump, learn_interval, snap
+from stream.admission import JUMP_HOURS, confirms_jump, follow_interval, hold, is_jump, is_return, learn_interval, snap
 from stream.arrays import Ints, Record, Records, compiled, kernel
 from stream.calendar import DAY, HOUR, Calendar
 from stream.cleaning import settle_hour
-from stream.history import is_estimated, kwh_at, note_weather, open_weather, push_hour, start_history
+from stream.history import is_estimated, kwh_at, note_weather, open_weather, push_hour, rewind_history, start_history
 from stream.layout import HISTORY_HOURS, MAX_HELD, PAGE_SLOTS, SLOT, Rules
 from stream.readings import EARLIEST_START, LATEST_START, MAX_KWH, Outcome, Readings
 from stream.settings import EngineSettings
@@ -28,7 +28,7 @@ from stream.store import MeterStore
 from stream.windows import HOLIDAY_DAYS, Windows, empty_windows, write_window
 
 # The counters that the kernel advances.
-_POSITION, _WINDOWS, _PAGES, _GAPS, _OUTLIERS = range(5)
+_POSITION, _WINDOWS, _PAGES, _GAPS, _OUTLIERS, _DISCARDED = range(6)
 _MOST_WINDOWS = MAX_HELD + 1  # that one reading can trigger, by releasing those held
 
 
@@ -39,6 +39,7 @@ class Receipt:
     outcomes: Ints = field(default_factory=lambda: np.empty(0, np.uint8))  # an Outcome for each reading
     gaps: int = 0  # slots replaced because nothing came
     outliers: int = 0  # slots replaced because what came was faulty
+    discarded: int = 0  # readings held earlier, and given up
 
 
 class Ingest:
@@ -58,7 +59,7 @@ class Ingest:
         """Apply the readings, yielding at most `batch_size` windows at a time. Fills in the receipt."""
         rows = store.rows_of(readings.meter_ids)
         receipt.outcomes = np.empty(len(readings), np.uint8)
-        counters = np.zeros(5, np.int64)
+        counters = np.zeros(6, np.int64)
         counters[_PAGES] = store.page_count
         while counters[_POSITION] < len(readings):
             out = empty_windows(min(self._batch_size, len(readings) + _MOST_WINDOWS))
@@ -68,7 +69,7 @@ class Ingest:
             ):
                 store.reserve_pages(pages)
             store.page_count = int(counters[_PAGES])
-            receipt.gaps, receipt.outliers = int(counters[_GAPS]), int(counters[_OUTLIERS])
+            receipt.gaps, receipt.outliers, receipt.discarded = counters[_GAPS:].tolist()
             if counters[_WINDOWS]:
                 out = out.take(slice(counters[_WINDOWS]))
                 out.holidays[:] = self._calendar.holidays[out.local_hour[:, None] // DAY + np.array(HOLIDAY_DAYS)]
@@ -96,7 +97,7 @@ def _ingest(
         if pages * PAGE_SLOTS > len(slots):
             return int(pages)
         first_window = counters[_WINDOWS]
-        outcome, released = _admit(meter, rules, reading)
+        outcome, released = _admit(meter, rules, reading, counters)
         # The held readings go first, and then this one if it was not held with them.
         for index in range(released + (outcome == Outcome.ACCEPTED)):
             current = meter.held[index] if index < released else reading
@@ -107,14 +108,15 @@ def _ingest(
                 _trigger(meter, slots, rules, out, counters)
         if reading.ends_message:
             _trigger(meter, slots, rules, out, counters)
-        out.row[first_window : counters[_WINDOWS]] = row
+        for window in range(first_window, counters[_WINDOWS]):
+            out.row[window], out.trigger_hour[window] = row, meter.newest
         outcomes[counters[_POSITION]] = outcome.value
         counters[_POSITION] += 1
     return 0
 
 
 @compiled
-def _admit(meter: Record, rules: Rules, reading: Record) -> tuple[Outcome, int]:
+def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tuple[Outcome, int]:
     """Whether the reading may be applied now, and how many held readings are to be applied before it."""
     if not EARLIEST_START <= reading.start < LATEST_START or abs(reading.kwh) > MAX_KWH:
         return Outcome.OUT_OF_RANGE, 0
@@ -127,15 +129,17 @@ def _admit(meter: Record, rules: Rules, reading: Record) -> tuple[Outcome, int]:
                 return Outcome.UNKNOWN_INTERVAL if crowded else Outcome.HELD, 0
             meter.held_count = 0
             return Outcome.HELD, MAX_HELD
-    if not is_jump(meter, rules, reading.start):
-        meter.held_count = 0  # the meter's clock goes on as before, so a held jump was a wild stamp
-        return Outcome.ACCEPTED, 0
-    confirmed = confirms_jump(meter, reading.start)
-    meter.held_count = 0
-    if confirmed:
+    hour = (reading.start - rules.phase_s) // HOUR
+    jumps = is_jump(meter, rules, hour)
+    if jumps and confirms_jump(meter, reading.start):
+        meter.held_count = 0
         return Outcome.ACCEPTED, 1
-    hold(meter, reading)
-    return Outcome.HELD, 0
+    if jumps or hour > meter.newest:  # the meter's clock has gone elsewhere, so what was held had a wild stamp
+        counters[_DISCARDED] += meter.held_count
+        meter.held_count = 0
+    if jumps:
+        hold(meter, reading)
+    return Outcome.HELD if jumps else Outcome.ACCEPTED, 0
 
 
 @compiled
@@ -147,8 +151,8 @@ def _apply(meter: Record, slots: Records, rules: Rules, reading: Record, counter
     if offset_s < 0:
         return Outcome.MISALIGNED
     hour = offset_s // HOUR
-    restart = not meter.seen or (hour < meter.newest and is_jump(meter, rules, reading.start))
-    if not restart and hour < meter.newest - rules.correction_hours:
+    is_first, goes_back = not meter.slots_per_hour, is_return(meter, rules, hour)
+    if hour < meter.newest - rules.correction_hours and not goes_back:
         return Outcome.TOO_LATE
 
     slots_per_hour = slots_needed(meter, interval_s)
@@ -156,16 +160,20 @@ def _apply(meter: Record, slots: Records, rules: Rules, reading: Record, counter
         move_ring(meter, slots, rules, counters[_PAGES], slots_per_hour)
         counters[_PAGES] += meter.page_count
     ring = ring_of(meter, slots, rules)
-    if restart:
+    if is_first:
         start_history(meter, hour)
-    if restart or hour > meter.newest:
+    if goes_back:
+        rewind_history(meter, hour)
+        meter.jumped_to = hour
+    elif hour - meter.newest >= JUMP_HOURS:
+        meter.jumped_from, meter.jumped_to = meter.newest, hour
+    if goes_back or hour > meter.newest:
         _close_through(meter, ring, rules, hour - 1, counters)
         open_weather(meter, hour)
         open_hour(meter, ring, hour)
     note_weather(meter, reading, hour)
     if not place(meter, ring, rules, reading, offset_s, interval_s):
         return Outcome.REPEATED
-    meter.seen = min(meter.seen + 1, SETTLED_READINGS)
     if hour <= meter.closed:
         # It can complete a new level that began earlier, and it changes the averages of later gaps.
         for changed in range(hour - LEVEL_HOURS, meter.closed + 1):
@@ -180,7 +188,7 @@ def _apply(meter: Record, slots: Records, rules: Rules, reading: Record, counter
 def _close_through(meter: Record, ring: Records, rules: Rules, last: int, counters: Ints) -> None:
     while meter.closed < last:
         if meter.closed > meter.newest + FILL_HOURS + HISTORY_HOURS:  # nothing is left to age
-            meter.closed, meter.seen = last, 0
+            meter.closed = last
             return
         push_hour(meter, rules)
         hour = int(meter.closed)
@@ -200,7 +208,7 @@ def _close_through(meter: Record, ring: Records, rules: Rules, last: int, counte
 @compiled
 def _trigger(meter: Record, slots: Records, rules: Rules, out: Windows, counters: Ints) -> None:
     if meter.closed > meter.origin and not np.isnan(kwh_at(meter, int(meter.closed))):
-        if meter.closed >= rules.first_origin:
+        if meter.closed >= rules.first_origin and not meter.muted[0] <= meter.closed <= meter.muted[1]:
             write_window(meter, ring_of(meter, slots, rules), rules, out, counters[_WINDOWS])
             counters[_WINDOWS] += 1
         meter.origin = meter.closed

@@ -24,7 +24,9 @@ METER = np.dtype(
         ("step_s", "<i2"),  # between the latest two stamps
         ("step_count", "u1"),  # how often in a row
         ("held_count", "u1"),
-        ("seen", "<u2"),  # readings since the history last started, up to a small cap
+        ("jumped_from", "<i4"),  # the hours either side of the latest jump in time; the first reading is one from 0
+        ("jumped_to", "<i4"),
+        ("muted", "<i4", (2,)),  # the first and last hour forecast from before going back: they must not be again
         # Received readings: a ring of slots in the store's pages
         ("first_page", "<i4"),
         ("page_count", "<i4"),
@@ -37,7 +39,6 @@ METER = np.dtype(
         ("profile", "<f4", (WEEK,)),  # decaying mean of the hours that left the ring, by local hour of the week
         ("weather", "<i2", (2, WEATHER_HOURS)),  # tenths of a degree and of a percent, a ring
         ("estimated", "u1", (HISTORY_HOURS // 8,)),  # a bit for each of `hours`
-        ("spare", "u1", (2,)),
         # Blending
         ("pending_hour", "<i4"),  # the target of the forecast that waits to be scored
         ("pending", "<f4", (len(OUTPUTS),)),  # as published
@@ -46,7 +47,8 @@ METER = np.dtype(
         ("scored", "<f4"),  # the decaying count of hours in `errors`
         ("widening", "<f4", (2,)),  # log of the factors on the interval's lower and upper half
         ("bias", "<f4"),
-    ]
+    ],
+    align=True,
 )
 
 SLOT = np.dtype([("kwh", "<f4"), ("flags", "u1")])

@@ -66,9 +66,9 @@ def move_ring(meter: Record, slots: Records, rules: Rules, first_page: int, slot
 
 @compiled
 def open_hour(meter: Record, ring: Records, hour: int) -> None:
-    """Turn the ring until it ends with `hour`."""
-    first = (meter.newest + 1) * meter.slots_per_hour
-    for slot in range(first, first + min(abs(hour - meter.newest) * meter.slots_per_hour, len(ring))):
+    """Turn the ring until it ends with `hour`. Going back empties it."""
+    first, count = (meter.newest + 1) * meter.slots_per_hour, (hour - meter.newest) * meter.slots_per_hour
+    for slot in range(first, first + (count if 0 < count < len(ring) else len(ring))):
         ring[slot % len(ring)].flags = 0
     meter.newest = hour
 
@@ -79,9 +79,7 @@ def place(meter: Record, ring: Records, rules: Rules, reading: Record, offset_s:
     slot_s = HOUR // meter.slots_per_hour
     parts = interval_s // slot_s
     kwh = np.float32(reading.kwh / parts)
-    flags = RECEIVED | (ESTIMATE if reading.estimated else 0)
-    for sentinel in rules.sentinels:
-        flags |= SENTINEL if reading.kwh == sentinel else 0
+    flags = RECEIVED | ESTIMATE * reading.estimated | SENTINEL * _is_sentinel(reading.kwh, interval_s, rules)
     changed = False
     for slot in range(offset_s // slot_s, offset_s // slot_s + parts):
         stored = ring[slot % len(ring)]
@@ -91,6 +89,17 @@ def place(meter: Record, ring: Records, rules: Rules, reading: Record, offset_s:
                 continue
         stored.kwh, stored.flags, changed = kwh, flags, True
     return changed
+
+
+@compiled
+def _is_sentinel(kwh: float, interval_s: int, rules: Rules) -> bool:
+    """An error code may have been sent in any unit of energy or power, and converted on the way."""
+    for sentinel in rules.sentinels:
+        for kwh_per_unit in (1.0, 1e-3, 1e3):
+            energy = sentinel * kwh_per_unit
+            if min(abs(kwh - energy), abs(kwh * HOUR / interval_s - energy)) <= 1e-7 * abs(energy):
+                return True
+    return False
 
 
 @compiled

@@ -30,6 +30,7 @@ class Windows(NamedTuple):
     holidays: Flags  # (n, len(HOLIDAY_DAYS))
     row: Ints  # (n,) the meter's row in its store
     origin: Ints  # (n,) the last hour
+    trigger_hour: Ints  # (n,) of the reading that triggered it: later than `origin` if that hour was incomplete
     outcome: Floats  # (n,) the actual of the hour that the meter's previous window was to forecast
     outcome_hour: Ints  # (n,)
 
@@ -67,6 +68,7 @@ def empty_windows(count: int) -> Windows:
         holidays=np.empty((count, len(HOLIDAY_DAYS)), np.bool_),
         row=np.empty(count, np.int64),
         origin=np.empty(count, np.int64),
+        trigger_hour=np.empty(count, np.int64),
         outcome=np.empty(count, np.float32),
         outcome_hour=np.empty(count, np.int64),
     )
@@ -78,7 +80,7 @@ def join_windows(parts: Sequence[Windows]) -> Windows:
 
 @compiled
 def write_window(meter: Record, ring: Records, rules: Rules, out: Windows, index: int) -> None:
-    """Fill in everything but `row` and `holidays`, as of the meter's newest closed hour."""
+    """Fill in everything but `row`, `trigger_hour` and `holidays`, as of the meter's newest closed hour."""
     origin = int(meter.closed)
     out.origin[index], out.last_actual[index] = origin, actual_at(meter, origin)
     out.outcome_hour[index], out.outcome[index] = meter.origin + 1, actual_at(meter, meter.origin + 1)

@@ -54,6 +54,13 @@ def test_a_sentinel_is_real_only_where_the_meter_runs_near_it(level, kept):
     assert feed.history([30]) == (65535 if kept else level)
 
 
+@pytest.mark.parametrize("kwh", [-9.999, 65.535, -9.999 / 4, 65535 / 4], ids=["Wh", "Wh", "W", "kW"])
+def test_a_sentinel_is_recognised_in_any_unit(kwh):
+    feed, level = Feed(), abs(kwh) / 5
+    feed.send(series([level] * 199 + [kwh]))
+    assert feed.history([49]) == pytest.approx(4 * level)
+
+
 def test_a_meter_stuck_on_a_sentinel_is_no_new_level():
     feed = Feed()
     feed.send(series([1] * 30 + [65535] * 10, 3600))

@@ -55,9 +55,10 @@ def test_from_is_on_the_calendars_clock(cli, readings):
 
 
 def test_an_id_cannot_become_a_formula(cli):
-    Path("in.csv").write_text('meter_id,timestamp,kwh\n"=SUM(1,2)",2026-01-05T00:00Z,1\n')
+    ids = ["=SUM(1,2)", "-1+2", "@x", "+4179"]
+    pd.DataFrame({"meter_id": ids, "timestamp": "2026-01-05T00:00Z", "kwh": 1}).to_csv("in.csv", index=False)
     cli("forecast", "in.csv", "--interval", "1h", "--output", "out.csv")
-    assert pd.read_csv("out.csv")["meter_id"].tolist() == ["'=SUM(1,2)"]
+    assert pd.read_csv("out.csv")["meter_id"].tolist() == ["'=SUM(1,2)", "'-1+2", "'@x", "+4179"]
 
 
 @pytest.mark.parametrize(
@@ -178,3 +179,10 @@ def test_a_meter_whose_interval_is_unknown_is_left_out_and_named_in_a_note(cli, 
     pd.read_csv(readings).drop(columns="interval_s").to_csv(readings, index=False)
     assert "1 more readings were left out" in cli("forecast", readings, "--output", "out.csv").err
     assert pd.read_csv("out.csv")["meter_id"].value_counts().tolist() == [12 * 24] * 5
+
+
+def test_backtest_does_not_score_a_forecast_that_came_after_its_hour_began(cli, readings):
+    table = pd.read_csv(readings)
+    table[table["timestamp"] != "2026-01-15T10:45:00Z"].to_csv(readings, index=False)
+    # Ten o'clock is incomplete, and the forecast for eleven had to wait for the reading that ends at 11:15.
+    assert scores_of(cli)["by_model"]["hours"][0] == 5 * 70

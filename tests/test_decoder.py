@@ -86,7 +86,7 @@ def test_damaged_messages_never_raise(seed):
         for _ in range(rng.randint(1, 2)):
             value[rng.randrange(len(value))] = rng.choice(b'0123456789e-+.,:"[]{}\\\x00\xffZ')
         values.append(bytes(value))
-    decoded = decode(*values, key=None, timezone="Europe/Zurich")
+    decoded = decode(*values, timezone="Europe/Zurich")
     assert len(decoded.readings) + len(decoded.rejections) == len(values)
     forecasts = shipped_engine().step([(MeterStore(), decoded.readings)]).forecasts
     assert np.isfinite(forecasts["q90"].to_numpy()).all()

@@ -90,11 +90,14 @@ def test_named_columns_and_stamps_that_end_their_interval(read):
 
 @pytest.mark.parametrize("day", ["2026-03-29", "2026-10-25"])
 @pytest.mark.parametrize("order", [1, -1])
-def test_local_stamps_across_daylight_saving(read, day, order):
+@pytest.mark.parametrize("stamp", ["start", "end on the old clock", "end on the new clock"])
+def test_local_stamps_across_daylight_saving(read, day, order, stamp):
     stamps = pd.date_range(day, periods=24, freq="15min", tz="Europe/Zurich")
-    lines = [f"{stamp:%Y-%m-%d %H:%M},{number % 9}" for number, stamp in enumerate(stamps)][::order]
-    got = read("\n".join(["time,kwh", *lines]), timezone="Europe/Zurich")
-    assert got == [("readings", stamp.timestamp() - T0, 900, number % 9) for number, stamp in enumerate(stamps)]
+    length = pd.Timedelta("15min")
+    labels = {"start": stamps, "end on the old clock": stamps.tz_localize(None) + length}.get(stamp, stamps + length)
+    lines = [f"{label:%Y-%m-%d %H:%M},{number % 9}" for number, label in enumerate(labels)][::order]
+    got = read("\n".join(["time,kwh", *lines]), timezone="Europe/Zurich", stamp=stamp.split()[0])
+    assert got == [("readings", start.timestamp() - T0, 900, number % 9) for number, start in enumerate(stamps)]
 
 
 def test_each_meter_has_its_own_interval_and_may_change_it(read):
@@ -141,6 +144,8 @@ def hourly(values, header="time,kwh", repeat=1):
         ("Report for January\n" + CLEAN, "--time-column; the first line has 'Report for January'"),
         ("time,kwh\n2026-01-05T00:00Z,1\n2026-01-06T00:00Z,1\n", "no step .* --interval"),
         (hourly(range(100)), "only ever rise"),
+        (hourly([0 if hour == 90 else 48_000 + hour // 4 for hour in range(200)]), "only ever rise"),
+        ("time,kwh,export\n2026-01-05T00:00Z,1,2\n", "'export' would be ignored"),
         (hourly([1, 2] * 50, repeat=2), "--meter-column"),
     ],
     ids=lambda value: str(value)[-30:],
@@ -153,3 +158,8 @@ def test_a_file_that_cannot_be_read_names_the_place_and_the_cause(read, content,
 def test_a_local_time_that_never_was_is_refused(read):
     with pytest.raises(InputError, match=r"line 3: .* skipped this time"):
         read("time,kwh\n2026-03-29 01:00,1\n2026-03-29 02:00,1\n", timezone="Europe/Zurich")
+
+
+@pytest.mark.parametrize("values", [[hour % 96 for hour in range(400)], [hour % 20 > 0 for hour in range(900)]])
+def test_a_ramp_that_repeats_or_a_load_at_its_limit_is_no_register(read, values):
+    assert [row[3] for row in read(hourly([int(value) for value in values]))] == values

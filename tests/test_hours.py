@@ -53,13 +53,48 @@ def test_the_first_hour_after_a_long_gap_is_forecast_from_once_confirmed():
     assert list(feed.windows.last_actual) == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("wild", [0, T0 - 20 * YEAR, T0 + 12 * HOUR + YEAR, 4_070_908_800, 2**40])
+@pytest.mark.parametrize("wild", [0, T0 - 20 * YEAR, T0 + 240 * HOUR, T0 + 12 * HOUR + YEAR, 4_070_908_800, 2**40])
 @pytest.mark.parametrize("position", [0, 1, 30])
 def test_one_wild_stamp_costs_no_history(wild, position):
     feed, rows = Feed(), series(np.arange(240) % 7 / 10)
     origins = feed.send(rows[:position], series([0.3], start=wild), rows[position:])
     assert origins == list(range(60))
     np.testing.assert_allclose(feed.history(range(60)), rows["kwh"].reshape(60, 4).sum(1), rtol=1e-6)
+
+
+def hours(first, end):
+    return series(np.full(4 * (end - first), 0.25), start=T0 + first * HOUR)
+
+
+@pytest.mark.parametrize("wrong", [200, 9000, 600_000])
+def test_a_meter_comes_back_from_hours_on_a_wrong_clock(wrong):
+    feed = Feed()
+    origins = feed.send(hours(0, 100), hours(wrong, wrong + 2), hours(102, 300))
+    assert sorted(origins) == sorted({*range(100), wrong, wrong + 1, *range(102, 300)})
+    np.testing.assert_equal(feed.history(range(102, 300)), 1)
+    np.testing.assert_equal(feed.history(range(100)), 1 if wrong == 200 else np.nan)
+
+
+def test_history_replayed_just_after_going_live_is_used_and_nothing_is_published_twice():
+    assert sorted(Feed().send(hours(1000, 1005), hours(0, 1010))) == list(range(1010))
+
+
+def test_history_replayed_to_a_settled_meter_leaves_it_alone():
+    feed = Feed()
+    assert feed.send(hours(1000, 1100), hours(0, 50), hours(1100, 1102)) == list(range(1000, 1102))
+    assert (feed.receipt.outcomes == Outcome.TOO_LATE).sum() == 200
+
+
+def test_a_reading_after_an_outage_does_not_confirm_a_wild_stamp_further_on():
+    feed = Feed()
+    assert feed.send(hours(0, 100), hours(400, 401)[:1], hours(113, 120)) == [*range(100), *range(113, 120)]
+    assert feed.receipt.discarded == 1
+
+
+def test_a_repeat_does_not_cost_a_held_reading():
+    feed = Feed()
+    feed.send(hours(0, 10), hours(30, 31)[:1], hours(9, 10), hours(30, 31)[1:])
+    assert (feed.history([30]), feed.estimated([30])) == (1, [])
 
 
 def test_a_repeated_wild_stamp_does_not_confirm_itself():
@@ -97,8 +132,8 @@ def test_a_meter_may_change_its_interval(first, second, stated):
     for rows in parts:
         rows["interval_s"] *= stated
     feed.send(*parts)
-    hours = range(60) if stated else [*range(30), *range(43, 60)]
-    np.testing.assert_allclose(feed.history(hours), 1, rtol=1e-6)
+    settled = range(60) if stated else [*range(30), *range(43, 60)]
+    np.testing.assert_allclose(feed.history(settled), 1, rtol=1e-6)
 
 
 def test_jitter_is_forgiven_and_a_stamp_off_the_grid_is_rejected():
@@ -136,16 +171,16 @@ def test_hours_in_india_start_at_half_past():
 
 @pytest.mark.parametrize("zone", ["Europe/Zurich", "America/St_Johns", "Australia/Adelaide", "Asia/Kathmandu", "UTC"])
 def test_local_hours_match_the_zone_database(zone):
-    calendar, hours = Calendar(zone), H0 + np.arange(9000)
-    clocks = [datetime.fromtimestamp(start, calendar.zone) for start in calendar.start_of(hours)]
-    assert [clock.replace(tzinfo=UTC).timestamp() for clock in clocks] == list(calendar.local(hours) * HOUR)
+    calendar, year = Calendar(zone), H0 + np.arange(9000)
+    clocks = [datetime.fromtimestamp(start, calendar.zone) for start in calendar.start_of(year)]
+    assert [clock.replace(tzinfo=UTC).timestamp() for clock in clocks] == list(calendar.local(year) * HOUR)
 
 
 @pytest.mark.parametrize("month", [3, 10])
 def test_earlier_days_follow_the_clock_across_daylight_saving(month):
     feed, start = Feed(timezone="Europe/Zurich"), int(datetime(2026, month, 1, tzinfo=UTC).timestamp())
-    hours = start // HOUR + np.arange(33 * 24)
-    feed.send(series(1 + feed.calendar.local(hours) % 24 / 100, HOUR, start))
+    span = start // HOUR + np.arange(33 * 24)
+    feed.send(series(1 + feed.calendar.local(span) % 24 / 100, HOUR, start))
     days = feed.windows.load[-1].reshape(21, 24)
     assert (days == days[-1]).mean() > 0.99
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from consumers.worker import Committed
+from metercast.metrics import Metrics
 from models.augment import to_fleet
 from models.drift import Drift
 from models.examples import sample_examples
@@ -164,3 +166,18 @@ def test_drift_is_a_lasting_rise_of_the_error(factor, signals):
         misses = rng.normal(0, 0.7, 50) * (factor if hour > 500 else 1)
         rises += drift.update(Scores([], np.full(50, H0 + hour), misses, np.ones(50), np.zeros((50, 4)), {}))
     assert bool(rises) == signals
+
+
+def test_rivers_learners_survive_a_change_of_size_and_a_long_gap():
+    rng = np.random.default_rng(0)
+    kwh = np.repeat([0.001, 1, np.nan, 1], [60, 200, 300, 200]) * rng.uniform(0.5, 1.5, 760)
+    errors = errors_of(Readings(["m"], series(kwh, 3600)))
+    assert max(errors[name][-100:].mean() for name in ("holt_winters", "snarimax")) < 1.5
+
+
+def test_live_scores_count_on_a_batched_feed():
+    rows = series(np.random.default_rng(0).uniform(1, 2, 100), 3600, ends_message=np.arange(100) % 4 == 3)
+    step = shipped_engine(challengers=challengers(OnlineSettings())).step([(MeterStore(), Readings(["m"], rows))])
+    metrics = Metrics("model", "cpu")
+    metrics.committed(Committed(step, [], {}))
+    assert metrics.registry.get_sample_value("metercast_scored_forecasts_total", {"forecaster": "published"}) == 19

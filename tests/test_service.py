@@ -7,11 +7,13 @@ import signal
 import subprocess
 import time
 import zlib
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaProducer, TopicPartition
 
+from stream.transport.partitioning import Partitioner
 from tests.support import assert_same_forecasts, free_port, require, wait_for
 
 METERS, DAYS = 24, 8
@@ -102,14 +104,17 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service):
         reading("m", -100): "too_late",
     }
     mixed = [value for hour, wrong in enumerate(bad) for value in (reading("m", hour), wrong)]
-    service.produce([(b"m", value) for value in [*mixed, b'"' * 900_000]])
+    partition = Partitioner(4).place(b"m")
+    service.produce([*((b"m", value) for value in [*mixed, b'"' * 900_000]), (None, reading("m", 8), partition)])
     service.start("run", "--until-idle").finish()
     assert list(service.forecasts()["last_hour_kwh"]) == [1.5] * len(bad)
-    *rejected, huge = sorted((record for _, record in service.read("rejected")), key=lambda record: record["offset"])
+    *rejected, huge, unkeyed = sorted(
+        (record for _, record in service.read("rejected")), key=lambda record: record["offset"]
+    )
     values = [r["value"].encode() if "value" in r else base64.b64decode(r["value_base64"]) for r in rejected]
     assert dict(zip(values, (record["reason"] for record in rejected), strict=True)) == bad
     assert [(r["topic"], r["offset"]) for r in rejected] == [(service.topics["readings"], n) for n in range(1, 16, 2)]
-    assert huge["truncated"]
+    assert (huge["truncated"], unkeyed["reason"]) == (True, "no_key")
 
 
 @pytest.mark.parametrize(
@@ -131,8 +136,10 @@ def test_replay_follows_the_hash_that_the_topic_uses(service, wanted):
     assert len(placed) == 20 + METERS
 
 
-def test_replay_at_a_speed_takes_at_least_the_scaled_time(service, cli):
+def test_replay_at_a_speed_takes_the_scaled_time_and_does_not_wait_for_a_wild_stamp(service, cli):
     cli("simulate", "--meters", 2, "--days", 1, "--output", "day.csv")
+    with Path("day.csv").open("a") as file:
+        file.write("sim-000001,2099-01-01T00:00:00Z,1,900,,\n")
     began = time.monotonic()
     assert cli("replay", "day.csv", "--speed", 43200, "--config", "settings.yaml").status == 0
     assert time.monotonic() - began > 1.97
@@ -147,6 +154,21 @@ def test_lost_input_changed_settings_and_new_partitions_are_refused(service):
     assert "2 messages were deleted before they were read" in service.start("run").finish(1).output
     service.admin().create_partitions({service.topics["readings"]: 6})
     assert "has 6 partitions" in service.start("run").finish(2).output
+
+
+def test_a_transactional_feed_whose_markers_expire(service):
+    topic, place = service.topics["readings"], Partitioner(4).place(b"m")
+    service.produce([])
+    with KafkaProducer(bootstrap_servers=service.broker.address, transactional_id=service.group) as producer:
+        producer.init_transactions()
+        for hour, end in enumerate([producer.commit_transaction, producer.abort_transaction]):
+            producer.begin_transaction()
+            producer.send(topic, reading("m", hour), b"m").get(30)
+            end()
+    service.start("run", "--until-idle").finish()
+    service.admin().delete_records({TopicPartition(topic, place): 4})
+    service.start("run", "--until-idle").finish()
+    assert list(service.forecasts()["target_start"]) == ["2026-01-05T01:00:00Z"]
 
 
 def test_prometheus_scrapes_the_worker(service, wanted, tmp_path):

@@ -20,7 +20,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     check_not_input(arguments.output, arguments.files)
     model = load_model(settings.model).on(choose_device(settings.device))
     engine, store = Engine(settings, model, publish_from=parse_time(arguments.start, "--from", settings)), MeterStore()
-    outcomes, forecasts, gaps, outliers = np.zeros(len(Outcome), int), 0, 0, 0
+    outcomes, forecasts, gaps, outliers, unconfirmed = np.zeros(len(Outcome), int), 0, 0, 0, 0
     with (
         table_writer(arguments.output, issued(FORECAST.empty_table()).schema) as write,
         recording_of(arguments.files, settings) as recording,
@@ -30,15 +30,14 @@ def main(arguments: Namespace, settings: Settings) -> None:
             write(issued(step.forecasts))
             (receipt,) = step.receipts
             outcomes += np.bincount(receipt.outcomes, minlength=len(Outcome))
-            forecasts, gaps, outliers = (
-                forecasts + len(step.forecasts),
-                gaps + receipt.gaps,
-                outliers + receipt.outliers,
-            )
+            forecasts, unconfirmed = forecasts + len(step.forecasts), unconfirmed + receipt.discarded
+            gaps, outliers = gaps + receipt.gaps, outliers + receipt.outliers
         for outcome, detail in REJECTIONS.items():
             if outcomes[outcome] > recording.count / 2:
                 raise InputError(f"{arguments.files[0]}: most readings cannot be used: {detail}")
             if outcomes[outcome]:
                 note(f"{outcomes[outcome]:,} readings were not used: {detail}")
+    if unconfirmed := unconfirmed + int(store.meters["held_count"].sum()):
+        note(f"{unconfirmed:,} readings were not used: no second reading confirmed their jump in time")
     note(f"{gaps:,} missing and {outliers:,} faulty readings were replaced")
     print(f"{forecasts:,} forecasts by {model.name} on {model.device} written to {arguments.output}")

@@ -47,5 +47,5 @@ def main(arguments: Namespace, settings: Settings) -> None:
     save_model(arguments.output, msgspec.structs.replace(base.card, training=training), tuned.network)
     note(f"{examples.size:,} examples on {device}; validated on the hours from {validation}")
     print(f"validation error (scaled MAE): {tuned.error_before:.4f} before, {tuned.error_after:.4f} after")
-    kept = "the fine-tuned model" if tuned.steps else f"{base.name} unchanged, since training did not improve it"
+    kept = "the fine-tuned model" if tuned.steps else f"{base.name} unchanged, as nothing better was found in time"
     print(f"wrote {arguments.output}: {kept}")

@@ -38,6 +38,7 @@ class TopicSettings(Section):
     readings: Name = Field("metercast.readings", description="Input, keyed by meter id")
     forecasts: Name = Field("metercast.forecasts", description="Output, keyed by meter id")
     rejected: Name = Field("metercast.rejected", description="Messages that could not be used, with the reason")
+    totals: Name = Field("metercast.totals", description="Reserved for feeder totals; not written")
     partitions: int = Field(24, ge=1, le=10_000, description="Of the topics that metercast creates")
     check_keys: bool = Field(
         True, description="Stop if a meter's readings could reach two partitions; turn off for a custom partitioner"
