@@ -82,3 +82,26 @@ def confirms_jump(meter: Record, start: int) -> bool:
     """A second stamp near the held one. A meter that reports only now and then may take days to send it."""
     after = start - meter.held[0].start
     return bool(meter.held_count and after and -JUMP_HOURS * HOUR < after < HISTORY_HOURS * HOUR)
+
+
+@compiled
+def mute_since_jump(meter: Record) -> None:
+    """Before going back, note the hours already forecast from, so that none is published twice."""
+    spans, first, last = meter.muted, meter.jumped_to, meter.origin
+    if spans[-1, 1] > meter.jumped_from:  # all can still come round, so the two furthest become one
+        spans[0, 0] = min(spans[0, 0], spans[1, 0])
+        for index in range(1, len(spans) - 1):
+            spans[index, 0], spans[index, 1] = spans[index + 1, 0], spans[index + 1, 1]
+    place = len(spans) - 1
+    while place and spans[place - 1, 1] < last:
+        spans[place, 0], spans[place, 1] = spans[place - 1, 0], spans[place - 1, 1]
+        place -= 1
+    spans[place, 0], spans[place, 1] = first, last
+
+
+@compiled
+def is_muted(meter: Record, hour: int) -> bool:
+    muted = False
+    for span in meter.muted:
+        muted |= span[0] <= hour <= span[1]
+    return muted

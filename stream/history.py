@@ -14,7 +14,7 @@ NO_WEATHER = -32768
 def start_history(meter: Record, hour: int) -> None:
     meter.hours[:] = np.nan
     meter.profile[:] = np.nan
-    meter.closed = meter.origin = hour - 1
+    meter.closed = hour - 1
 
 
 @compiled
@@ -22,7 +22,6 @@ def rewind_history(meter: Record, hour: int) -> None:
     """Forget the hours from this one on."""
     for later in range(hour, min(meter.closed + 1, hour + HISTORY_HOURS)):
         set_hour(meter, later, np.nan, False)
-    meter.muted[0], meter.muted[1] = meter.jumped_to, meter.origin
     meter.closed = meter.origin = hour - 1
 
 

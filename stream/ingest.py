@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream.admission import JUMP_HOURS, confirms_jump, follow_interval, hold, is_jump, is_return, learn_interval, snap
+from stream.admission import (
+    JUMP_HOURS,
+    confirms_jump,
+    follow_interval,
+    hold,
+    is_jump,
+    is_muted,
+    is_return,
+    learn_interval,
+    mute_since_jump,
+    snap,
+)
 from stream.arrays import Ints, Record, Records, compiled, kernel
 from stream.calendar import DAY, HOUR, Calendar
 from stream.cleaning import settle_hour
@@ -163,10 +174,11 @@ def _apply(meter: Record, slots: Records, rules: Rules, reading: Record, counter
     if is_first:
         start_history(meter, hour)
     if goes_back:
+        mute_since_jump(meter)
         rewind_history(meter, hour)
         meter.jumped_to = hour
     elif hour - meter.newest >= JUMP_HOURS:
-        meter.jumped_from, meter.jumped_to = meter.newest, hour
+        meter.jumped_from, meter.jumped_to, meter.origin = meter.newest, hour, hour - 1
     if goes_back or hour > meter.newest:
         _close_through(meter, ring, rules, hour - 1, counters)
         open_weather(meter, hour)
@@ -208,7 +220,7 @@ def _close_through(meter: Record, ring: Records, rules: Rules, last: int, counte
 @compiled
 def _trigger(meter: Record, slots: Records, rules: Rules, out: Windows, counters: Ints) -> None:
     if meter.closed > meter.origin and not np.isnan(kwh_at(meter, int(meter.closed))):
-        if meter.closed >= rules.first_origin and not meter.muted[0] <= meter.closed <= meter.muted[1]:
+        if meter.closed >= rules.first_origin and not is_muted(meter, int(meter.closed)):
             write_window(meter, ring_of(meter, slots, rules), rules, out, counters[_WINDOWS])
             counters[_WINDOWS] += 1
         meter.origin = meter.closed

@@ -26,7 +26,7 @@ METER = np.dtype(
         ("held_count", "u1"),
         ("jumped_from", "<i4"),  # the hours either side of the latest jump in time; the first reading is one from 0
         ("jumped_to", "<i4"),
-        ("muted", "<i4", (2,)),  # the first and last hour forecast from before going back: they must not be again
+        ("muted", "<i4", (4, 2)),  # spans of hours that were forecast from before the meter went back; latest first
         # Received readings: a ring of slots in the store's pages
         ("first_page", "<i4"),
         ("page_count", "<i4"),

@@ -1,13 +1,14 @@
 import signal
 from collections import namedtuple
+from contextlib import contextmanager
 
 import pytest
 
 from deploy.kafka import broker as local_kafka
 from metercast.cli import main
+from tests.service import Service
 from tests.support import free_port, require
 
-pytest.register_assert_rewrite("tests.service")
 Result = namedtuple("Result", "status out err")
 
 
@@ -23,20 +24,33 @@ def cli(capfd, tmp_path, monkeypatch):
     return run
 
 
-@pytest.fixture(scope="session")
-def broker(tmp_path_factory):
+@contextmanager
+def _running_broker(folder, abort_every_ms):
     require(local_kafka.is_available(), local_kafka.INSTALL_HINT)
     # The default delay of 3 s before a group's first rebalance stays: without it, a client that never joins is missed.
-    quick = "transaction.abort.timed.out.transaction.cleanup.interval.ms=500\n"
-    server = local_kafka.Broker(tmp_path_factory.mktemp("kafka"), free_port(), free_port(), quick)
+    aborts = f"transaction.abort.timed.out.transaction.cleanup.interval.ms={abort_every_ms}\n"
+    server = local_kafka.Broker(folder, free_port(), free_port(), aborts)
     server.start()
-    yield server
-    server.stop(signal.SIGKILL)
+    try:
+        yield server
+    finally:
+        server.stop(signal.SIGKILL)
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    with _running_broker(tmp_path_factory.mktemp("kafka"), abort_every_ms=500) as server:
+        yield server
 
 
 @pytest.fixture
 def service(broker, tmp_path):
-    from tests.service import Service
-
     with Service(broker, tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def service_on_its_own_broker(tmp_path):
+    # A lone broker that aborts a transaction while it is still starting writes no markers, and the transaction hangs.
+    with _running_broker(tmp_path / "kafka", abort_every_ms=30_000) as server, Service(server, tmp_path) as running:
         yield running

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stream.calendar import Calendar
-from stream.readings import Outcome
+from stream.readings import Outcome, reading_rows
 from tests.support import H0, T0, Feed, series
 
 HOUR, YEAR = 3600, 365 * 86400
@@ -73,6 +73,14 @@ def test_a_meter_comes_back_from_hours_on_a_wrong_clock(wrong):
     assert sorted(origins) == sorted({*range(100), wrong, wrong + 1, *range(102, 300)})
     np.testing.assert_equal(feed.history(range(102, 300)), 1)
     np.testing.assert_equal(feed.history(range(100)), 1 if wrong == 200 else np.nan)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_hour_is_forecast_from_twice_however_the_clock_jumps(seed):
+    rng = np.random.default_rng(seed)
+    steps = rng.choice([1, 0, -1, 5, 60, -60, 900, -900], 2000, p=[0.88, 0.02, 0.02, 0.02, 0.02, 0.02, 0.01, 0.01])
+    origins = Feed().send(reading_rows(2000, start=T0 + 1800 * steps.cumsum(), kwh=1, interval_s=1800))
+    assert len(origins) == len(set(origins)) > 2
 
 
 def test_history_replayed_just_after_going_live_is_used_and_nothing_is_published_twice():

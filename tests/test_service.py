@@ -78,7 +78,8 @@ def test_a_second_worker_takes_over_partitions_and_gives_them_back(service, want
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_a_worker_outlasts_a_broker_restart(service, wanted):
+def test_a_worker_outlasts_a_broker_restart(service_on_its_own_broker, wanted):
+    service = service_on_its_own_broker
     service.start("replay", "all.csv").finish()
     worker = service.start("run", "--until-idle", kafka__max_messages=50, kafka__timeout="2s")
     worker.wait_for_forecasts(TOTAL // 20)

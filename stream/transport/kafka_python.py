@@ -175,7 +175,13 @@ class _Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def committed(self, partition: int) -> int | None:
         with _translated("asking for the group's offsets"):
-            offset: int | None = self._consumer.committed(self._place(partition), timeout_ms=self._patience_ms)
+            try:
+                offset: int | None = self._consumer.committed(self._place(partition), timeout_ms=self._patience_ms)
+            except errors.KafkaTimeoutError:
+                raise TransportError(
+                    f"Kafka did not give the group's offset for partition {partition}; if the broker is up and this "
+                    "repeats, look for a hanging transaction with kafka-transactions.sh find-hanging"
+                ) from None
         return offset
 
     def resume(self, partition: int, offset: int) -> None:
