@@ -146,11 +146,13 @@ def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tupl
         meter.held_count = 0
         return Outcome.ACCEPTED, 1
     if jumps or hour > meter.newest:  # the meter's clock has gone elsewhere, so what was held had a wild stamp
-        counters[_DISCARDED] += meter.held_count
+        counters[_DISCARDED] += meter.held_count and (meter.held[0].start - rules.phase_s) // HOUR > meter.newest
         meter.held_count = 0
-    if jumps:
-        hold(meter, reading)
-    return Outcome.HELD if jumps else Outcome.ACCEPTED, 0
+    if not jumps:
+        return Outcome.ACCEPTED, 0
+    hold(meter, reading)
+    # One from the past is most often just too late, so it is reported as such even while it is held.
+    return Outcome.HELD if hour > meter.newest else Outcome.TOO_LATE, 0
 
 
 @compiled

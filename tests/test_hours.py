@@ -87,6 +87,12 @@ def test_history_replayed_just_after_going_live_is_used_and_nothing_is_published
     assert sorted(Feed().send(hours(1000, 1005), hours(0, 1010))) == list(range(1010))
 
 
+def test_one_old_reading_of_a_new_meter_is_rejected():
+    feed = Feed()
+    assert feed.send(hours(100, 102), hours(0, 1)[:1], hours(102, 103)) == [100, 101, 102]
+    assert (feed.receipt.outcomes[8], feed.receipt.discarded) == (Outcome.TOO_LATE, 0)
+
+
 def test_history_replayed_to_a_settled_meter_leaves_it_alone():
     feed = Feed()
     assert feed.send(hours(1000, 1100), hours(0, 50), hours(1100, 1102)) == list(range(1000, 1102))
