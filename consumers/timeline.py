@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from consumers.settings import FileSettings
 from stream.admission import COARSER_STEPS, as_interval
-from stream.arrays import Flags, Ints, Record, Records, kernel
+from stream.arrays import Flags, Ints, Record, Records, compiled, kernel
 from stream.calendar import HOUR
 from stream.errors import InputError
 from stream.readings import MAX_KWH
@@ -66,21 +66,31 @@ def _refuse(rows: Records, wrong: Flags, blame: Blame, problem: str) -> None:
 
 @kernel
 def _find_intervals(meters: Ints, starts: Ints, intervals: Ints) -> None:
-    """A step that repeats long enough is the interval from there on. With no such run, it is the smallest step."""
     first = 0
-    while first < len(meters):
-        end, run_first, run, step_s, current, smallest = first + 1, first, 0, 0, 0, 0
-        while end < len(meters) and meters[end] == meters[first]:
-            if starts[end] != starts[end - 1]:
-                previous_s, step_s = step_s, as_interval(starts[end] - starts[end - 1])
-                run_first, run = (run_first, run + 1) if step_s == previous_s else (end - 1, 1)
-                smallest = step_s if step_s and (not smallest or step_s < smallest) else smallest
-                if step_s and run == COARSER_STEPS:
-                    intervals[run_first if current else first : end], current = step_s, step_s
-            intervals[end], end = current, end + 1
-        if not current:
-            intervals[first:end] = smallest
-        first = end
+    for end in range(1, len(meters) + 1):
+        if end == len(meters) or meters[end] != meters[first]:
+            _meter_intervals(starts[first:end], intervals[first:end])
+            first = end
+
+
+@compiled
+def _meter_intervals(starts: Ints, intervals: Ints) -> None:
+    """A step that repeats long enough is the interval from there on. With no such run, it is the smallest step."""
+    settled = smallest = step_s = run_first = run_length = 0
+    for index in range(1, len(starts)):
+        if starts[index] != starts[index - 1]:
+            previous_s, step_s = step_s, as_interval(starts[index] - starts[index - 1])
+            if step_s != previous_s:
+                run_first, run_length = index - 1, 0
+            run_length += 1
+            if step_s and (not smallest or step_s < smallest):
+                smallest = step_s
+            if step_s and run_length == COARSER_STEPS:
+                intervals[run_first if settled else 0 : index] = step_s  # the first run also covers what came before
+                settled = step_s
+        intervals[index] = settled
+    if not settled:
+        intervals[:] = smallest
 
 
 def _starts_in_utc(rows: Records, lengths: Ints, zone: ZoneInfo, blame: Blame) -> Ints:

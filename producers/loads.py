@@ -81,16 +81,13 @@ class Activity:
     def __init__(self, dice: Dice, homes: Floats, is_workplace: Flags) -> None:
         self._dice, self._is_workplace = dice, is_workplace
         self._base, self._peak = dice.around(0.03, 0.5), dice.around(0.15, 1.5)
+        # Four peaks: morning, midday, evening, and one at any time.
         self._centres = np.stack([dice.between(6, 9), dice.between(10, 15), dice.between(17, 22), dice.between(0, DAY)])
-        self._heights = np.stack(
-            [dice.between(0, 1), dice.between(0, 0.8), dice.between(0.4, 1), dice.between(0, 1, 0.4)]
-        )
+        heights = [dice.between(0, 1), dice.between(0, 0.8), dice.between(0.4, 1), dice.between(0, 1, 0.4)]
+        self._heights = np.stack(heights)
         self._widths = np.stack([dice.around(0.5, 2), dice.around(0.6, 4), dice.around(1, 3), dice.around(0.4, 3)])
-        self._ramp, self._workdays, self._day_off = (
-            dice.around(0.2, 3),
-            dice.between(4.5, 6.5).round(),
-            dice.between(0, 0.5),
-        )
+        self._ramp, self._workdays = dice.around(0.2, 3), dice.between(4.5, 6.5).round()
+        self._day_off = dice.between(0, 0.5)
         self._spread, self._wander = dice.between(0.3, 1) / homes**0.45, dice.around(0.02, 0.2) / homes**0.1
         self._quick, self._slow = dice.drift(dice.between(0.2, 0.9)), dice.drift(1 - dice.around(0.003, 0.1))
         self._noise = next(self._quick), next(self._slow)
@@ -100,17 +97,14 @@ class Activity:
         before, self._noise = self._noise, (next(self._quick), next(self._slow))
         quick, slow = (old + hour.middles * (new - old) for old, new in zip(before, self._noise, strict=True))
         clock, is_off = hour.clock + hour.middles, hour.weekday >= self._workdays
-        at_home = (
-            self._heights * _bump(clock[:, None], self._centres + is_off * [[1.5], [0], [0], [0]], self._widths)
-        ).sum(1)
+        centres = self._centres + is_off * [[1.5], [0], [0], [0]]  # people sleep in
+        at_home = (self._heights * _bump(clock[:, None], centres, self._widths)).sum(1)
         at_work = np.clip(np.minimum(clock - self._centres[0], self._centres[2] - clock) / self._ramp, 0, 1)
         shape = np.where(self._is_workplace, (at_work + at_home / 4) * np.where(is_off, self._day_off, 1), at_home)
         self._is_away ^= self._can_leave & (self._dice.between(0, 1) < np.where(self._is_away, 1 / 70, 1 / 700))
         bursts = np.exp(self._spread * (quick + 0.7 * self._dice.rng.standard_normal(quick.shape)) - self._spread**2)
-        kw: Floats = (self._base * bursts**0.15 + self._peak * shape * bursts * ~self._is_away) * np.exp(
-            self._wander * slow
-        )
-        return kw
+        kw: Floats = self._base * bursts**0.15 + self._peak * shape * bursts * ~self._is_away
+        return kw * np.exp(self._wander * slow)
 
 
 class Appliance:
