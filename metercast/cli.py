@@ -94,9 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=_number(int, 0), default=0)
 
     add = command("demo", "simulate, forecast and score, with no broker", "device")
-    add(
-        "--report", type=Path, default=Path("metercast-demo.html"), metavar="OUT.html", help="Where to write the report"
-    )
+    add("--report", type=Path, default="metercast-demo.html", metavar="OUT.html", help="Where to write the report")
 
     command("models", "list the models by name")
     return parser

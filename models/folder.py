@@ -27,7 +27,7 @@ class _Header(msgspec.Struct):
 class Card(_Header):
     architecture: str
     settings: dict[str, Any]
-    training: dict[str, Any]  # the span, the data and the scores; for people, never read back
+    training: dict[str, Any]  # the span, the data and the scores; for people to read
 
 
 @dataclass(frozen=True)

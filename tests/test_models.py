@@ -49,6 +49,10 @@ def examples_of(readings, most=10_000):
     return sample_examples([readings], EngineSettings(), most, np.random.default_rng(0))
 
 
+def test_the_model_card_describes_the_shipped_model():
+    assert load_model("hybrid").name in (ROOT / "docs/model-card.md").read_text("utf-8")
+
+
 def test_the_shipped_weights_are_under_2_mb():
     assert sum(path.stat().st_size for path in (PRETRAINED / "hybrid").iterdir()) < 2_000_000
 

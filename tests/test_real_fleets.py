@@ -1,5 +1,6 @@
 """The public fleets, which are not part of the repository."""
 
+import json
 import os
 import signal
 import subprocess
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from metercast.commands.pretrain import SETS
+from models.folder import load_model
 from tests.support import SHARED, assert_same_forecasts, needs_shared
 
 pytestmark = needs_shared
@@ -32,3 +35,11 @@ def test_the_shipped_model_is_ahead_of_every_peer_and_calibrated():
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     result = subprocess.run([sys.executable, SHARED / "score.py"], env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_shipped_model_saw_no_scored_hour():
+    splits = {
+        name: fleet["split"] for name, fleet in json.loads((SHARED / "data/fleets/fleets.json").read_text()).items()
+    }
+    assert splits.items() <= load_model("hybrid").card.training["data_until"].items()
+    assert all(data.until == splits[data.fleet] for data in SETS if data.fleet in splits)
