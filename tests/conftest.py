@@ -51,6 +51,6 @@ def service(broker, tmp_path):
 
 @pytest.fixture
 def service_on_its_own_broker(tmp_path):
-    # A lone broker that aborts a transaction while it is still starting writes no markers, and the transaction hangs.
+    # No abort may fall due while the broker is still starting: it could write no markers, and leave it hanging.
     with _running_broker(tmp_path / "kafka", abort_every_ms=30_000) as server, Service(server, tmp_path) as running:
         yield running

@@ -31,7 +31,7 @@ class Process:
     def finish(self, status=0, how=None):
         if how:
             self.popen.send_signal(how)
-        assert self.popen.wait(400) == status, self.output
+        assert self.popen.wait(300) == status, self.output
         assert "Traceback" not in self.output
         return self
 

@@ -83,7 +83,7 @@ def test_a_worker_outlasts_a_broker_restart(service_on_its_own_broker, wanted):
     service.start("replay", "all.csv").finish()
     worker = service.start("run", "--until-idle", kafka__max_messages=50, kafka__timeout="2s")
     worker.wait_for_forecasts(TOTAL // 20)
-    service.broker.stop(signal.SIGKILL)
+    service.broker.stop()  # not killed: a lone broker can then lose the markers that it was about to write
     try:
         wait_for(lambda: worker.get("/readyz")[0] == 503)
         assert worker.get("/healthz")[0] == 200
