@@ -78,18 +78,21 @@ def test_a_second_worker_takes_over_partitions_and_gives_them_back(service, want
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_a_worker_outlasts_a_broker_restart(service_on_its_own_broker, wanted):
-    service = service_on_its_own_broker
-    service.start("replay", "all.csv").finish()
-    worker = service.start("run", "--until-idle", kafka__max_messages=50, kafka__timeout="2s")
-    worker.wait_for_forecasts(TOTAL // 20)
-    service.broker.stop()  # not killed: a lone broker can then lose the markers that it was about to write
+def test_a_worker_outlasts_a_broker_restart(service, wanted):
+    service.start("replay", "first.csv").finish()
+    worker = service.start("run", kafka__timeout="2s")
+    # Between transactions: a lone broker that goes down inside a commit can drop its markers, and leave it hanging.
+    wait_for(lambda: worker.metric("meters") == METERS and worker.metric("lag_messages") == 0)
+    time.sleep(1)
+    service.broker.stop()
     try:
         wait_for(lambda: worker.get("/readyz")[0] == 503)
         assert worker.get("/healthz")[0] == 200
     finally:
         service.broker.start()
-    worker.finish()
+    service.start("replay", "second.csv").finish()
+    worker.wait_for_forecasts(TOTAL)
+    worker.finish(how=signal.SIGTERM)
     assert_same_forecasts(service.forecasts(), wanted)
 
 
