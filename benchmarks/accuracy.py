@@ -14,7 +14,8 @@ import torch
 
 from consumers.files import read_files
 from consumers.settings import FileSettings
-from models.backtest import Delivery, backtest
+from models.backtest import backtest
+from models.delivery import Delivery
 from models.folder import load_model
 from stream.readings import Readings
 from stream.settings import EngineSettings

@@ -6,8 +6,8 @@ usage: python benchmarks/model.py [--device auto] [--horizon 1]
 import argparse
 import time
 
+from models.devices import choose_device
 from models.folder import load_model
-from models.inference import choose_device
 from producers.simulator import simulate
 from stream.calendar import Calendar
 from stream.ingest import Ingest, Receipt

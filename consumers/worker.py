@@ -78,7 +78,8 @@ class _Session:
         self._check_keys = worker.topics.check_keys and partitions > 1
         self._partitioner = Partitioner(partitions)
         self._decoder = Decoder(self._engine.settings, self._check_keys)
-        self._publisher = resources.enter_context(closing(Publisher(client, worker.kafka, worker.topics, partitions)))
+        publisher = Publisher(client, worker.kafka, worker.topics, partitions, self._engine.settings.daily)
+        self._publisher = resources.enter_context(closing(publisher))
         # Each message can bring a forecast for every hour of the horizon, and a transaction has to end in time.
         max_messages = max(1, worker.kafka.max_messages // (1 + self._engine.settings.horizon // 4))
         self._subscription = resources.enter_context(closing(client.subscribe(self._topic, max_messages)))
@@ -170,7 +171,7 @@ class _Session:
         state = {
             partition: self._journals[partition].record(changes[partition], offsets[partition]) for partition in polled
         }
-        self._publisher.commit(step.forecasts, rejections, state, offsets, membership)
+        self._publisher.commit(step, rejections, state, offsets, membership)
         self._worker.failing_since = None
         seconds = {
             "decode": stepping - began,

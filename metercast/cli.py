@@ -22,6 +22,8 @@ FILES = (*STAMPS, "unit", "stamp", "time_column", "value_column", "meter_column"
 MODEL = ("model", "device", "horizon")
 REPEATED = ("time_column", "value_column")
 
+PAPERS = ("gru-tcn-attention", "rcnn-lstm", "panama-ml", "sfba-mlp")
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -39,6 +41,13 @@ def _number(kind: type[int] | type[float], low: float, high: float = math.inf) -
     return number
 
 
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write key=value, not {text!r}")
+    return key.replace("-", "_"), value
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="metercast", description="A streaming forecaster for smart-meter feeds.")
     parser.add_argument("--version", action="version", version=version("metercast"))
@@ -52,33 +61,42 @@ def build_parser() -> argparse.ArgumentParser:
         group.add_argument("--config", type=Path, metavar="FILE", help="A YAML file of settings")
         group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Any setting; repeatable")
         for key in keys:
-            flag, action = f"--{key.replace('_', '-')}", "append" if key in REPEATED else "store"
-            group.add_argument(flag, action=action, help=(FIELDS[key].description or "").replace("`", ""))
+            flag, meaning = f"--{key.replace('_', '-')}", (FIELDS[key].description or "").replace("`", "")
+            action = "append" if key in REPEATED else "store_true" if FIELDS[key].annotation is bool else "store"
+            group.add_argument(flag, action=action, default=None, help=meaning)
         return sub.add_argument
 
-    add = command("run", "forecast from the readings topic to the forecasts topic", *MODEL, *CALENDAR, *STAMPS)
+    add = command("run", "forecast from the readings topic to the forecasts topic", *MODEL, "daily", *CALENDAR, *STAMPS)
     add("--until-idle", action="store_true", help="Exit once the input is consumed and committed")
     add("--from", dest="start", metavar="TIME", help="Publish nothing for earlier hours")
 
     add = command("replay", "publish files to the readings topic in time order", *CALENDAR, *FILES)
     add("--speed", type=_number(float, 0.001), help="Seconds of data per second; flat out if not given")
 
-    add = command("forecast", "forecast from files, with no broker", *MODEL, *CALENDAR, *FILES)
+    add = command("forecast", "forecast from files, with no broker", *MODEL, "daily", *CALENDAR, *FILES)
     add("--output", type=Path, required=True, help="A .csv, .parquet or .jsonl file")
     add("--from", dest="start", metavar="TIME", help="Write nothing for earlier hours")
 
-    add = command("backtest", "score models beside the baselines on files", "device", "horizon", *CALENDAR, *FILES)
+    add = command("backtest", "score models beside the baselines", "device", "horizon", "daily", *CALENDAR, *FILES)
     add("--from", dest="start", metavar="TIME", required=True, help="The first hour to score")
     add("--model", dest="models", action="append", metavar="MODEL", help="A name or a folder; repeatable")
     add("--report", type=Path, metavar="OUT.html", help="Write a report that works offline")
+    add("--minutes", type=_number(float, 0.01), default=5, help="For training each model that ships untrained")
     add("--json", action="store_true", help="Print the scores as JSON")
     add("--delivery-every", type=parse_duration, default="0h", metavar="4h", help="Imitate batched delivery")
     add("--delay", type=parse_duration, default="0h", metavar="30min", help="Imitate late delivery")
 
-    add = command("train", "fine-tune a model on files", *MODEL, *CALENDAR, *FILES)
+    add = command("train", "fine-tune the shipped model on files, or train another", *MODEL, *CALENDAR, *FILES)
     add("--output", type=Path, required=True, metavar="DIR", help="The model folder to write")
     add("--until", metavar="TIME", help="Hide readings from this time on")
     add("--minutes", type=_number(float, 0.01), default=5, help="Stop after this long at the latest (default 5)")
+    add("--option", dest="options", action="append", type=_assignment, default=[], metavar="KEY=VALUE",
+        help="One of `metercast models --options`; repeatable")  # fmt: skip
+
+    add = command("reproduce", "run a paper's experiment", "device")
+    add("paper", choices=PAPERS)
+    add("data", type=Path, metavar="DIR", help="The folder of data sets; see docs/papers.md")
+    add("--quick", action="store_true", help="A few weeks and a few steps: checks the command, not the paper")
 
     add = command("pretrain", "train the shipped model from nothing", "device")
     add("data", type=Path, metavar="DIR", help="The folder of fleets; see docs/model-card.md")
@@ -96,7 +114,8 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("demo", "simulate, forecast and score, with no broker", "device")
     add("--report", type=Path, default="metercast-demo.html", metavar="OUT.html", help="Where to write the report")
 
-    command("models", "list the models by name")
+    add = command("models", "list the models by name")
+    add("--options", action="store_true", help="With their options for `train`, and the defaults")
     return parser
 
 

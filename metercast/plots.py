@@ -1,5 +1,7 @@
 """The figures of a backtest's report."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib import dates
@@ -9,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from models.backtest import Backtest
 from models.scoring import QUANTILES
+from stream.arrays import Floats
 from stream.calendar import WEEK
 
 ACTUAL, FORECAST = "#222222", "#1f6fb4"
@@ -67,5 +70,53 @@ def error_by(scores: pd.DataFrame, label: str) -> Figure:
         axes.plot(errors.index.get_level_values(1), errors, marker=".", label=str(name))
     axes.set(xlabel=label, ylabel="scaled MAE", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure
+
+
+def load_by_hour(points: pd.DataFrame, zone: str) -> Figure:
+    """Several meters are each divided by their own size, or the largest would hide the rest."""
+    load, label = points["actual"], "kWh"
+    if points["meter_id"].nunique() > 1:
+        load, label = load / load.abs().groupby(points["meter_id"]).transform("mean"), "load over the meter's mean"
+    hours = {hour: values.dropna().to_numpy() for hour, values in load.groupby(points["hour_of_day"])}
+    figure, (axes,) = _figure(1, 3)
+    axes.boxplot(list(hours.values()), positions=list(hours), whis=(5, 95), sym="", medianprops={"color": FORECAST})
+    axes.set(xlabel=f"hour of day, {zone}", ylabel=label)
+    return figure
+
+
+def importance(rises: pd.DataFrame) -> Figure:
+    """`rises` has a row for each input and a column for each model."""
+    figure, (axes,) = _figure(1, 0.8 + len(rises) * (0.14 + 0.08 * rises.shape[1]))
+    rises.plot.barh(ax=axes, width=0.8, legend=False)
+    axes.invert_yaxis()
+    axes.set_xlabel("rise in scaled MAE when the input is shuffled")
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure
+
+
+def correlation(matrix: pd.DataFrame) -> Figure:
+    figure, (axes,) = _figure(1, 5.5)
+    names = [name.replace("_", " ") for name in matrix.columns]
+    if names:
+        figure.colorbar(axes.pcolormesh(matrix.to_numpy(), cmap="RdBu_r", vmin=-1, vmax=1))
+    for (row, column), value in np.ndenumerate(matrix.to_numpy()):
+        colour = "white" if abs(value) > 0.6 else ACTUAL
+        axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center", color=colour, size=8)
+    axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=35, ha="right")
+    axes.set_yticks(np.arange(len(names)) + 0.5, names)
+    axes.invert_yaxis()
+    axes.grid(False)
+    return figure
+
+
+def attention(shares: Mapping[str, Floats]) -> Figure:
+    figure, (axes,) = _figure(1, 2.8)
+    width = 0.8 / len(shares)
+    for number, (name, by_day) in enumerate(shares.items()):
+        axes.bar(np.arange(len(by_day)) + 0.6 + number * width, by_day, width, align="edge", label=name)
+    axes.set(xlabel="days back", ylabel="share of attention", xticks=range(1, max(map(len, shares.values())) + 1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(loc="outside right upper", frameon=False)
     return figure

@@ -2,20 +2,27 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from datetime import datetime
 
 import jinja2
+import pandas as pd
 from matplotlib.figure import Figure
 
 from metercast import plots
-from metercast.summary import delivery_note, score_cells
+from metercast.summary import costs, delivery_note, score_cells
 from models.backtest import Backtest
+from models.explain import correlations, importances
+from models.folder import SavedModel
+from models.peaks import PEAK_NOTE
+from models.settings import PreprocessingSettings
 
 WORST_METERS = 10
+FEWEST_TO_EXPLAIN = 10  # windows
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("metercast"), autoescape=True, trim_blocks=True)
 
 
-def render(result: Backtest, source: str) -> str:
+def render(result: Backtest, models: Mapping[str, SavedModel], source: str) -> str:
     scores, by_hour, model = result.by(), result.by("hour_of_day"), result.models[0]
     points, by_horizon = result.freshest(model), result.by("horizon")
     meters = result.by("meter_id").xs(model).sort_values(by="scaled_mae", ascending=False)  # type: ignore[call-overload]
@@ -45,7 +52,26 @@ def render(result: Backtest, source: str) -> str:
         by_horizon=several_horizons and _image(plots.error_by(by_horizon, "hours ahead")),
         by_horizon_scores=score_cells(by_horizon.loc[result.models]),
         worst=score_cells(ranked.head(WORST_METERS)),
+        days=result.days and score_cells(result.daily()),
+        peaks=score_cells(result.peaks()),
+        peak_note=PEAK_NOTE,
+        load_by_hour=_image(plots.load_by_hour(points, result.calendar.zone.key)),
+        **(_explanations(result, models) if result.sample.size >= FEWEST_TO_EXPLAIN else {}),
     )
+
+
+def _explanations(result: Backtest, models: Mapping[str, SavedModel]) -> dict[str, object]:
+    sample = result.sample
+    rises = pd.DataFrame({name: importances(saved.model, sample) for name, saved in models.items()})
+    shares = {name: saved.model.attention(sample.windows) for name, saved in models.items()}
+    attention = {name: by_day for name, by_day in shares.items() if by_day is not None}
+    return {
+        "sample_size": sample.size,
+        "costs": score_cells(costs(result, models)),
+        "importance": _image(plots.importance(rises)),
+        "correlation": _image(plots.correlation(correlations(sample, PreprocessingSettings()))),
+        "attention": attention and _image(plots.attention(attention)),
+    }
 
 
 def _image(figure: Figure) -> str:

@@ -68,8 +68,8 @@ def load_settings(
             reason = "write host:port" if key.endswith("servers") else "use letters, digits, '.', '_' and '-'"
         raise InputError(f"{origin}: {key} cannot be {value!r}: {reason[0].lower()}{reason[1:]}") from None
     topics = settings.topics
-    if len({topics.readings, topics.forecasts, topics.rejected, settings.kafka.state_topic}) < 4:
-        raise InputError("topics: the readings, forecasts, rejected and state topics must all differ")
+    if len({topics.readings, topics.forecasts, topics.daily, topics.rejected, settings.kafka.state_topic}) < 5:
+        raise InputError("topics: the readings, forecasts, daily, rejected and state topics must all differ")
     return settings
 
 

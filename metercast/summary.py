@@ -1,12 +1,17 @@
 """A backtest's scores as text and as JSON."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 
 import msgspec
 import pandas as pd
 
 from metercast.console import print_table
-from models.backtest import Backtest, Delivery
+from models.backtest import Backtest
+from models.cost import cost_of
+from models.delivery import Delivery
+from models.folder import SavedModel
+from models.peaks import PEAK_NOTE
 
 # The heading and format of each measure.
 COLUMNS = {
@@ -20,42 +25,66 @@ COLUMNS = {
     "coverage": ("coverage", "{:.1%}"),
     "bias": ("bias", "{:+.1%}"),
     "hours": ("hours", "{:,.0f}"),
+    "days": ("days", "{:,.0f}"),
+    "accuracy": ("accuracy", "{:.1%}"),
+    "recall": ("recall", "{:.1%}"),
+    "f1": ("F1", "{:.1%}"),
+    "auc": ("AUC", "{:.1%}"),
+    "parameters": ("parameters", "{:,.0f}"),
+    "flops": ("FLOPs", "{:,.0f}"),
+    "training_s": ("training s", "{:,.1f}"),
+    "inference_us": ("µs a forecast", "{:,.1f}"),
 }
 MAPE_NOTE = "hours with an actual of zero are left out of MAPE"
 
 
 def score_cells(scores: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
     """A header and rows of text, led by the index."""
-    header = [str(name).replace("_", " ") for name in scores.index.names] + [title for title, _ in COLUMNS.values()]
+    shown = {name: form for name, form in COLUMNS.items() if name in scores and scores[name].notna().any()}
+    header = [str(name).replace("_", " ") for name in scores.index.names] + [title for title, _ in shown.values()]
     rows = [
         [str(row[name]) for name in scores.index.names]
-        + ["" if pd.isna(row[name]) else pattern.format(row[name]) for name, (_, pattern) in COLUMNS.items()]
+        + ["" if pd.isna(row[name]) else pattern.format(row[name]) for name, (_, pattern) in shown.items()]
         for row in scores.reset_index().to_dict("records")
     ]
     return header, rows
 
 
-def print_scores(result: Backtest) -> None:
-    print_table(*score_cells(result.by()))
+def costs(result: Backtest, models: Mapping[str, SavedModel]) -> pd.DataFrame:
+    """Empty if no scored hour had enough history for a model."""
+    rows = {name: cost_of(saved, result.sample.windows) for name, saved in models.items() if result.sample.size}
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("model")
+
+
+def print_scores(result: Backtest, models: Mapping[str, SavedModel]) -> None:
+    tables = {f"Hours. MAE and RMSE are in kWh; {MAPE_NOTE}.": result.by()}
     if (result.forecasts[result.models[0]]["horizon"] > 1).any():
-        print()
-        print_table(*score_cells(result.by("horizon").loc[result.models]))
-    print(f"MAE and RMSE are in kWh; {MAPE_NOTE}.")
+        tables["By horizon."] = result.by("horizon").loc[result.models]
+    if result.days:
+        tables["Days, each by its freshest forecast."] = result.daily()
+    tables[f"Peaks: {PEAK_NOTE}."] = result.peaks().loc[[*result.models, "last_hour"]]
+    tables["Cost."] = costs(result, models)
+    for number, (title, table) in enumerate(tables.items()):
+        print("\n" * bool(number) + title)
+        print_table(*score_cells(table))
 
 
-def as_json(result: Backtest) -> str:
+def as_json(result: Backtest, models: Mapping[str, SavedModel]) -> str:
     tables = {
         "by_model": result.by(),
         "by_horizon": result.by("horizon"),
         "by_hour_of_day": result.by("hour_of_day"),
         "by_meter": result.by("meter_id"),
-    }
+        "peaks": result.peaks(),
+        "cost": costs(result, models),
+    } | ({"daily": result.daily()} if result.days else {})
     document = {
         "models": result.models,
         "timezone": result.calendar.zone.key,
         "delivery_every_s": result.delivery.every.total_seconds(),
         "delay_s": result.delivery.delay.total_seconds(),
         "note": MAPE_NOTE,
+        "peak_note": PEAK_NOTE,
         **{name: table.reset_index().to_dict("records") for name, table in tables.items()},
     }
     return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"

@@ -39,27 +39,40 @@ def join_examples(parts: Sequence[Examples]) -> Examples:
     return Examples(join_windows([part.windows for part in parts]), np.concatenate([part.targets for part in parts]))
 
 
+class Sampler:
+    """A uniform sample of the windows of one store, as they pass. Memory depends on `most` and the meters alone."""
+
+    def __init__(self, most: int, rng: np.random.Generator) -> None:
+        self._sample = Examples(empty_windows(most), np.empty((most, MAX_HORIZON), np.float32))
+        self._waiting, self._seen, self._rng = np.zeros((0, MAX_HORIZON), np.int32), 0, rng
+
+    def add(self, windows: Windows) -> None:
+        most, meters = self._sample.size, windows.row.max() + 1
+        if len(self._waiting) < meters:
+            self._waiting = np.pad(self._waiting, [(0, meters), (0, 0)])
+        usable = np.flatnonzero(windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS)
+        number = self._seen + np.arange(len(usable))
+        self._seen += len(usable)
+        places = np.full(windows.size, most)
+        places[usable] = np.where(number < most, number, self._rng.integers(number + 1))
+        _label(windows, places, self._waiting, self._sample)
+        for column, new in zip(self._sample.windows, windows, strict=True):
+            column[places[places < most]] = new[places < most]
+
+    def examples(self) -> Examples:
+        sample = self._sample.take(slice(self._seen))
+        return sample.take(~np.isnan(sample.targets[:, 0]))
+
+
 def sample_examples(
     batches: Iterable[Readings], settings: EngineSettings, most: int, rng: np.random.Generator
 ) -> Examples:
-    """A uniform sample from one pass over the readings. Memory depends on `most` and the meters, not on the span."""
     ingest, store = Ingest(settings, Calendar(settings.timezone, settings.holidays)), MeterStore()
-    sample = Examples(empty_windows(most), np.empty((most, MAX_HORIZON), np.float32))
-    waiting, seen = np.zeros((0, MAX_HORIZON), np.int32), 0
+    sampler = Sampler(most, rng)
     for readings in batches:
         for windows in ingest.windows(store, readings, Receipt()):
-            if len(waiting) < len(store):
-                waiting = np.pad(waiting, [(0, len(store.meters) - len(waiting)), (0, 0)])
-            usable = np.flatnonzero(windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS)
-            number = seen + np.arange(len(usable))
-            seen += len(usable)
-            places = np.full(windows.size, most)
-            places[usable] = np.where(number < most, number, rng.integers(number + 1))
-            _label(windows, places, waiting, sample)
-            for column, new in zip(sample.windows, windows, strict=True):
-                column[places[places < most]] = new[places < most]
-    sample = sample.take(slice(min(seen, most)))
-    return sample.take(~np.isnan(sample.targets[:, 0]))
+            sampler.add(windows)
+    return sampler.examples()
 
 
 @kernel

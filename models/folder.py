@@ -3,17 +3,16 @@
 import hashlib
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-import safetensors.torch
+import safetensors.numpy
 import torch
-from torch import nn
 
-from models.inference import NetworkModel
-from models.registry import ARCHITECTURES, PRETRAINED
+from models.interface import Forecaster
+from models.registry import ARCHITECTURES, PRETRAINED, build
+from models.settings import PreprocessingSettings
 from stream.errors import InputError
 
 FORMAT = 1
@@ -24,26 +23,40 @@ class _Header(msgspec.Struct):
     format: int
 
 
-class Card(_Header):
+class Card(_Header, omit_defaults=True):
     architecture: str
     settings: dict[str, Any]
     training: dict[str, Any]  # the span, the data and the scores; for people to read
+    preprocessing: dict[str, Any] = {}
 
 
-@dataclass(frozen=True)
-class SavedModel:
+class SavedModel(NamedTuple):
     card: Card
-    network: nn.Module
-    name: str
+    model: Forecaster
 
-    def on(self, device: torch.device) -> NetworkModel:
-        return NetworkModel(self.name, self.network, device)
+    def on(self, device: torch.device) -> Forecaster:
+        return self.model.on(device)
+
+
+def needs_training(name_or_folder: str) -> bool:
+    return name_or_folder in ARCHITECTURES and not (_folder_of(name_or_folder) / CARD).is_file()
+
+
+def _folder_of(name_or_folder: str) -> Path:
+    return PRETRAINED / name_or_folder if name_or_folder in ARCHITECTURES else Path(name_or_folder)
 
 
 def load_model(name_or_folder: str) -> SavedModel:
-    folder = PRETRAINED / name_or_folder if name_or_folder in ARCHITECTURES else Path(name_or_folder)
+    if needs_training(name_or_folder):
+        raise InputError(
+            f"model: {name_or_folder} ships untrained; pass a folder written by "
+            f"`metercast train --model {name_or_folder}` (as ./{name_or_folder} if it has this name)"
+        )
+    folder = _folder_of(name_or_folder)
     if not (folder / CARD).is_file():
-        raise InputError(f"model: {name_or_folder!r} is neither {' nor '.join(ARCHITECTURES)} nor a folder with {CARD}")
+        raise InputError(
+            f"model: {name_or_folder!r} is neither a name from `metercast models` nor a folder with {CARD}"
+        )
     try:
         text, weights = (folder / CARD).read_bytes(), (folder / WEIGHTS).read_bytes()
         if (version := msgspec.json.decode(text, type=_Header).format) != FORMAT:
@@ -51,13 +64,22 @@ def load_model(name_or_folder: str) -> SavedModel:
         card = msgspec.json.decode(text, type=Card)
         if card.architecture not in ARCHITECTURES:
             raise InputError(f"{folder}: this version has no model called {card.architecture!r}; upgrade metercast")
-        architecture = ARCHITECTURES[card.architecture]
+        options = msgspec.convert(card.settings, ARCHITECTURES[card.architecture].options)
         with torch.device("meta"):  # so that absurd sizes in the card cost nothing
-            network = architecture.build(msgspec.convert(card.settings, architecture.settings))
-        network.load_state_dict(safetensors.torch.load(weights), assign=True)
-    except (OSError, RuntimeError, msgspec.MsgspecError, safetensors.SafetensorError) as error:
+            model = build(card.architecture, options, PreprocessingSettings(**card.preprocessing))
+        model.restore(safetensors.numpy.load(weights))
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder}: the model is damaged: {' '.join(str(error).split())[:200]}") from None
-    return SavedModel(card, network, f"{card.architecture}@{hashlib.sha256(weights).hexdigest()[:6]}")
+    model.name = versioned_name(card.architecture, weights)
+    return SavedModel(card, model)
+
+
+def weights_file(model: Forecaster) -> bytes:
+    return safetensors.numpy.save({name: array.copy("C") for name, array in model.weights().items()})
+
+
+def versioned_name(architecture: str, weights: bytes) -> str:
+    return f"{architecture}@{hashlib.sha256(weights).hexdigest()[:6]}"
 
 
 def check_destination(folder: Path) -> None:
@@ -66,14 +88,14 @@ def check_destination(folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
 
 
-def save_model(folder: Path, card: Card, network: nn.Module) -> None:
+def save_model(folder: Path, card: Card, model: Forecaster) -> None:
     """Both files are complete before either replaces an older one."""
     check_destination(folder)
     folder.mkdir(exist_ok=True)
     scratch = folder.resolve().with_name(f".{folder.resolve().name}.{os.getpid()}.partial")
     scratch.mkdir()
     try:
-        (scratch / WEIGHTS).write_bytes(safetensors.torch.save({k: v.cpu() for k, v in network.state_dict().items()}))
+        (scratch / WEIGHTS).write_bytes(weights_file(model))
         (scratch / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(card)) + b"\n")
         for name in (WEIGHTS, CARD):
             shutil.move(scratch / name, folder / name)

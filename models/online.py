@@ -100,8 +100,9 @@ class PerMeter:
 
     def step(self, meter_ids: Sequence[str], windows: Windows) -> Floats:
         forecasts = np.full(windows.size, np.nan, np.float32)
+        actuals = windows.actuals()
         for index, (meter_id, origin) in enumerate(zip(meter_ids, windows.origin.tolist(), strict=True)):
-            earlier, series = windows.actuals(index)[:-1], self._series.get(meter_id)
+            earlier, series = actuals[index, :-1], self._series.get(meter_id)
             if series is None or not 0 <= origin - series.next_hour <= DAY or abs(series.last) > MOST_UNITS:
                 known = np.flatnonzero(~np.isnan(earlier))
                 if len(known) < DAY or not (unit := float(np.abs(earlier[known]).mean())):

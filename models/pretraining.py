@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
 
 from models.augment import Fleet, variations
 from models.examples import Examples, join_examples, sample_examples
+from models.hybrid import Hybrid
 from models.trainer import Trainer
 from stream.settings import EngineSettings
 
@@ -31,13 +31,13 @@ class Source:
 
 
 def pretrain(
-    network: nn.Module,
+    network: Hybrid,
     sources: Sequence[Source],
     steps: int,
     device: torch.device,
     seed: int,
     on_step: Callable[[], None],
-) -> nn.Module:
+) -> Hybrid:
     rng = np.random.default_rng(seed)
     trainer = Trainer(network, device, LEARNING_RATE, WEIGHT_DECAY, min(AVERAGE_STEPS, 1 + steps // 10))
     step = 0

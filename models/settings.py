@@ -1,4 +1,4 @@
-"""Which model forecasts, where it runs, and which online baselines learn beside it."""
+"""Which model forecasts, where it runs, how its inputs are prepared, and which online baselines learn beside it."""
 
 from typing import Literal
 
@@ -13,7 +13,22 @@ class OnlineSettings(Section):
     snarimax: bool = Field(False, description="Score river's `SNARIMAX`, one per meter, beside the model")
 
 
+class PreprocessingSettings(Section):
+    """Applied in this order, after the engine's cleaning. A model keeps those that it was trained with."""
+
+    interpolate: bool = Field(False, description="Training only: a lone missing hour becomes its neighbours' mean")
+    sigma_test: float | None = Field(
+        None, gt=0, description="An hour this many deviations from the mean of the last ten becomes that mean"
+    )
+    cap_sigmas: float | None = Field(None, gt=0, description="Cap load this many deviations above the training mean")
+    power: Literal["box-cox", "yeo-johnson"] | None = Field(None, description="`box-cox` or `yeo-johnson`")
+    scaling: Literal["window", "min-max"] = Field(
+        "window", description="`window` scales each meter by its last two weeks; `min-max` all by the training range"
+    )
+
+
 class ModelSettings(Section):
     model: str = Field("hybrid", description="A name from `metercast models`, or a folder written by `train`")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto`, `cpu` or `cuda`")
     online: OnlineSettings = OnlineSettings()
+    preprocessing: PreprocessingSettings = PreprocessingSettings()

@@ -1,4 +1,6 @@
-"""Gradient steps on a network, shared by pretraining and fine-tuning."""
+"""Gradient steps on the hybrid network, shared by pretraining and fine-tuning."""
+
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,6 +10,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from models.batch import to_batch
 from models.examples import Examples
+from models.hybrid import Hybrid
 from stream.layout import KWH, Q10, Q90
 from stream.settings import MAX_HORIZON
 
@@ -20,7 +23,7 @@ MOST_CHANGE = 100.0  # scales: beyond this lies only the first move of a flat me
 
 class Trainer:
     def __init__(
-        self, network: nn.Module, device: torch.device, learning_rate: float, weight_decay: float, average_steps: int
+        self, network: Hybrid, device: torch.device, learning_rate: float, weight_decay: float, average_steps: int
     ) -> None:
         self._network, self._device, self._learning_rate = network.to(device).train(), device, learning_rate
         self._average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / average_steps))
@@ -40,9 +43,9 @@ class Trainer:
         ]
 
     @property
-    def averaged(self) -> nn.Module:
+    def averaged(self) -> Hybrid:
         """The network with its weights averaged over the last steps, which forecasts better than any one of them."""
-        return self._average.module
+        return cast(Hybrid, self._average.module)
 
     def step(self, examples: Examples, pace: float, rng: np.random.Generator) -> None:
         """`pace` is the share of the learning rate to use."""

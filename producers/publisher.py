@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
-import pyarrow as pa
 
 from producers.keyed import keyed_messages
 from producers.records import issued
+from stream.engine import Step
 from stream.errors import InputError
 from stream.journal import Entry
 from stream.transport.interface import Client, Message, Outgoing
@@ -30,10 +30,13 @@ class Rejection(NamedTuple):
 
 
 class Publisher:
-    def __init__(self, client: Client, kafka: KafkaSettings, topics: TopicSettings, partitions: int) -> None:
+    def __init__(
+        self, client: Client, kafka: KafkaSettings, topics: TopicSettings, partitions: int, daily: bool
+    ) -> None:
         """`partitions` is the count of the readings topic."""
         self._topics, self._state_topic = topics, kafka.state_topic
-        self._forecast_partitioner = Partitioner(client.ensure_topic(topics.forecasts, topics.partitions))
+        outputs = [topics.forecasts, topics.daily][: 1 + daily]
+        self._partitioners = {topic: Partitioner(client.ensure_topic(topic, topics.partitions)) for topic in outputs}
         self._rejected_partitions = client.ensure_topic(topics.rejected, 1)
         if (stored := client.ensure_topic(kafka.state_topic, partitions, STATE_TOPIC_CONFIG)) != partitions:
             raise InputError(
@@ -44,14 +47,15 @@ class Publisher:
 
     def commit(
         self,
-        forecasts: pa.Table,
+        step: Step,
         rejections: Sequence[Rejection],
         state: Mapping[int, Sequence[Entry]],
         offsets: Mapping[int, int],
         membership: object,
     ) -> None:
-        messages = keyed_messages(issued(forecasts), self._topics.forecasts, self._forecast_partitioner)
-        messages += map(self._rejected, rejections)
+        messages = list(map(self._rejected, rejections))
+        for (topic, partitioner), table in zip(self._partitioners.items(), (step.forecasts, step.days), strict=False):
+            messages += keyed_messages(issued(table), topic, partitioner)
         for partition, entries in state.items():
             messages += (Outgoing(self._state_topic, partition, key, value) for key, value in entries)
         self._transactions.commit(messages, self._topics.readings, offsets, membership)

@@ -13,12 +13,13 @@ from stream.arrays import Floats, Ints
 from stream.baselines import baseline_forecasts
 from stream.blending import Blend, blend
 from stream.calendar import DAY, WEEK, Calendar
+from stream.days import DAILY, daily_table, next_day
 from stream.features import KNOWN_HOURS, SCALE
 from stream.forecasts import FORECAST, Basis, forecast_table
 from stream.ingest import Ingest, Receipt
-from stream.layout import BASELINES, OUTPUTS
+from stream.layout import BASELINES, KWH, OUTPUTS
 from stream.readings import Readings
-from stream.settings import EngineSettings
+from stream.settings import MAX_HORIZON, EngineSettings
 from stream.store import MeterStore
 from stream.windows import Model, Windows, join_windows
 
@@ -54,10 +55,19 @@ class Step:
     receipts: list[Receipt] = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)
     tables: list[pa.Table] = field(default_factory=list)  # FORECAST, then BASELINES and `trigger_hour`
+    daily_tables: list[pa.Table] = field(default_factory=list)  # DAILY, then the same
 
     @property
     def forecasts(self) -> pa.Table:
-        return pa.concat_tables(self.tables).select(FORECAST.names) if self.tables else FORECAST.empty_table()
+        return _joined(self.tables, FORECAST)
+
+    @property
+    def days(self) -> pa.Table:
+        return _joined(self.daily_tables, DAILY)
+
+
+def _joined(tables: list[pa.Table], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables(tables).select(schema.names) if tables else schema.empty_table()
 
 
 class Engine:
@@ -101,31 +111,40 @@ class Engine:
         windows, horizon = join_windows([windows for _, windows in parts]), self.settings.horizon
         forecasts, basis = self._predict(windows)
         scored = np.empty((windows.size, len(OUTPUTS) + 1 + len(BASELINES)), np.float32)
-        batch = Blend(forecasts, baseline_forecasts(windows.load, horizon), scored)
+        batch = Blend(forecasts, baseline_forecasts(windows.load, forecasts.shape[1]), scored)
         meter_ids: list[str] = []
         for store, part in parts:
             rows = slice(len(meter_ids), len(meter_ids) + part.size)
             share = Blend._make(column[rows] for column in batch)
             blend(store.meters, part, share, self.settings.blend.baselines, self.settings.blend.calibrate)
             meter_ids += map(store.ids.__getitem__, part.row.tolist())
-        table = forecast_table(meter_ids, windows, forecasts, basis, self.model.name, self.calendar)
-        for name, column in zip(BASELINES, batch.baselines.reshape(-1, len(BASELINES)).T, strict=True):
-            table = table.append_column(name, pa.array(column))
-        table = table.append_column("trigger_hour", pa.array(windows.trigger_hour.repeat(horizon)))
-        if self._publish_from is not None:
-            table = table.filter(pc.greater_equal(table["target_start"].cast(pa.int64()), self._publish_from))
-        step.tables.append(table)
+        name, origins = self.model.name, windows.origin
+        table = forecast_table(meter_ids, windows, forecasts[:, :horizon], basis, name, self.calendar)
+        step.tables.append(self._finished(table, batch.baselines[:, :horizon], windows.trigger_hour.repeat(horizon)))
+        if self.settings.daily:
+            in_day = next_day(origins, self.calendar)
+            table = daily_table(meter_ids, origins, in_day, forecasts[:, :, KWH], basis, name, self.calendar)
+            baselines = batch.baselines.sum(1, where=in_day[:, :, None])
+            step.daily_tables.append(self._finished(table, baselines, windows.trigger_hour))
         step.scores.append(self._score(meter_ids, windows, scored))
+
+    def _finished(self, table: pa.Table, baselines: Floats, trigger_hours: Ints) -> pa.Table:
+        """With what a backtest needs, and without what starts too early. The start is the second column."""
+        for name, column in zip(BASELINES, baselines.reshape(-1, len(BASELINES)).T, strict=True):
+            table = table.append_column(name, pa.array(column))
+        table = table.append_column("trigger_hour", pa.array(trigger_hours))
+        if self._publish_from is None:
+            return table
+        return table.filter(pc.greater_equal(table[1].cast(pa.int64()), self._publish_from))
 
     def _predict(self, windows: Windows) -> tuple[Floats, Ints]:
         """The model's forecasts, with NaN for the windows that fall back, and the basis of each."""
-        forecasts = np.full((windows.size, self.settings.horizon, len(OUTPUTS)), np.nan, np.float32)
+        horizon = MAX_HORIZON if self.settings.daily else self.settings.horizon
+        forecasts = np.full((windows.size, horizon, len(OUTPUTS)), np.nan, np.float32)
         ready = windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS
         if ready.any():
             try:
-                forecasts[ready] = self.model.predict(
-                    windows if ready.all() else windows.take(ready), self.settings.horizon
-                )
+                forecasts[ready] = self.model.predict(windows if ready.all() else windows.take(ready), horizon)
             except Exception:
                 log.exception("%s failed; falling back to the baselines", self.model.name)
         failed = ~np.isfinite(forecasts).all(axis=(1, 2))

@@ -45,15 +45,19 @@ def forecast_table(
         pa.array(meter_ids, pa.string()).take(window),
         calendar.start_of(windows.origin[window] + ahead + 1),
         ahead + 1,
-        *_decimals(forecasts.reshape(-1, len(OUTPUTS)).T),
-        pa.array([model, FALLBACK_MODEL]).take(np.minimum(basis, 1)[window]),
-        _BASIS_NAMES.take(basis[window]),
-        pa.array(_decimals(windows.last_actual)[window], from_pandas=True),
+        *decimals(forecasts.reshape(-1, len(OUTPUTS)).T),
+        *provenance(basis[window], model),
+        pa.array(decimals(windows.last_actual)[window], from_pandas=True),
     ]
     return pa.table(columns, schema=FORECAST)
 
 
-def _decimals(values: Floats) -> Floats:
+def provenance(basis: Ints, model: str) -> list[pa.Array]:
+    """The columns `model` and `basis`."""
+    return [pa.array([model, FALLBACK_MODEL]).take(np.minimum(basis, 1)), _BASIS_NAMES.take(basis)]
+
+
+def decimals(values: Floats) -> Floats:
     """Round to the seven digits that float32 holds, so that 0.93 is not published as 0.9300000071525574."""
     exact = values.astype(np.float64, order="C")
     factor = 10.0 ** np.maximum(6 - np.floor(np.log10(np.abs(exact) + 1e-9)), 0)

@@ -82,6 +82,7 @@ class BlendSettings(Section):
 
 class EngineSettings(StampSettings):
     horizon: int = Field(1, ge=1, le=MAX_HORIZON, description="Hours to publish, 1 to 48")
+    daily: bool = Field(False, description="Forecast the next whole day too; `forecast` then writes only days")
     holidays: str | None = Field(None, description="Country, or country and region, such as `CH` or `US-CA`")
     batch_size: int = Field(8192, ge=16, le=1 << 20, description="Most windows handed to the model at once")
     cleaning: CleaningSettings = CleaningSettings()

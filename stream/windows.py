@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stream.arrays import Flags, Floats, Ints, Record, Records, compiled
 from stream.calendar import DAY, WEEK
@@ -38,10 +39,13 @@ class Windows(NamedTuple):
     def size(self) -> int:
         return len(self.row)
 
-    def actuals(self, index: int) -> Floats:
-        """One window's two weeks without the estimated hours."""
-        estimated = np.roll(np.unpackbits(self.estimated[index], bitorder="little"), -int(self.origin[index] + 1))
-        return np.where(estimated, np.nan, self.load[index, WEEK:])
+    def actuals(self) -> Floats:
+        """(n, 336): the two weeks without their estimated hours."""
+        rings = np.tile(np.unpackbits(self.estimated.view(np.uint8), axis=1, bitorder="little"), 2)
+        estimated = sliding_window_view(rings, HISTORY_HOURS, 1)[
+            np.arange(self.size), (self.origin + 1) % HISTORY_HOURS
+        ]
+        return np.where(estimated, np.nan, self.load[:, WEEK:])
 
     def take(self, rows: slice | Ints | Flags) -> "Windows":
         return Windows._make(column[rows] for column in self)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 import torch
 
+from models.examples import sample_examples
 from models.folder import load_model
 from producers.simulator import simulate
 from stream.calendar import Calendar
@@ -26,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 T0 = 1_767_571_200  # Monday 5 January 2026, midnight UTC
 H0 = T0 // 3600
+DAY_SHAPE = 1.5 + np.sin(np.arange(24) / 24 * 2 * np.pi)
 VALUES = ["kwh", "q10", "q50", "q90"]
 KEY = ["meter_id", "target_start", "horizon"]
 
@@ -60,6 +62,12 @@ def series(kwh, interval_s=900, start=T0, **columns):
 def fleet(meters, days, seed=0, interval_s=900):
     batches = list(simulate(meters, days, T0, interval_s, seed, Calendar()))
     return Readings(batches[0].meter_ids, np.concatenate([batch.rows for batch in batches]))
+
+
+def hourly_fleet(kwh):
+    """A meter for each row."""
+    rows = np.stack([series(hours, 3600, meter=meter) for meter, hours in enumerate(kwh)], 1).ravel()
+    return Readings([f"m{meter}" for meter in range(len(kwh))], rows)
 
 
 def messy_fleet(seed, meters=4, days=5):
@@ -112,6 +120,16 @@ class Feed:
     @property
     def _meter(self):
         return self.store.meters.view(np.recarray)[0]
+
+
+def last_window(kwh, **columns):
+    feed = Feed()
+    feed.send(series(kwh, 3600, **columns))
+    return feed.windows.take(slice(-1, None))
+
+
+def examples_of(readings, most=10_000):
+    return sample_examples([readings], EngineSettings(), most, np.random.default_rng(0))
 
 
 def shipped_engine(model=None, challengers=(), publish_from=None, **settings):

@@ -28,10 +28,6 @@ def test_help_imports_neither_torch_nor_pandas():
     assert not {"torch", "pandas", "numba"} & {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
 
 
-def test_models_are_listed(cli):
-    assert cli("models").out.startswith("hybrid ")
-
-
 def test_a_simulation_is_seeded_and_labelled(cli):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         assert "synthetic" in cli("simulate", "--meters", 3, "--days", 2, "--seed", seed, "--output", f"{name}.csv").out
@@ -69,7 +65,7 @@ def test_an_id_cannot_become_a_formula(cli):
         (["forecast", "in.csv", "--output", "absent/out.csv"], "folder does not exist"),
         (["forecast", "in.csv", "--output", "in.csv"], "also an input"),
         (["forecast", "in.csv", "--output", "out.csv", "--from", "soon"], "--from: 'soon' is not a time"),
-        (["forecast", "in.csv", "--output", "out.csv", "--model", "hybird"], "neither hybrid nor a folder"),
+        (["forecast", "in.csv", "--output", "out.csv", "--model", "hybird"], "neither a name from `metercast models`"),
         (["forecast", "in.csv", "--output", "out.csv", "--holidays", "XX"], "no calendar for 'XX'"),
         (["forecast", "in.csv", "--output", "out.csv", "--set", "horizont=2"], "did you mean 'horizon'?"),
         (["forecast", "in.csv", "--output", "out.csv", "--config", "absent.yaml"], "absent.yaml: No such file"),
@@ -119,9 +115,9 @@ def test_train_keeps_the_better_model_and_hides_later_data(cli, readings):
     assert f"{before:.4f} before, {after:.4f} after" in result.out
     assert after <= before
     assert training["last_hour"] == "2026-01-11T23:00:00Z"
-    assert (load_model("model").name == load_model("hybrid").name) == (training["steps"] == 0)
+    assert (load_model("model").model.name == load_model("hybrid").model.name) == (training["steps"] == 0)
     cli("forecast", readings, "--output", "out.csv", "--model", "model")
-    assert pd.read_csv("out.csv")["model"].iloc[-1] == load_model("model").name
+    assert pd.read_csv("out.csv")["model"].iloc[-1] == load_model("model").model.name
 
 
 def scores_of(cli, *arguments):

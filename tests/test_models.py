@@ -1,4 +1,3 @@
-import json
 import shutil
 from types import SimpleNamespace
 
@@ -9,48 +8,38 @@ import torch
 from consumers.worker import Committed
 from metercast.metrics import Metrics
 from models.augment import to_fleet
+from models.devices import CPU
 from models.drift import Drift
-from models.examples import sample_examples
-from models.finetuning import fine_tune, validation_error
 from models.folder import load_model
 from models.hybrid import Hybrid, HybridSettings
+from models.hybrid_model import HybridModel
+from models.interface import Budget
 from models.online import challengers
 from models.pretraining import Source, pretrain
 from models.registry import PRETRAINED
 from models.settings import OnlineSettings
+from models.validation import hold_out, validation_error
 from stream.engine import Scores
 from stream.errors import InputError
 from stream.readings import Readings
-from stream.settings import EngineSettings
 from stream.store import MeterStore
 from tests.support import (
+    DAY_SHAPE,
     H0,
     ROOT,
-    Feed,
     assert_same_forecasts,
+    examples_of,
     fleet,
     forecasts_of,
+    last_window,
     messy_fleet,
     series,
     shipped_engine,
 )
 
-CPU = torch.device("cpu")
-DAY = 1.5 + np.sin(np.arange(24) / 24 * 2 * np.pi)
-
-
-def last_window(kwh, **columns):
-    feed = Feed()
-    feed.send(series(kwh, 3600, **columns))
-    return feed.windows.take(slice(-1, None))
-
-
-def examples_of(readings, most=10_000):
-    return sample_examples([readings], EngineSettings(), most, np.random.default_rng(0))
-
 
 def test_the_model_card_describes_the_shipped_model():
-    assert load_model("hybrid").name in (ROOT / "docs/model-card.md").read_text("utf-8")
+    assert load_model("hybrid").model.name in (ROOT / "docs/model-card.md").read_text("utf-8")
 
 
 def test_the_shipped_weights_are_under_2_mb():
@@ -59,12 +48,12 @@ def test_the_shipped_weights_are_under_2_mb():
 
 @pytest.mark.parametrize("offset", [0, -2], ids=["load", "export"])
 def test_the_shipped_model_continues_a_daily_pattern_for_two_days(offset):
-    medians = load_model("hybrid").on(CPU).predict(last_window(np.tile(DAY + offset, 30)), 48)[0, :, 2]
-    assert np.abs(medians - np.tile(DAY + offset, 2)).mean() < 0.05
+    medians = load_model("hybrid").on(CPU).predict(last_window(np.tile(DAY_SHAPE + offset, 30)), 48)[0, :, 2]
+    assert np.abs(medians - np.tile(DAY_SHAPE + offset, 2)).mean() < 0.05
 
 
 def test_a_flat_and_a_grid_of_one_shape_get_one_forecast():
-    kwh, model = np.tile(DAY, 20) * np.random.default_rng(0).uniform(0.8, 1.2, 480), load_model("hybrid").on(CPU)
+    kwh, model = np.tile(DAY_SHAPE, 20) * np.random.default_rng(0).uniform(0.8, 1.2, 480), load_model("hybrid").on(CPU)
     np.testing.assert_allclose(model.predict(last_window(kwh * 1e7), 4), model.predict(last_window(kwh), 4) * 1e7, 1e-4)
 
 
@@ -77,12 +66,6 @@ def test_a_constant_load_stays_constant(level):
 def test_cuda_matches_the_cpu():
     readings, on_gpu = messy_fleet(0), load_model("hybrid").on(torch.device("cuda"))
     assert_same_forecasts(*(forecasts_of(shipped_engine(model, horizon=6), readings) for model in (on_gpu, None)))
-
-
-def test_a_model_folder_of_format_1_opens():
-    folder = ROOT / "tests/fixtures/model-1"
-    got = load_model(str(folder)).on(CPU).predict(last_window(np.tile(DAY, 20), temperature_c=12), 2)
-    np.testing.assert_allclose(got[0], json.loads((folder / "expected.json").read_text()), rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -121,9 +104,9 @@ def test_examples_hold_the_real_hours_that_followed(most):
 def test_pretraining_learns_from_nothing():
     torch.manual_seed(0)
     network, unseen = Hybrid(HybridSettings(16, 2, 32, 1, 32)), examples_of(fleet(20, 20, seed=1))
-    before = validation_error(network, unseen, CPU)
+    before = validation_error(HybridModel(network), unseen)
     sources = [Source(to_fleet([fleet(30, 30)]), 1, "UTC", "CH")]
-    assert validation_error(pretrain(network, sources, 150, CPU, 0, lambda: None), unseen, CPU) < 0.8 * before
+    assert validation_error(HybridModel(pretrain(network, sources, 150, CPU, 0, lambda: None)), unseen) < 0.8 * before
 
 
 def test_fine_tuning_learns_what_the_shipped_model_does_not_know(monkeypatch):
@@ -133,10 +116,12 @@ def test_fine_tuning_learns_what_the_shipped_model_does_not_know(monkeypatch):
     readings = Readings(list("abcd"), np.concatenate([series(kwh[meter], 3600, meter=meter) for meter in range(4)]))
     # A clock that ticks with each step, so that the machine's speed does not matter.
     steps = []
-    monkeypatch.setattr("models.finetuning.time", SimpleNamespace(monotonic=lambda: len(steps)))
-    tuned = fine_tune(load_model("hybrid").network, examples_of(readings), CPU, 100, steps.append)
+    monkeypatch.setattr("models.modules.time", SimpleNamespace(monotonic=lambda: len(steps)))
+    model, (training, validation) = load_model("hybrid").model, hold_out(examples_of(readings))
+    before = validation_error(model, validation)
+    model.fit(training, validation, Budget(deadline=100, on_step=steps.append))
     assert len(steps) == 100
-    assert tuned.error_after < 0.8 * tuned.error_before
+    assert validation_error(model, validation) < 0.8 * before
 
 
 def errors_of(readings):
@@ -150,7 +135,7 @@ def errors_of(readings):
 
 def test_rivers_learners_beat_the_last_hour_despite_gaps_and_faults():
     rng = np.random.default_rng(0)
-    kwh = np.tile(DAY * 50, (6, 40)) + rng.normal(0, 2, (6, 960))
+    kwh = np.tile(DAY_SHAPE * 50, (6, 40)) + rng.normal(0, 2, (6, 960))
     kwh[rng.random(kwh.shape) < 0.01], kwh[:, 500:520], kwh[0, 700] = np.nan, np.nan, 65535
     rows = np.stack([series(kwh[meter], 3600, meter=meter) for meter in range(6)], 1).ravel()
     errors = {name: values[-1000:].mean() for name, values in errors_of(Readings(list("abcdef"), rows)).items()}

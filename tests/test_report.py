@@ -11,7 +11,7 @@ from tests.support import require
 
 def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
     result = cli("demo")
-    errors = {line.split()[0]: float(line.split()[1]) for line in result.out.splitlines()[1:-1]}
+    errors = {line.split()[0]: float(line.split()[1]) for line in result.out.splitlines()[1:]}
     assert min(errors, key=errors.get).startswith("hybrid@")
     assert "200 synthetic meters" in Path("metercast-demo.html").read_text()
 
@@ -31,4 +31,4 @@ def test_the_report_in_a_browser(cli, tmp_path):
     assert "<script" not in page
     assert "<td>&lt;script&gt;" in page
     assert "arrive every 4 h" in page
-    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 6
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 10

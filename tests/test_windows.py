@@ -54,7 +54,7 @@ def test_a_replaced_hour_is_never_learnt():
     kwh[[30, 490]] = np.nan
     feed.send(series(kwh, 3600))
     assert np.flatnonzero(np.isnan(feed.windows.load[-1])).tolist() == [30]
-    np.testing.assert_allclose(feed.windows.actuals(-1), kwh[168:], rtol=1e-6)
+    np.testing.assert_allclose(feed.windows.actuals()[-1], kwh[168:], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,36 +1,51 @@
 import sys
+import time
 from argparse import Namespace
 from contextlib import nullcontext
 
 from metercast.console import Shown, note
-from metercast.inputs import check_not_input, parse_time, recording_of
+from metercast.fitting import fit
+from metercast.inputs import check_not_input, format_time, parse_time, recording_of
 from metercast.settings import Settings
 from metercast.summary import as_json, delivery_note, print_scores
-from models.backtest import Delivery, backtest
-from models.folder import load_model
-from models.inference import choose_device
+from models.backtest import backtest
+from models.delivery import Delivery
+from models.devices import choose_device
+from models.folder import load_model, needs_training
 from models.online import challengers
+from models.training import starting_point
 from producers.files import replacing
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    start = parse_time(arguments.start, "--from", settings) or 0
+    start, device = parse_time(arguments.start, "--from", settings) or 0, choose_device(settings.device)
     delivery = Delivery(arguments.delivery_every, arguments.delay)
-    loaded = [load_model(name).on(choose_device(settings.device)) for name in arguments.models or [settings.model]]
+    chosen = {
+        name: starting_point(name, {}, settings.preprocessing) if needs_training(name) else load_model(name)
+        for name in arguments.models or [settings.model]
+    }
     if arguments.report:
         check_not_input(arguments.report, arguments.files)
     with replacing(arguments.report) if arguments.report else nullcontext() as report:
         with recording_of(arguments.files, settings) as recording:
-            batches, models = Shown("backtesting", recording, recording.count), {model.name: model for model in loaded}
+            for name, model in chosen.items():
+                if needs_training(name):
+                    note(f"training {name} on the hours before --from")
+                    chosen[name] = fit(model, recording, start, settings, time.monotonic() + 60 * arguments.minutes)
+                elif (last_hour := str(model.card.training.get("last_hour", ""))) >= format_time(start):
+                    note(f"{name} was trained on hours up to {last_hour}: if on these meters, its scores flatter it")
+            saved = {each.model.name: each for each in chosen.values()}
+            batches = Shown("backtesting", recording, recording.count)
+            models = {name: each.on(device) for name, each in saved.items()}
             result = backtest(batches, settings, models, challengers(settings.online), start, delivery)
         if report:
             from metercast.report import render  # matplotlib is slow to import
 
-            report.write_text(render(result, ", ".join(path.name for path in arguments.files)), "utf-8")
+            report.write_text(render(result, saved, ", ".join(path.name for path in arguments.files)), "utf-8")
     note(delivery_note(delivery))
     if arguments.json:
-        sys.stdout.write(as_json(result))
+        sys.stdout.write(as_json(result, saved))
     else:
-        print_scores(result)
+        print_scores(result, saved)
     if arguments.report:
         note(f"report: {arguments.report}")

@@ -1,12 +1,13 @@
 from argparse import Namespace
 
-from metercast.console import Shown, note
+from metercast.console import Shown, note, print_table
 from metercast.report import render
 from metercast.settings import Settings
-from metercast.summary import print_scores
-from models.backtest import Delivery, backtest
+from metercast.summary import score_cells
+from models.backtest import backtest
+from models.delivery import Delivery
+from models.devices import choose_device
 from models.folder import load_model
-from models.inference import choose_device
 from models.online import challengers
 from producers.files import replacing
 from producers.simulator import simulate
@@ -17,7 +18,8 @@ START = 1_772_409_600  # 2 March 2026
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    model = load_model(settings.model).on(choose_device(settings.device))
+    saved = load_model(settings.model)
+    model = saved.on(choose_device(settings.device))
     batches = list(simulate(METERS, DAYS, START, 900, 0, Calendar(settings.timezone)))
     count = sum(map(len, batches))
     note(f"Simulated {METERS} meters for {DAYS} days: {count:,} synthetic 15-minute readings.")
@@ -25,7 +27,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     with replacing(arguments.report) as report:
         shown, scored_from = Shown("forecasting", batches, count), START + (DAYS - SCORED_DAYS) * DAY * HOUR
         result = backtest(shown, settings, {model.name: model}, challengers(settings.online), scored_from, Delivery())
-        report.write_text(render(result, f"{METERS} synthetic meters"), "utf-8")
+        report.write_text(render(result, {model.name: saved}, f"{METERS} synthetic meters"), "utf-8")
     note(f"Next-hour errors over the last {SCORED_DAYS} days:\n")
-    print_scores(result)
+    print_table(*score_cells(result.by()))
     note(f"\nReport: {arguments.report.resolve()}")

@@ -5,10 +5,11 @@ import numpy as np
 from metercast.console import Shown, note
 from metercast.inputs import check_not_input, parse_time, recording_of
 from metercast.settings import Settings
+from models.devices import choose_device
 from models.folder import load_model
-from models.inference import choose_device
 from producers.files import table_writer
 from producers.records import issued
+from stream.days import DAILY
 from stream.engine import Engine
 from stream.errors import InputError
 from stream.forecasts import FORECAST
@@ -22,15 +23,15 @@ def main(arguments: Namespace, settings: Settings) -> None:
     engine, store = Engine(settings, model, publish_from=parse_time(arguments.start, "--from", settings)), MeterStore()
     outcomes, forecasts, gaps, outliers, unconfirmed = np.zeros(len(Outcome), int), 0, 0, 0, 0
     with (
-        table_writer(arguments.output, issued(FORECAST.empty_table()).schema) as write,
+        table_writer(arguments.output, issued((DAILY if settings.daily else FORECAST).empty_table()).schema) as write,
         recording_of(arguments.files, settings) as recording,
     ):
         for readings in Shown("forecasting", recording, recording.count):
             step = engine.step([(store, readings)])
-            write(issued(step.forecasts))
+            write(table := issued(step.days if settings.daily else step.forecasts))
             (receipt,) = step.receipts
             outcomes += np.bincount(receipt.outcomes, minlength=len(Outcome))
-            forecasts, unconfirmed = forecasts + len(step.forecasts), unconfirmed + receipt.discarded
+            forecasts, unconfirmed = forecasts + len(table), unconfirmed + receipt.discarded
             gaps, outliers = gaps + receipt.gaps, outliers + receipt.outliers
         for outcome, detail in REJECTIONS.items():
             if outcomes[outcome] > recording.count / 2:

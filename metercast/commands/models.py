@@ -1,9 +1,15 @@
 from argparse import Namespace
+from dataclasses import fields
 
 from metercast.settings import Settings
 from models.registry import ARCHITECTURES
 
 
-def main(_: Namespace, __: Settings) -> None:
+def main(arguments: Namespace, _: Settings) -> None:
+    width = max(map(len, ARCHITECTURES))
     for name, architecture in ARCHITECTURES.items():
-        print(f"{name}  {architecture.summary}")
+        print(f"{name:{width}}  {architecture.summary}")
+        if arguments.options and name != "hybrid":
+            print(
+                " " * (width + 3), *(f"{field.name}={field.default}".lower() for field in fields(architecture.options))
+            )

@@ -11,9 +11,10 @@ from metercast.console import progress_bar
 from metercast.inputs import parse_time
 from metercast.settings import Settings
 from models.augment import to_fleet
+from models.devices import choose_device
 from models.folder import FORMAT, Card, check_destination, save_model
 from models.hybrid import Hybrid, HybridSettings
-from models.inference import choose_device
+from models.hybrid_model import HybridModel
 from models.pretraining import STEPS, Source, pretrain
 from producers.simulator import simulate
 from stream.calendar import DAY, HOUR, Calendar
@@ -57,7 +58,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
         "data_until": {data.file: data.until for data in sets},
         "simulated_fleets": SIMULATED_FLEETS,
     }
-    save_model(arguments.output, Card(FORMAT, "hybrid", asdict(HybridSettings()), training), network)
+    save_model(arguments.output, Card(FORMAT, "hybrid", asdict(HybridSettings()), training), HybridModel(network))
     print(f"wrote {arguments.output}")
 
 

@@ -8,8 +8,8 @@ from metercast.health import serving
 from metercast.inputs import calendar_note, parse_time
 from metercast.metrics import Metrics
 from metercast.settings import Settings
+from models.devices import choose_device
 from models.folder import load_model
-from models.inference import choose_device
 from models.online import challengers
 from stream.engine import Engine
 from stream.transport.clients import connect

@@ -1,0 +1,18 @@
+"""What a model costs to hold, train and run."""
+
+import timeit
+
+from models.folder import SavedModel
+from stream.windows import Windows
+
+
+def cost_of(saved: SavedModel, windows: Windows) -> dict[str, float]:
+    """The time is for the next hour, features included, with all the windows in one batch."""
+    size = saved.model.size(windows)
+    seconds = min(timeit.repeat(lambda: saved.model.predict(windows, 1), number=1, repeat=2))
+    return {
+        "parameters": size.parameters,
+        "flops": size.flops,
+        "training_s": saved.card.training.get("seconds", float("nan")),
+        "inference_us": 1e6 * seconds / windows.size,
+    }

@@ -1,0 +1,57 @@
+"""Imitating a feed that arrives in batches, or late."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+
+from stream.arrays import Ints, Records
+from stream.calendar import Calendar
+from stream.errors import InputError
+from stream.readings import READING, Readings
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """How readings reach the engine: gathered for `every`, from midnight standard time, and then `delay` late."""
+
+    every: timedelta = timedelta(0)
+    delay: timedelta = timedelta(0)
+
+    def __post_init__(self) -> None:
+        if self.every % timedelta(hours=1):
+            raise InputError("--delivery-every must be a whole number of hours")
+
+    @property
+    def extra_hours(self) -> int:
+        """How much further ahead than usual the engine must forecast, to cover the wait for the next delivery."""
+        return max(self._hours - 1, 0) + math.ceil(self.delay / timedelta(hours=1))
+
+    @property
+    def _hours(self) -> int:
+        return self.every // timedelta(hours=1)
+
+    def sent(self, hours: Ints, calendar: Calendar) -> Ints:
+        """The hour at whose start the readings of `hours` leave the head-end."""
+        return hours + 1 + -(hours + 1 + calendar.standard_shift) % max(self._hours, 1)
+
+    def imitate(self, batches: Iterable[Readings], calendar: Calendar) -> Iterator[Readings]:
+        """One message for each meter and delivery. The batches must be in time order and share their ids."""
+        if not self._hours:
+            yield from batches
+            return
+        waiting = Readings([], np.empty(0, READING))
+        for readings in batches:
+            rows = np.concatenate([waiting.rows, readings.rows])
+            sent = self.sent(calendar.hour_of(rows["start"]), calendar)
+            waiting = Readings(readings.meter_ids, rows[sent == sent[-1]])
+            yield Readings(readings.meter_ids, _as_messages(rows[sent < sent[-1]], sent[sent < sent[-1]]))
+        yield Readings(waiting.meter_ids, _as_messages(waiting.rows, np.zeros(len(waiting), int)))
+
+
+def _as_messages(rows: Records, sent: Ints) -> Records:
+    rows["ends_message"] = ~pd.DataFrame({"meter": rows["meter"], "sent": sent}).duplicated(keep="last")
+    return rows

@@ -1,0 +1,15 @@
+"""Where networks run."""
+
+import torch
+
+from stream.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+def choose_device(name: str) -> torch.device:
+    if name != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if name == "cuda":
+        raise InputError("device: cuda was asked for, but PyTorch finds no GPU; use --device auto or cpu")
+    return CPU

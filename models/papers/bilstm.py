@@ -1,0 +1,35 @@
+"""Stacked bidirectional LSTMs over two days of load, calendar and weather; flattened into the next 24 hours."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from models.point.features import SEQUENCE_FEATURES, sequence
+from models.point.history import History
+from models.point.network import Hours, Layers, Network, Width
+from stream.arrays import Floats
+from stream.calendar import DAY
+
+
+@dataclass(frozen=True)
+class BiLstmSettings:
+    hours: Hours = 48
+    width: Width = 70
+    layers: Layers = 3
+
+
+class BiLstm(Network):
+    batch = 30
+
+    def __init__(self, settings: BiLstmSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.lstm = nn.LSTM(SEQUENCE_FEATURES, settings.width, settings.layers, batch_first=True, bidirectional=True)
+        self.output = nn.Linear(settings.hours * 2 * settings.width, DAY)
+
+    def inputs(self, history: History) -> tuple[Floats]:
+        return (sequence(history, self.settings.hours),)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        hours: Tensor = self.output(self.lstm(steps)[0].flatten(1))
+        return hours

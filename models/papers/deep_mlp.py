@@ -1,0 +1,41 @@
+"""Three dense layers on the nine day-ahead features, trained by plain stochastic gradient descent."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from models.point.features import matrix, tabular, tabular_width
+from models.point.history import History
+from models.point.network import Layers, Network, Width
+from stream.arrays import Floats
+
+
+@dataclass(frozen=True)
+class DeepMlpSettings:
+    extra_features: bool = False
+    width: Width = 95
+    layers: Layers = 3
+
+
+class DeepMlp(Network):
+    learning_rate, batch, check_steps = 0.01, 50, 2000
+
+    def __init__(self, settings: DeepMlpSettings) -> None:
+        super().__init__()
+        self.settings, self.layers = settings, nn.Sequential()
+        for inputs in [tabular_width(settings.extra_features)] + [settings.width] * (settings.layers - 1):
+            layer = nn.Linear(inputs, settings.width)
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+            self.layers.extend([layer, nn.ReLU()])
+        self.output = nn.Linear(settings.width, 1)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        return torch.optim.SGD(self.parameters(), self.learning_rate, fused=True)
+
+    def inputs(self, history: History) -> tuple[Floats]:
+        return (matrix(tabular(history, self.settings.extra_features)),)
+
+    def forward(self, features: Tensor) -> Tensor:
+        hours: Tensor = self.output(self.layers(features))
+        return hours

@@ -1,0 +1,35 @@
+"""Stacked GRUs over three days of load, calendar and weather; flattened into the next 24 hours."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from models.point.features import SEQUENCE_FEATURES, sequence
+from models.point.history import History
+from models.point.network import Hours, Layers, Network, Width
+from stream.arrays import Floats
+from stream.calendar import DAY
+
+
+@dataclass(frozen=True)
+class GruSettings:
+    hours: Hours = 72
+    width: Width = 80
+    layers: Layers = 3
+
+
+class Gru(Network):
+    batch = 30
+
+    def __init__(self, settings: GruSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.gru = nn.GRU(SEQUENCE_FEATURES, settings.width, settings.layers, batch_first=True)
+        self.output = nn.Linear(settings.hours * settings.width, DAY)
+
+    def inputs(self, history: History) -> tuple[Floats]:
+        return (sequence(history, self.settings.hours),)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        hours: Tensor = self.output(self.gru(steps)[0].flatten(1))
+        return hours

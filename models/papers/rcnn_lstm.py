@@ -1,0 +1,46 @@
+"""Four residual convolutions, three LSTMs and two dense layers. A step is a day, and its hours are the channels."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from models.point.history import History
+from models.point.network import Days, Layers, Network, Width
+from stream.arrays import Floats
+from stream.calendar import DAY
+
+KERNELS = (7, 5, 3, 1)
+OUTPUT_HOURS = 60  # as in the paper; the engine asks for 48 at most
+
+
+@dataclass(frozen=True)
+class RcnnLstmSettings:
+    days: Days = 7
+    filters: Width = 64
+    width: Width = 100
+    layers: Layers = 3
+    dense: Width = 128
+
+
+class RcnnLstm(Network):
+    learning_rate = 2e-3
+
+    def __init__(self, settings: RcnnLstmSettings) -> None:
+        super().__init__()
+        self.settings, filters = settings, settings.filters
+        self.first = nn.Conv1d(DAY, filters, KERNELS[0], padding="same")
+        self.residual = nn.ModuleList(nn.Conv1d(filters, filters, kernel, padding="same") for kernel in KERNELS[1:])
+        self.lstm = nn.LSTM(filters, settings.width, settings.layers, batch_first=True)
+        self.dense = nn.Linear(settings.width, settings.dense)
+        self.output = nn.Linear(settings.dense, OUTPUT_HOURS)
+
+    def inputs(self, history: History) -> tuple[Floats]:
+        return (history.load[:, -self.settings.days * DAY :].reshape(len(history), -1, DAY),)
+
+    def forward(self, days: Tensor) -> Tensor:
+        patterns = functional.relu(self.first(days.mT))  # (B, filters, days)
+        for convolution in self.residual:
+            patterns = patterns + functional.relu(convolution(patterns))
+        hours: Tensor = self.output(functional.relu(self.dense(self.lstm(patterns.mT)[0][:, -1])))
+        return hours

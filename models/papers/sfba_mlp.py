@@ -1,0 +1,59 @@
+"""One tanh layer on the last hour and the last day's four moments, trained by scaled conjugate gradient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from models.point.features import Features, calendar_and_weather, matrix, moments
+from models.point.history import History, Sample
+from models.point.network import Network, Width
+from models.point.scg import scaled_conjugate_gradient
+from stream.arrays import Floats
+
+MOST_EXAMPLES = 50_000  # every step goes through all of them
+
+
+@dataclass(frozen=True)
+class SfbaMlpSettings:
+    width: Width = 25
+
+
+class SfbaMlp(Network):
+    check_steps = 20
+
+    def __init__(self, settings: SfbaMlpSettings) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(8, settings.width), nn.Tanh(), nn.Linear(settings.width, 1))
+
+    def who_and_when(self, history: History) -> Features:
+        """In place of the paper's building number and day index, which mean nothing for a new meter or day."""
+        return {"meter_mean": history.load.mean(1), "weekday": calendar_and_weather(history)["weekday"]}
+
+    def inputs(self, history: History) -> tuple[Floats]:
+        now = {"hour": calendar_and_weather(history)["hour"], "last_hour": history.load[:, -1]}
+        return (matrix(self.who_and_when(history) | now | moments(history)),)
+
+    def forward(self, features: Tensor) -> Tensor:
+        hours: Tensor = self.layers(features)
+        return hours
+
+    def stepper(self, training: Sample, _: np.random.Generator) -> Callable[[int], Network]:
+        history, targets = training.at_most(MOST_EXAMPLES)
+        inputs, parameters = self.tensors(history), list(self.parameters())
+
+        def evaluate(point: Tensor) -> tuple[float, Tensor]:
+            vector_to_parameters(point, parameters)
+            loss = self.loss(inputs, targets).square()
+            return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters))
+
+        points = scaled_conjugate_gradient(evaluate, parameters_to_vector(parameters).detach())
+
+        def take_step(_: int) -> Network:
+            vector_to_parameters(next(points), parameters)
+            return self
+
+        return take_step

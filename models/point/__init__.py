@@ -1,0 +1,1 @@
+"""What turns a plain regressor into a model of the engine: preprocessing, features, recursion and intervals."""

@@ -1,0 +1,54 @@
+"""Learners on a row of features that another library fits. What it learnt is kept as plain arrays.
+
+So a model folder holds no pickle, outlives the library's version, and serves where the library is not installed.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from models.interface import Weights
+from models.point.features import matrix, tabular
+from models.point.history import History, Sample
+from models.point.learner import Learner
+from stream.arrays import Floats
+from stream.errors import InputError
+
+Count = Annotated[int, Meta(ge=1, le=10_000)]
+Examples = Annotated[int, Meta(ge=100, le=300_000)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    extra_features: bool = False
+    most_examples: Examples = 300_000
+
+
+class TableLearner(Learner):
+    arrays: Weights
+
+    def __init__(self, settings: TableSettings) -> None:
+        self._table = settings
+
+    def features(self, history: History) -> Floats:
+        return matrix(tabular(history, self._table.extra_features))
+
+    def rows(self, sample: Sample) -> tuple[Floats, Floats]:
+        history, targets = sample.at_most(self._table.most_examples)
+        return self.features(history), targets[:, 0].copy()
+
+    def weights(self) -> Weights:
+        return self.arrays
+
+    def restore(self, weights: Weights) -> None:
+        self.arrays = weights
+
+
+def library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InputError(f"training this model needs {name.split('.')[0]}: pip install 'metercast[trees]'") from None

@@ -1,0 +1,31 @@
+"""The latest hours, held out to stop training and to calibrate."""
+
+import numpy as np
+
+from models.examples import Examples
+from models.trainer import MOST_CHANGE
+from stream.errors import InputError
+from stream.features import SCALE
+from stream.layout import Q50
+from stream.windows import Model
+
+FEWEST_EXAMPLES = 100
+VALIDATION_SHARE = 0.1
+
+
+def hold_out(examples: Examples) -> tuple[Examples, Examples]:
+    """Examples to train on, and the latest to validate on."""
+    if examples.size < FEWEST_EXAMPLES:
+        raise InputError(f"too little data to train: {examples.size} usable hours after each meter's first day")
+    origins = examples.windows.origin
+    training, validation = examples.split(int(np.quantile(origins, 1 - VALIDATION_SHARE)) + 1)
+    if not training.size:
+        raise InputError("too little data to train: the readings must span more than a day and two hours")
+    return training, validation
+
+
+def validation_error(model: Model, examples: Examples) -> float:
+    """The next hour's mean absolute error, in units of each window's scale."""
+    medians = model.predict(examples.windows, 1)[:, 0, Q50]
+    misses = np.abs(medians - examples.targets[:, 0]) / examples.windows.statistics[:, SCALE]
+    return float(np.fmin(misses, MOST_CHANGE).mean())

@@ -1,0 +1,39 @@
+"""Daily forecasts: the hours of the next whole local day, added up. Quantiles do not add, so a day has none."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from stream.arrays import Flags, Floats, Ints
+from stream.calendar import DAY, Calendar
+from stream.forecasts import STAMP, decimals, provenance
+from stream.settings import MAX_HORIZON
+
+DAILY = pa.schema(
+    {
+        "meter_id": pa.string(),
+        "day_start": STAMP,
+        "hours": pa.int32(),
+        "horizon": pa.int32(),
+        "kwh": pa.float64(),
+        "model": pa.string(),
+        "basis": pa.string(),
+    }
+)
+
+
+def next_day(origins: Ints, calendar: Calendar) -> Flags:
+    """(n, MAX_HORIZON): which of the hours ahead make up the day after each origin's."""
+    days = calendar.local(origins[:, None] + np.arange(MAX_HORIZON + 1)) // DAY
+    in_day: Flags = days[:, 1:] == days[:, :1] + 1
+    return in_day
+
+
+def daily_table(
+    meter_ids: Sequence[str], origins: Ints, in_day: Flags, kwh: Floats, basis: Ints, model: str, calendar: Calendar
+) -> pa.Table:
+    horizon = in_day.argmax(1) + 1
+    totals = decimals(kwh.sum(1, float, where=in_day))
+    columns = [meter_ids, calendar.start_of(origins + horizon), in_day.sum(1), horizon, totals]
+    return pa.table([*columns, *provenance(basis, model)], schema=DAILY)
