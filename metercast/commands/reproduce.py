@@ -1,0 +1,15 @@
+from argparse import Namespace
+from importlib import import_module
+
+from metercast.console import note
+from metercast.experiments.lab import Lab
+from metercast.settings import Settings
+from models.devices import choose_device
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    experiment = import_module(f"metercast.experiments.{arguments.paper.replace('-', '_')}")
+    if arguments.quick:
+        note("--quick trains for a few steps on a few weeks, so its figures say nothing about the paper")
+    for table in experiment.run(Lab(arguments.data, choose_device(settings.device), arguments.quick)):
+        print(table.markdown(), flush=True)
