@@ -4,6 +4,7 @@ Rows are dealt into piles by meter, each pile is sorted alone, and the piles are
 to temporary files, so memory holds about a sixtieth of the input.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -46,7 +47,7 @@ class Recording:
 
 
 @contextmanager
-def read_files(paths: Sequence[Path], settings: FileSettings) -> Iterator[Recording]:
+def read_files(paths: Sequence[Path], settings: FileSettings, most_meters: float = math.inf) -> Iterator[Recording]:
     """Every file is read and checked before the first batch is given."""
     tables, meter_codes = [open_table(path, settings.encoding) for path in paths], dict[str, int]()
 
@@ -59,6 +60,10 @@ def read_files(paths: Sequence[Path], settings: FileSettings) -> Iterator[Record
         for number, table in enumerate(tables):
             for rows in read_rows(table, settings, meter_codes):
                 rows["file"], count = number, count + len(rows)
+                if len(meter_codes) > most_meters:
+                    raise InputError(
+                        f"{table.path}: over {most_meters:,} meters; check --meter-column, or raise limits.meters"
+                    )
                 _deal(rows, piles)
         if not count:
             raise InputError(f"{paths[0]}: there are no readings")

@@ -1,33 +1,69 @@
-"""Taking over partitions: their state from the state topic, and the offset at which to go on."""
+"""Taking over a partition: its state from the state topic, and the offset at which to go on."""
 
 import logging
-from collections.abc import Collection
+import re
+import time
+from collections.abc import Callable
 
 from stream.errors import InputError, ServiceError
-from stream.journal import Journal
-from stream.transport.interface import Client
+from stream.state.journal import Journal
+from stream.state.rebuild import Rebuild, incomplete
+from stream.state.records import Meaning
+from stream.transport.interface import Client, Commit, TransportError
+from stream.transport.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
+ASK_S = 1
+
+
+def settled_commit(client: Client, kafka: KafkaSettings, topic: str, partition: int) -> Commit | None:
+    """Waits out a predecessor's last transaction."""
+    deadline = time.monotonic() + kafka.patience_s
+    while time.monotonic() < deadline:
+        try:
+            return client.committed(topic, partition, 3 * ASK_S)
+        except TimeoutError:
+            time.sleep(0.1)
+    raise TransportError(
+        f"Kafka did not give the group's offset for partition {partition}; if the broker is up and this repeats, "
+        "look for a hanging transaction with kafka-transactions.sh find-hanging"
+    )
+
+
+def _read_note(commit: Commit | None) -> tuple[int | None, int]:
+    """The count of state records at that commit, and where to start reading them. Kafka's tools leave no note."""
+    match = re.fullmatch(r"(\d{1,18}):(\d{1,18})", commit.note if commit else "")
+    return (int(match[1]), int(match[2])) if match else (None, 0)
+
+
+def is_current(journal: Journal, commit: Commit | None) -> bool:
+    """Whether nobody has committed since this state."""
+    return _read_note(commit)[0] == journal.ledger.count
+
 
 def restore(
-    client: Client, state_topic: str, partitions: Collection[int], meaning: dict[str, str | int]
-) -> dict[int, Journal]:
-    """Call this after asking for the committed offsets, which waits out a predecessor's last transaction."""
-    live: dict[int, dict[bytes, bytes]] = {partition: {} for partition in partitions}
-    for partition, messages in client.read(state_topic, client.offsets(state_topic, partitions)):
-        for message in messages:
-            if message.value is None:
-                live[partition].pop(message.key or b"", None)
-            else:
-                live[partition][message.key or b""] = message.value
-    journals = {partition: Journal(meaning) for partition in partitions}
-    for partition, journal in journals.items():
-        try:
-            journal.restore(live.pop(partition))
-        except InputError as error:
-            raise InputError(f"{state_topic}, partition {partition}: {error}") from None
-    return journals
+    client: Client,
+    state_topic: str,
+    partition: int,
+    commit: Commit | None,
+    meaning: Meaning,
+    on_batch: Callable[[], None] = lambda: None,
+) -> Journal:
+    """`commit` must be a settled one."""
+    (count, first), rebuild = _read_note(commit), Rebuild(meaning)
+    stored = client.offsets(state_topic, [partition])[partition]
+    try:
+        for _, messages in client.read(state_topic, {partition: range(max(stored.start, first), stored.stop)}):
+            for key, value, offset in zip(*messages, strict=True):
+                rebuild.add(offset, key, value)
+            on_batch()
+        journal = rebuild.finish()
+        if journal.ledger.count < (count or 0):
+            raise incomplete()
+    except InputError as error:
+        raise InputError(f"{state_topic}, partition {partition}: {error}") from None
+    return journal
 
 
 def starting_offset(where: str, stored: int | None, committed: int | None, available: range) -> int:
@@ -44,5 +80,8 @@ def starting_offset(where: str, stored: int | None, committed: int | None, avail
             "to go on without them, reset the group's offsets to the earliest"
         )
     if offset > available.stop:
-        raise ServiceError(f"{where}: the topic is shorter than when it was last read; use a new kafka.group_id")
+        raise ServiceError(
+            f"{where}: the topic is shorter than when it was last read; "
+            "move the meters to a new group with `metercast state export` and `import --from-start`"
+        )
     return offset

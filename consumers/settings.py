@@ -1,11 +1,12 @@
-"""How to read a file of readings."""
+"""How to read a file of readings, and how much to take in."""
 
 import codecs
+from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from stream.settings import StampSettings
+from stream.settings import Duration, Section, StampSettings
 
 # kWh per unit; for a power, per unit held for an hour.
 UNITS = {"Wh": 1e-3, "kWh": 1.0, "MWh": 1e3, "W": 1e-3, "kW": 1.0, "MW": 1e3}
@@ -41,3 +42,10 @@ class FileSettings(StampSettings):
     value_column: Columns = Field((), description="Column of the values; repeat it to add several up")
     meter_column: str | None = Field(None, description="Column of the meter ids; a file without one is one meter")
     encoding: Annotated[str, AfterValidator(_known_encoding)] = Field("utf-8", description="Of a text file")
+
+
+class LimitSettings(Section):
+    meters: int = Field(2_000_000, ge=1, description="Most meters in one worker or file; more are refused")
+    idle_for: Duration = Field(
+        timedelta(days=90), ge=timedelta(days=1), description="A meter that sends nothing for this long is forgotten"
+    )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from metercast.settings import FIELDS, load_settings
 from stream.errors import InputError, ServiceError
@@ -53,8 +53,10 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version("metercast"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, *keys: str) -> Callable[..., object]:
-        sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+    def command(name: str, summary: str, *keys: str, under: Any = commands) -> Callable[..., object]:
+        sub: argparse.ArgumentParser = under.add_parser(
+            name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
+        )
         if set(FILES) <= set(keys):
             sub.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV or Parquet files of readings")
         group = sub.add_argument_group("settings")
@@ -103,6 +105,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--output", type=Path, required=True, metavar="DIR", help="The model folder to write")
     add("--steps", type=_number(int, 1), help="Gradient steps; as many as the shipped model had if not given")
     add("--without", action="append", default=[], metavar="FLEET", help="Leave a fleet out; repeatable")
+
+    state = commands.add_parser("state", help="export, import or erase meters' state, with the workers stopped")
+    actions = state.add_subparsers(dest="action", required=True, metavar="ACTION")
+    add = command("export", "write every meter's state to a file", under=actions)
+    add("--output", type=Path, required=True, metavar="FILE")
+    add = command("import", "give a new group the meters of such a file", "timezone", under=actions)
+    add("file", type=Path, metavar="FILE")
+    add("--from-start", action="store_true", help="Read the topic from its start, though it has the exported name")
+    add = command("erase", "forget meters", under=actions)
+    add("meter_ids", nargs="+", metavar="METER_ID")
 
     add = command("simulate", "write a seeded synthetic fleet", "timezone", "interval")
     add("--meters", type=_number(int, 1, 10_000_000), required=True)

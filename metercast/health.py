@@ -8,13 +8,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CONTENT_TYPE_LATEST, disable_created_metrics, generate_latest
 
+from consumers.progress import Progress
 from metercast.metrics import Metrics
 from metercast.settings import MetricsSettings
 from stream.errors import InputError
 
 
 @contextmanager
-def serving(metrics: Metrics, settings: MetricsSettings) -> Iterator[str]:
+def serving(metrics: Metrics, progress: Progress, settings: MetricsSettings) -> Iterator[str]:
     """Yields the server's address."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -26,10 +27,10 @@ def serving(metrics: Metrics, settings: MetricsSettings) -> Iterator[str]:
                     self._reply(HTTPStatus.OK, generate_latest(metrics.registry), CONTENT_TYPE_LATEST)
                 case "/healthz":
                     self._reply(HTTPStatus.OK, b"alive\n")
-                case "/readyz" if metrics.is_ready():
-                    self._reply(HTTPStatus.OK, b"ready\n")
+                case "/readyz" if problem := progress.problem:
+                    self._reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}\n".encode())
                 case "/readyz":
-                    self._reply(HTTPStatus.SERVICE_UNAVAILABLE, b"joining, restoring or without a broker\n")
+                    self._reply(HTTPStatus.OK, b"ready\n")
                 case _:
                     self._reply(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
 

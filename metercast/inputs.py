@@ -18,7 +18,7 @@ from stream.readings import EARLIEST_START, LATEST_START
 def recording_of(paths: Sequence[Path], settings: Settings) -> Iterator[Recording]:
     with ExitStack() as stack:
         with progress_bar("reading", None):
-            recording = stack.enter_context(read_files(paths, settings))
+            recording = stack.enter_context(read_files(paths, settings, settings.limits.meters))
         note(f"{recording.count:,} readings of {len(recording.meter_ids):,} meters; {calendar_note(settings)}")
         if recording.left_out:
             note(f"{recording.left_out:,} more readings were left out: {NO_INTERVAL}")

@@ -1,24 +1,22 @@
 """The worker's Prometheus metrics. No label holds a meter id."""
 
-import time
-
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
-from consumers.worker import Committed
+from consumers.progress import Progress
+from consumers.transaction import Committed
 from models.drift import Drift
-from stream.engine import Scores
+from stream.engine import FAILURES, Scores
 from stream.layout import KWH, Q10, Q50, Q90
 from stream.readings import Outcome
 
-READY_FOR_S = 60  # after the last sign of progress
 MOST_SCALES = 100  # one flat meter that starts to move must not swamp the fleet's error
 
 
 class Metrics:
     """Counts only what has been committed."""
 
-    def __init__(self, model: str, device: str) -> None:
+    def __init__(self, model: str, device: str, progress: Progress) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         Info("metercast_model", "The model being served", registry=registry).info({"model": model, "device": device})
@@ -45,15 +43,18 @@ class Metrics:
         self._meters = gauge("meters", "Meters in this worker's partitions")
         self._lag = gauge("lag_messages", "Offsets not yet read in this worker's partitions")
         self._seconds = Histogram("metercast_stage_seconds", "Time a transaction spent", ["stage"], registry=registry)
-        gauge("ready", "Whether /readyz answers 200").set_function(self.is_ready)
-        self._drift, self._ready_until = Drift(), 0.0
-
-    def is_ready(self) -> bool:
-        return time.monotonic() < self._ready_until
+        self._expired = counter("expired_meters", "Meters forgotten after limits.idle_for without a message")
+        self._failures = counter("model_failures", "Batches in which the baselines stood in for the model", "cause")
+        for cause in FAILURES:
+            self._failures.labels(cause)  # so that the first failure shows as an increase
+        gauge("ready", "Whether /readyz answers 200").set_function(lambda: progress.problem is None)
+        self._drift = Drift()
 
     def committed(self, work: Committed) -> None:
-        self._ready_until = time.monotonic() + READY_FOR_S
-        outcomes = np.concatenate([receipt.outcomes for receipt in work.step.receipts])
+        self._expired.inc(work.expired)
+        for cause in work.step.failures:
+            self._failures.labels(cause).inc()
+        outcomes = np.concatenate([np.empty(0, np.uint8), *(receipt.outcomes for receipt in work.step.receipts)])
         for outcome, count in zip(Outcome, np.bincount(outcomes, minlength=len(Outcome)), strict=True):
             self._readings.labels(outcome.name.lower()).inc(count)
         self._replaced.labels("gap").inc(sum(receipt.gaps for receipt in work.step.receipts))
@@ -71,13 +72,9 @@ class Metrics:
     def restored(self, partitions: int) -> None:
         self._restores.inc(partitions)
 
-    def in_touch(self, lag: int, meters: int) -> None:
-        self._ready_until = time.monotonic() + READY_FOR_S
+    def checked(self, lag: int, meters: int) -> None:
         self._lag.set(lag)
         self._meters.set(meters)
-
-    def out_of_touch(self) -> None:
-        self._ready_until = 0
 
     def _score(self, scores: Scores) -> None:
         # Only hours that the network forecast, so that the errors compare.

@@ -1,5 +1,6 @@
 """All settings, from a YAML file, then `METERCAST_*` variables, then `--set`, then flags. Later ones win."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,7 +10,7 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.fields import FieldInfo
 
-from consumers.settings import FileSettings
+from consumers.settings import FileSettings, LimitSettings
 from models.settings import ModelSettings
 from stream.errors import InputError
 from stream.settings import EngineSettings, Section
@@ -26,6 +27,7 @@ class MetricsSettings(Section):
 class Settings(EngineSettings, FileSettings, ModelSettings):
     kafka: KafkaSettings = KafkaSettings()
     topics: TopicSettings = TopicSettings()
+    limits: LimitSettings = LimitSettings()
     metrics: MetricsSettings = MetricsSettings()
 
 
@@ -38,6 +40,8 @@ def _fields(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, F
 
 
 FIELDS = dict(_fields(Settings))  # by dotted key
+SECRETS = {key for key in FIELDS if key.endswith("password")}
+TABLES = {key for key, field in FIELDS.items() if field.default == {}}  # whose own keys are free
 
 Assignment = tuple[str, str, object]  # where it was made, the dotted key, the value
 
@@ -53,24 +57,40 @@ def load_settings(
     ]
     tree: dict[str, Any] = {}
     for origin, key, value in given:
-        if key not in FIELDS:
+        table = next((known for known in TABLES if key.startswith(f"{known}.")), None)
+        if key not in FIELDS and not table:
             raise InputError(f"{origin}: there is no setting {key!r}{_suggestion(key)}")
-        section, _, name = key.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[name] = None if value in ("", "~", "null") else value
+        if origin == "--set" and key in SECRETS:
+            variable = PREFIX + key.replace(".", "_").upper()
+            raise InputError(f"--set: other users can read a command line; put {key} in {variable}, or set {key}_file")
+        section, _, name = (table or key).rpartition(".")
+        values = tree.setdefault(section, {}) if section else tree
+        if table:
+            values[name] = (values.get(name) or {}) | {key.removeprefix(f"{table}."): value}
+        else:
+            values[name] = None if value in ("", "~", "null") else value
     try:
         settings = Settings.model_validate(tree)
     except ValidationError as error:
-        problem = error.errors()[0]
-        path = ".".join(map(str, problem["loc"])) + "."
-        origin, key, value = next(item for item in reversed(given) if path.startswith(item[1] + "."))
-        reason = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "string_pattern_mismatch":
-            reason = "write host:port" if key.endswith("servers") else "use letters, digits, '.', '_' and '-'"
-        raise InputError(f"{origin}: {key} cannot be {value!r}: {reason[0].lower()}{reason[1:]}") from None
+        raise _explained(error, given) from None
     topics = settings.topics
     if len({topics.readings, topics.forecasts, topics.daily, topics.rejected, settings.kafka.state_topic}) < 5:
         raise InputError("topics: the readings, forecasts, daily, rejected and state topics must all differ")
     return settings
+
+
+def _explained(error: ValidationError, given: Sequence[Assignment]) -> InputError:
+    problem = error.errors()[0]
+    path, reason = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    if not (blamed := [item for item in given if f"{path}.".startswith(item[1] + ".")]):  # several settings disagree
+        return InputError(f"{path}: {reason}")
+    origin, key, value = blamed[-1]
+    if problem["type"] == "string_pattern_mismatch":
+        reason = "write host:port" if key.endswith("servers") else "use letters, digits, '.', '_' and '-'"
+    is_secret = key in SECRETS or key.startswith("kafka.options") or "@" in str(value)
+    return InputError(
+        f"{origin}: {key} cannot be {'that' if is_secret else repr(value)}: {reason[0].lower()}{reason[1:]}"
+    )
 
 
 def _suggestion(key: str) -> str:
@@ -83,6 +103,10 @@ def _parse(text: str | bytes, origin: str) -> object:
     # Without YAML's own guesses at types, which would make Norway's code NO a boolean.
     try:
         return yaml.load(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:  # whose text quotes the line, and that may hold a password
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = re.sub(r"'[^']{2,}'", "…", error.problem or "")
+        raise InputError(f"{origin}: not valid YAML in line {line}: {problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{origin}: not valid YAML: {' '.join(str(error).split())}") from None
 
@@ -105,15 +129,16 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[Assignment]:
         name = variable.removeprefix(PREFIX).lower().replace("__", "_")
         # Only a near miss is an error: Kubernetes sets METERCAST_PORT and the like for a service of that name.
         if variable.startswith(PREFIX) and get_close_matches(name, keys, cutoff=0.8):
-            yield variable, keys.get(name, name), _value(text, variable)
+            key = keys.get(name, name)
+            yield variable, key, text if key in SECRETS else _value(text, variable)
 
 
 def _from_argument(assignment: str) -> Assignment:
     key, equals, text = assignment.partition("=")
     if not equals:
-        raise InputError(f"--set: write key=value, not {assignment!r}")
+        raise InputError("--set: write key=value")
     return "--set", key.strip().replace("-", "_"), _value(text, "--set")
 
 
 def _value(text: str, origin: str) -> object:
-    return _parse(text, origin) if text.startswith("[") and text.endswith("]") else text
+    return _parse(text, origin) if text[:1] + text[-1:] in ("[]", "{}") else text

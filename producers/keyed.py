@@ -1,17 +1,34 @@
 """Table rows as JSON messages keyed by meter."""
 
-from itertools import repeat
-
 import numpy as np
 import pyarrow as pa
 
 from producers.records import json_rows
-from stream.transport.interface import Outgoing
+from stream.errors import InputError
+from stream.transport.clients import ensure_topic
+from stream.transport.interface import Client, Outgoing
 from stream.transport.partitioning import Partitioner
+from stream.transport.settings import TopicSettings
+
+SAMPLE_MESSAGES = 200  # from each partition, to tell which hash placed them
 
 
-def keyed_messages(table: pa.Table, topic: str, partitioner: Partitioner) -> list[Outgoing]:
+def keyed_messages(table: pa.Table, topic: str, partitioner: Partitioner) -> Outgoing:
     meters = table["meter_id"].combine_chunks().dictionary_encode()
     keys, codes = meters.dictionary.cast(pa.binary()).to_pylist(), meters.indices.to_numpy()
-    partitions = np.array([partitioner.place(key) for key in keys], int)[codes].tolist()
-    return list(map(Outgoing, repeat(topic), partitions, map(keys.__getitem__, codes.tolist()), json_rows(table)))
+    partitions = np.array(list(map(partitioner.place, keys)), int)[codes].tolist()
+    return Outgoing(topic, partitions, list(map(keys.__getitem__, codes.tolist())), json_rows(table))
+
+
+def readings_partitioner(client: Client, topics: TopicSettings, preferred: str | None = None) -> Partitioner:
+    """By the hash that the topic already uses: a meter's readings must all land in one partition."""
+    partitioner = Partitioner(ensure_topic(client, topics.readings, topics.partitions), preferred)
+    spans = client.offsets(topics.readings, range(partitioner.partitions)) if topics.check_keys else {}
+    latest = {partition: span[-SAMPLE_MESSAGES:] for partition, span in spans.items()}
+    for partition, messages in client.read(topics.readings, latest):
+        if not partitioner.explains(filter(None, set(messages.keys)), partition):
+            raise InputError(
+                f"no known hash explains where the keys of {topics.readings} lie, so new readings could miss "
+                "their meter's partition; publish into a new topic"
+            )
+    return partitioner

@@ -10,8 +10,9 @@ from producers.keyed import keyed_messages
 from producers.records import issued
 from stream.engine import Step
 from stream.errors import InputError
-from stream.journal import Entry
-from stream.transport.interface import Client, Message, Outgoing
+from stream.state.journal import Entry
+from stream.transport.clients import ensure_topic
+from stream.transport.interface import Client, Commit, Messages, Outgoing
 from stream.transport.partitioning import Partitioner
 from stream.transport.settings import KafkaSettings, TopicSettings
 
@@ -19,14 +20,44 @@ KEPT_BYTES = 64 * 1024  # of a rejected key or value; escaped, they must still f
 STATE_TOPIC_CONFIG = {
     "cleanup.policy": "compact",
     "segment.bytes": str(32 << 20),  # the active segment is never compacted
+    "max.compaction.lag.ms": str(86_400_000),  # so that an erased meter leaves the disks of a quiet topic too
 }
 
 
 class Rejection(NamedTuple):
     partition: int
-    message: Message
+    offset: int
+    key: bytes | None
+    value: bytes | None
     reason: str
     detail: str
+
+    @classmethod
+    def of(cls, partition: int, messages: Messages, index: int, reason: str, detail: str) -> "Rejection":
+        return cls(partition, messages.offsets[index], messages.keys[index], messages.values[index], reason, detail)
+
+    def encode(self, topic: str) -> bytes:
+        origin = {"topic": topic, "partition": self.partition, "offset": self.offset}
+        content = _bytes_field("key", self.key) | _bytes_field("value", self.value)
+        return msgspec.json.encode({"reason": self.reason, "detail": self.detail[:1000], **origin, **content})
+
+
+def rejected_messages(rejections: Sequence[Rejection], source: str, topic: str, partitions: int) -> Outgoing:
+    keys = [rejection.key and rejection.key[:KEPT_BYTES] for rejection in rejections]
+    values = [rejection.encode(source) for rejection in rejections]
+    return Outgoing(topic, [rejection.partition % partitions for rejection in rejections], keys, values)
+
+
+def state_messages(topic: str, partition: int, entries: Sequence[Entry]) -> Outgoing:
+    return Outgoing(topic, [partition] * len(entries), [key for key, _ in entries], [value for _, value in entries])
+
+
+def ensure_state_topic(client: Client, kafka: KafkaSettings, readings: str, partitions: int) -> None:
+    if (stored := ensure_topic(client, kafka.state_topic, partitions, STATE_TOPIC_CONFIG)) != partitions:
+        raise InputError(
+            f"{readings} has {partitions} partitions but {kafka.state_topic} has {stored}, so meters have moved away "
+            "from their state; run `metercast state export`, then `state import` under a new kafka.group_id"
+        )
 
 
 class Publisher:
@@ -34,15 +65,11 @@ class Publisher:
         self, client: Client, kafka: KafkaSettings, topics: TopicSettings, partitions: int, daily: bool
     ) -> None:
         """`partitions` is the count of the readings topic."""
-        self._topics, self._state_topic = topics, kafka.state_topic
+        self._client, self._topics, self._state_topic = client, topics, kafka.state_topic
         outputs = [topics.forecasts, topics.daily][: 1 + daily]
-        self._partitioners = {topic: Partitioner(client.ensure_topic(topic, topics.partitions)) for topic in outputs}
-        self._rejected_partitions = client.ensure_topic(topics.rejected, 1)
-        if (stored := client.ensure_topic(kafka.state_topic, partitions, STATE_TOPIC_CONFIG)) != partitions:
-            raise InputError(
-                f"{topics.readings} has {partitions} partitions but {kafka.state_topic} has {stored}, so meters have "
-                "moved away from their state; start afresh on a new topic under a new kafka.group_id"
-            )
+        self._partitioners = {topic: Partitioner(ensure_topic(client, topic, topics.partitions)) for topic in outputs}
+        self._rejected_partitions = ensure_topic(client, topics.rejected, 1)
+        ensure_state_topic(client, kafka, topics.readings, partitions)
         self._transactions = client.transactions()
 
     def commit(
@@ -50,32 +77,23 @@ class Publisher:
         step: Step,
         rejections: Sequence[Rejection],
         state: Mapping[int, Sequence[Entry]],
-        offsets: Mapping[int, int],
+        offsets: Mapping[int, Commit],
         membership: object,
     ) -> None:
-        messages = list(map(self._rejected, rejections))
+        topics = self._topics
+        batches = [rejected_messages(rejections, topics.readings, topics.rejected, self._rejected_partitions)]
         for (topic, partitioner), table in zip(self._partitioners.items(), (step.forecasts, step.days), strict=False):
-            messages += keyed_messages(issued(table), topic, partitioner)
-        for partition, entries in state.items():
-            messages += (Outgoing(self._state_topic, partition, key, value) for key, value in entries)
-        self._transactions.commit(messages, self._topics.readings, offsets, membership)
+            batches += [keyed_messages(issued(table), topic, partitioner)] if len(table) else []
+        batches += (state_messages(self._state_topic, partition, entries) for partition, entries in state.items())
+        self._transactions.commit(batches, topics.readings, offsets, membership)
+
+    def renew(self) -> None:
+        """After an abort: kafka-python would carry that transaction's offsets into the next."""
+        self._transactions.close()
+        self._transactions = self._client.transactions()
 
     def close(self) -> None:
         self._transactions.close()
-
-    def _rejected(self, rejection: Rejection) -> Outgoing:
-        partition, message, reason, detail = rejection
-        record = {
-            "reason": reason,
-            "detail": detail,
-            "topic": self._topics.readings,
-            "partition": partition,
-            "offset": message.offset,
-            **_bytes_field("key", message.key),
-            **_bytes_field("value", message.value),
-        }
-        key = message.key and message.key[:KEPT_BYTES]
-        return Outgoing(self._topics.rejected, partition % self._rejected_partitions, key, msgspec.json.encode(record))
 
 
 def _bytes_field(name: str, content: bytes | None) -> dict[str, object]:

@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba notices a change only in a kernel's own file, not in the files of what it calls.
 # A cache folder per version of this package keeps an upgrade from running stale code.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 numba.config.CACHE_DIR = str(
     Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("metercast"))
     / hashlib.sha256(_SOURCES).hexdigest()[:16]

@@ -26,6 +26,7 @@ from stream.windows import Model, Windows, join_windows
 log = logging.getLogger(__name__)
 
 SHORT_HISTORY_HOURS = DAY
+FAILURES = ("error", "out_of_memory", "not_a_number")
 
 
 class Challenger(Protocol):
@@ -56,6 +57,7 @@ class Step:
     scores: list[Scores] = field(default_factory=list)
     tables: list[pa.Table] = field(default_factory=list)  # FORECAST, then BASELINES and `trigger_hour`
     daily_tables: list[pa.Table] = field(default_factory=list)  # DAILY, then the same
+    failures: list[str] = field(default_factory=list)  # one of FAILURES for each batch that the model failed in
 
     @property
     def forecasts(self) -> pa.Table:
@@ -81,16 +83,8 @@ class Engine:
         """No forecast is given for hours that start before `publish_from`; the week before it warms up the blend."""
         self.settings, self.model, self.challengers = settings, model, challengers
         self.calendar = Calendar(settings.timezone, settings.holidays)
-        self._publish_from = publish_from
+        self._publish_from, self._logged = publish_from, set[str]()
         self._ingest = Ingest(settings, self.calendar, self.calendar.hour_of(publish_from or 0) - WEEK)
-
-    @property
-    def state_meaning(self) -> dict[str, str | int]:
-        """The settings that stored state depends on."""
-        return {
-            "timezone": self.calendar.zone.key,
-            "cleaning.correction_hours": self.settings.cleaning.correction_hours,
-        }
 
     def step(self, batches: Iterable[tuple[MeterStore, Readings]]) -> Step:
         """Apply each batch to its store. The model is run across stores, meters and hours at once."""
@@ -109,7 +103,7 @@ class Engine:
 
     def _forecast(self, parts: list[tuple[MeterStore, Windows]], step: Step) -> None:
         windows, horizon = join_windows([windows for _, windows in parts]), self.settings.horizon
-        forecasts, basis = self._predict(windows)
+        forecasts, basis = self._predict(windows, step)
         scored = np.empty((windows.size, len(OUTPUTS) + 1 + len(BASELINES)), np.float32)
         batch = Blend(forecasts, baseline_forecasts(windows.load, forecasts.shape[1]), scored)
         meter_ids: list[str] = []
@@ -137,18 +131,25 @@ class Engine:
             return table
         return table.filter(pc.greater_equal(table[1].cast(pa.int64()), self._publish_from))
 
-    def _predict(self, windows: Windows) -> tuple[Floats, Ints]:
+    def _predict(self, windows: Windows, step: Step) -> tuple[Floats, Ints]:
         """The model's forecasts, with NaN for the windows that fall back, and the basis of each."""
         horizon = MAX_HORIZON if self.settings.daily else self.settings.horizon
         forecasts = np.full((windows.size, horizon, len(OUTPUTS)), np.nan, np.float32)
         ready = windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS
+        problem = None
         if ready.any():
             try:
                 forecasts[ready] = self.model.predict(windows if ready.all() else windows.take(ready), horizon)
-            except Exception:
-                log.exception("%s failed; falling back to the baselines", self.model.name)
+            except Exception as error:
+                problem = error
         failed = ~np.isfinite(forecasts).all(axis=(1, 2))
         forecasts[failed] = np.nan
+        if (failed & ready).any():
+            is_memory = isinstance(problem, MemoryError) or "out of memory" in str(problem)
+            step.failures.append(cause := "out_of_memory" if is_memory else "error" if problem else "not_a_number")
+            if cause not in self._logged:  # once, as it may fail in every batch
+                self._logged.add(cause)
+                log.error("%s failed (%s); falling back to the baselines", self.model.name, cause, exc_info=problem)
         return forecasts, np.select([~ready, failed], [Basis.SHORT_HISTORY, Basis.MODEL_ERROR], Basis.MODEL)
 
     def _score(self, meter_ids: Sequence[str], windows: Windows, scored: Floats) -> Scores:

@@ -170,8 +170,7 @@ def _apply(meter: Record, slots: Records, rules: Rules, reading: Record, counter
 
     slots_per_hour = slots_needed(meter, interval_s)
     if slots_per_hour != meter.slots_per_hour:
-        move_ring(meter, slots, rules, counters[_PAGES], slots_per_hour)
-        counters[_PAGES] += meter.page_count
+        counters[_PAGES] += move_ring(meter, slots, rules, counters[_PAGES], slots_per_hour)
     ring = ring_of(meter, slots, rules)
     if is_first:
         start_history(meter, hour)

@@ -1,4 +1,4 @@
-"""What is kept for each meter. These records are also the stored format: see `stream.patches`."""
+"""What is kept for each meter. These records are also the stored format: see `stream.journal`."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from stream.arrays import Floats, Ints
 from stream.calendar import DAY, WEEK
-from stream.readings import READING
+from stream.readings import CHANNELS, READING
 
 HISTORY_HOURS = 2 * WEEK
 WEATHER_HOURS = DAY + 1  # the open hour too
@@ -47,12 +47,33 @@ METER = np.dtype(
         ("scored", "<f4"),  # the decaying count of hours in `errors`
         ("widening", "<f4", (2,)),  # log of the factors on the interval's lower and upper half
         ("bias", "<f4"),
+        # The wall clock
+        ("seen_day", "<i4"),  # on which a worker last read a message of the meter
+        ("late_hour", "<i4"),  # the last that a sweep found it behind for; 0 before its first sweep
+        ("reach", "u1"),  # the highest horizon published from `origin`
+        # Registers, power samples and channels: a log in the store's pages
+        ("kinds", "u1", (len(CHANNELS),)),
+        ("heard", "<i4", (len(CHANNELS),)),  # the newest hour with a value of that kind
+        ("log_page", "<i4"),
+        ("log_pages", "<i4"),
+        ("log_count", "<i4"),
+        # An hour that is too old for the ring, while its readings come in
+        ("filling_hour", "<i4"),
+        ("filling_kwh", "<f4"),
+        ("filling_minutes", "<i8"),  # a bit for each
+        # Whether its energy only ever rises, as a register's total does
+        ("record_kwh", "<f4"),
+        ("rising_from_kwh", "<f4"),
+        ("rising_from", "<i4"),
+        ("records", "u1"),
     ],
     align=True,
 )
 
 SLOT = np.dtype([("kwh", "<f4"), ("flags", "u1")])
 PAGE_SLOTS = 16
+ENTRY = np.dtype([("value", "<f8"), ("start", "<u4"), ("interval_s", "<i2"), ("channel", "u1"), ("estimated", "?")])
+PAGE_ENTRIES = PAGE_SLOTS * SLOT.itemsize // ENTRY.itemsize
 
 # A slot's flags. The first three describe what was received; FAULTY is the verdict of cleaning.
 RECEIVED, ESTIMATE, SENTINEL, FAULTY = 1, 2, 4, 8

@@ -12,15 +12,21 @@ from stream.arrays import Records
 READING = np.dtype(
     [
         ("start", "<i8"),  # seconds since 1970, UTC
-        ("kwh", "<f8"),  # NaN where the meter sent null
+        ("kwh", "<f8"),  # or the register's total, or the power in kW; NaN where the meter sent null
         ("meter", "<i4"),  # index into the batch's `meter_ids`
         ("temperature_c", "<f4"),
         ("humidity_pct", "<f4"),
         ("interval_s", "<i2"),  # 0 where the sender did not say
         ("estimated", "?"),
         ("ends_message", "?"),  # only a message's last reading triggers a forecast
+        ("kind", "u1"),
+        ("channel", "u1"),
     ]
 )
+KINDS = ("kwh", "register_kwh", "kw")  # by their fields, the most exact first
+ENERGY, REGISTER, POWER = range(len(KINDS))
+CHANNELS = ("net", "import", "export")
+NET, IMPORT, EXPORT = range(len(CHANNELS))
 
 EARLIEST_START = 31_536_000  # 1971: an unset clock says 1970
 LATEST_START = 4_102_444_800  # 2100

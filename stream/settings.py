@@ -87,3 +87,8 @@ class EngineSettings(StampSettings):
     batch_size: int = Field(8192, ge=16, le=1 << 20, description="Most windows handed to the model at once")
     cleaning: CleaningSettings = CleaningSettings()
     blend: BlendSettings = BlendSettings()
+
+    @property
+    def state_meaning(self) -> dict[str, str | int]:
+        """The settings that stored state depends on."""
+        return {"timezone": self.timezone or "UTC", "cleaning.correction_hours": self.cleaning.correction_hours}

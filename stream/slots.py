@@ -50,11 +50,13 @@ def slots_needed(meter: Record, interval_s: int) -> int:
 
 
 @compiled
-def move_ring(meter: Record, slots: Records, rules: Rules, first_page: int, slots_per_hour: int) -> None:
-    """Give the meter a finer ring at `first_page`, sharing out what the old one held."""
+def move_ring(meter: Record, slots: Records, rules: Rules, first_page: int, slots_per_hour: int) -> int:
+    """Give the meter a finer ring, sharing out what the old one held. Returns the pages taken from `first_page` on."""
     old_per_hour, old_first = meter.slots_per_hour, meter.first_page * PAGE_SLOTS
-    meter.first_page, meter.page_count = first_page, ring_pages(slots_per_hour, rules)
-    meter.slots_per_hour = slots_per_hour
+    meter.slots_per_hour, pages = slots_per_hour, ring_pages(slots_per_hour, rules)
+    if not old_per_hour and meter.page_count >= pages:  # left by an expired meter
+        return 0
+    meter.first_page, meter.page_count = first_page, pages
     if old_per_hour:
         ring, parts = ring_of(meter, slots, rules), slots_per_hour // old_per_hour
         end = (meter.newest + 1) * slots_per_hour
@@ -62,6 +64,9 @@ def move_ring(meter: Record, slots: Records, rules: Rules, first_page: int, slot
             old = slots[old_first + slot // parts % ring_slots(old_per_hour, rules)]
             ring[slot % len(ring)].kwh = old.kwh / parts
             ring[slot % len(ring)].flags = old.flags
+        for old in slots[old_first : old_first + ring_slots(old_per_hour, rules)]:  # nothing may outlive its meter
+            old.kwh, old.flags = 0, 0
+    return pages
 
 
 @compiled

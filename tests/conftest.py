@@ -1,12 +1,16 @@
+import os
 import signal
 from collections import namedtuple
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from deploy.kafka import broker as local_kafka
 from metercast.cli import main
-from tests.service import Service
-from tests.support import free_port, require
+from tests.broker import SecuredBroker
+from tests.service import CLIENTS, DAYS, METERS, Service
+from tests.support import require
 
 Result = namedtuple("Result", "status out err")
 
@@ -15,6 +19,8 @@ Result = namedtuple("Result", "status out err")
 def cli(capfd, tmp_path, monkeypatch):
     """Runs a command in this process, in a scratch folder."""
     monkeypatch.chdir(tmp_path)
+    # A worker's watchdog would end the whole test run.
+    monkeypatch.setattr("consumers.progress.os", SimpleNamespace(_exit=lambda _: os.kill(os.getpid(), signal.SIGTERM)))
 
     def run(*arguments):
         capfd.readouterr()
@@ -26,15 +32,39 @@ def cli(capfd, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     require(local_kafka.is_available(), local_kafka.INSTALL_HINT)
-    # The default delay of 3 s before a group's first rebalance stays: without it, a client that never joins is missed.
-    quick_aborts = "transaction.abort.timed.out.transaction.cleanup.interval.ms=500\n"
-    server = local_kafka.Broker(tmp_path_factory.mktemp("kafka"), free_port(), free_port(), quick_aborts)
+    server = SecuredBroker(tmp_path_factory.mktemp("kafka"))
     server.start()
     yield server
     server.stop(signal.SIGKILL)
 
 
-@pytest.fixture
-def service(broker, tmp_path):
-    with Service(broker, tmp_path) as running:
+@pytest.fixture(params=CLIENTS)
+def service(request, broker, tmp_path):
+    with Service(broker, tmp_path, request.param) as running:
         yield running
+
+
+@pytest.fixture
+def run(service, cli):
+    """Runs a command of the service in this process, and checks its exit status."""
+
+    def run(*arguments, status=0, **settings):
+        result = cli(*arguments, *service.flags(**settings))
+        assert result.status == status, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def wanted(cli, tmp_path):
+    """Writes all.csv and its halves, and gives what `forecast` makes of it."""
+    cli("simulate", "--meters", METERS, "--days", DAYS, "--output", "all.csv")
+    table = pd.read_csv("all.csv")
+    table.loc[table.sample(40, random_state=0).index, "kwh"] = [float("nan"), 65535] * 20
+    table.to_csv("all.csv", index=False)
+    # The cut falls inside an hour.
+    table[: len(table) // 2 + 30].to_csv("first.csv", index=False)
+    table[len(table) // 2 + 30 :].to_csv("second.csv", index=False)
+    cli("forecast", "all.csv", "--output", "wanted.parquet")
+    return pd.read_parquet("wanted.parquet")

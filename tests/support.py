@@ -70,10 +70,10 @@ def hourly_fleet(kwh):
     return Readings([f"m{meter}" for meter in range(len(kwh))], rows)
 
 
-def messy_fleet(seed, meters=4, days=5):
+def messy_fleet(seed, meters=4, days=5, interval_s=None):
     """A feed with everything that can go wrong in one: gaps, nulls, faults, repeats, late and wild stamps."""
     rng = np.random.default_rng(seed)
-    readings = fleet(meters, days, seed, int(rng.choice([300, 900, 1800, 3600])))
+    readings = fleet(meters, days, seed, interval_s or int(rng.choice([300, 900, 1800, 3600])))
     rows = readings.rows
 
     def some(share):

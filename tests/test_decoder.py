@@ -1,16 +1,14 @@
 import json
-import random
-from collections import namedtuple
 
 import numpy as np
 import pytest
 
 from consumers.decoder import Decoder
 from stream.settings import StampSettings
-from stream.store import MeterStore
-from tests.support import T0, shipped_engine
+from stream.transport.interface import Messages
+from tests.fuzz import check_isolation
+from tests.support import T0
 
-Message = namedtuple("Message", "key value offset", defaults=[0])
 GOOD = {"meter_id": "m", "timestamp": "2026-01-05T00:15:00Z", "kwh": 0.21}
 
 
@@ -19,13 +17,15 @@ def encoded(**changes):
 
 
 def decode(*values, key=b"m", **settings):
-    return Decoder(StampSettings(**settings), check_keys=True).decode(0, [Message(key, value) for value in values])
+    return Decoder(StampSettings(**settings), check_keys=True).decode(
+        0, Messages([key] * len(values), values, range(len(values)))
+    )
 
 
 def test_every_field():
     value = encoded(timestamp="2026-01-05T01:15:00+01:00", interval_s=900, temperature_c=3, estimated=True, extra=[1])
     (row,) = decode(value).readings.rows
-    np.testing.assert_equal(row.tolist(), (T0 + 900, 0.21, 0, 3, np.nan, 900, True, True))
+    np.testing.assert_equal(row.tolist(), (T0 + 900, 0.21, 0, 3, np.nan, 900, True, True, 0, 0))
 
 
 def test_null_is_missing_and_a_numeric_id_is_text():
@@ -52,7 +52,9 @@ def test_a_stamp_without_an_offset_takes_the_zone_unless_that_is_ambiguous():
         (b"hello", "not_json", "malformed"),
         (None, "not_json", "truncated"),
         (b'{"meter_id": "\xff"}', "not_json", "UTF-8"),
-        pytest.param(b'{"x":' + b"[" * 100_000, "not_json", "recursion", id="deep"),
+        pytest.param(b'{"x":' + b"[" * 100_000, "too_large", "nested", id="deep"),
+        pytest.param(encoded(x=json.loads("[" * 32 + "]" * 32)), "too_large", "nested more than 32", id="33 deep"),
+        pytest.param(b"[%s]" % b",".join([encoded()] * 50_001), "too_large", "50,000 readings", id="many"),
         pytest.param(b" " * 5_000_000, "too_large", "bytes", id="large"),
         (b"42", "invalid_field", "got `int`"),
         (b"[]", "invalid_field", "one meter"),
@@ -67,26 +69,21 @@ def test_a_stamp_without_an_offset_takes_the_zone_unless_that_is_ambiguous():
         (encoded(kwh="0.21"), "invalid_field", "kwh"),
         (encoded(kwh=...), "invalid_field", "kwh"),
         (encoded(interval_s=0), "invalid_field", "interval_s"),
-        (encoded(channel="export"), "invalid_field", "channels"),
+        (encoded(channel="reactive"), "invalid_field", "channel"),
     ],
 )
 def test_an_unusable_message_is_set_aside_and_its_neighbours_are_kept(value, reason, detail):
     decoded = decode(encoded(kwh=1), value, encoded(kwh=2))
     (rejection,) = decoded.rejections
-    assert (rejection.reason, rejection.message.value) == (reason, value)
+    assert (rejection.reason, rejection.value) == (reason, value)
     assert detail in rejection.detail
     assert (decoded.readings.rows["kwh"].tolist(), decoded.sources.tolist()) == ([1, 2], [0, 2])
 
 
+def test_brackets_in_text_are_no_nesting():
+    assert not decode(encoded(note='\\"' + "[{" * 100)).rejections
+
+
 @pytest.mark.parametrize("seed", range(5))
-def test_damaged_messages_never_raise(seed):
-    rng, values = random.Random(seed), []
-    for _ in range(3000):
-        value = bytearray(encoded(interval_s=rng.choice([900, 60, None]), temperature_c=21.5))
-        for _ in range(rng.randint(1, 2)):
-            value[rng.randrange(len(value))] = rng.choice(b'0123456789e-+.,:"[]{}\\\x00\xffZ')
-        values.append(bytes(value))
-    decoded = decode(*values, timezone="Europe/Zurich")
-    assert len(decoded.readings) + len(decoded.rejections) == len(values)
-    forecasts = shipped_engine().step([(MeterStore(), decoded.readings)]).forecasts
-    assert np.isfinite(forecasts["q90"].to_numpy()).all()
+def test_no_message_crashes_the_engine_or_changes_another_meters_forecast(seed):
+    check_isolation(seed, 3000)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from consumers.worker import Committed
+from consumers.progress import Progress
+from consumers.transaction import Committed
 from metercast.metrics import Metrics
 from models.augment import to_fleet
 from models.devices import CPU
@@ -167,6 +168,6 @@ def test_rivers_learners_survive_a_change_of_size_and_a_long_gap():
 def test_live_scores_count_on_a_batched_feed():
     rows = series(np.random.default_rng(0).uniform(1, 2, 100), 3600, ends_message=np.arange(100) % 4 == 3)
     step = shipped_engine(challengers=challengers(OnlineSettings())).step([(MeterStore(), Readings(["m"], rows))])
-    metrics = Metrics("model", "cpu")
+    metrics = Metrics("model", "cpu", Progress(1))
     metrics.committed(Committed(step, [], {}))
     assert metrics.registry.get_sample_value("metercast_scored_forecasts_total", {"forecaster": "published"}) == 19

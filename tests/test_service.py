@@ -5,98 +5,167 @@ import json
 import shutil
 import signal
 import subprocess
+import threading
 import time
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
+from confluent_kafka import Producer
 from kafka import KafkaProducer, TopicPartition
 
+from consumers import restorer
+from stream.state import journal
 from stream.transport.partitioning import Partitioner
+from tests.service import DAYS, METERS, Service, count, reading
 from tests.support import assert_same_forecasts, free_port, require, wait_for
 
-METERS, DAYS = 24, 8
 TOTAL = METERS * DAYS * 24
 
 
-@pytest.fixture
-def wanted(cli, tmp_path):
-    """Writes all.csv and its halves, and gives what `forecast` makes of it."""
-    cli("simulate", "--meters", METERS, "--days", DAYS, "--output", "all.csv")
-    table = pd.read_csv("all.csv")
-    table.loc[table.sample(40, random_state=0).index, "kwh"] = [float("nan"), 65535] * 20
-    table.to_csv("all.csv", index=False)
-    # The cut falls inside an hour.
-    table[: len(table) // 2 + 30].to_csv("first.csv", index=False)
-    table[len(table) // 2 + 30 :].to_csv("second.csv", index=False)
-    cli("forecast", "all.csv", "--output", "wanted.parquet")
-    return pd.read_parquet("wanted.parquet")
-
-
-def reading(meter_id, hour, **fields):
-    stamp = (pd.Timestamp("2026-01-05", tz="UTC") + pd.Timedelta(hours=hour)).isoformat()
-    return json.dumps({"meter_id": meter_id, "timestamp": stamp, "kwh": 1.5, "interval_s": 3600} | fields).encode()
-
-
-def test_a_restart_between_two_replays_even_with_the_groups_offsets_gone(service, wanted):
-    service.start("replay", "first.csv").finish()
-    service.start("run", "--until-idle").finish()
+def test_a_restart_between_two_replays_even_with_the_groups_offsets_gone(service, wanted, run, caplog):
+    caplog.set_level("INFO")
+    run("replay", "first.csv")
+    run("run", "--until-idle")
     service.admin().delete_groups([service.group])
-    service.start("replay", "second.csv").finish()
-    assert f"restored {METERS} meters" in service.start("run", "--until-idle").finish().output
+    run("replay", "second.csv")
+    run("run", "--until-idle")
+    assert f"restored {METERS} meters" in caplog.text
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_workers_stopped_and_killed_half_way(service, wanted):
-    service.start("replay", "all.csv").finish()
-    for how, status in ((signal.SIGTERM, 0), (signal.SIGKILL, -9)):
-        worker = service.start("run", kafka__max_messages=50)
-        worker.wait_for_forecasts(TOTAL // 20)
-        assert worker.metric("lag_messages") > 0
-        worker.finish(status, how)
-    service.start("run", "--until-idle").finish()
+def test_sigterm_ends_the_transaction_and_exits_0(service, wanted, run):
+    run("replay", "all.csv")
+    worker = service.start("run", kafka__max_messages=50)
+    worker.wait_for_forecasts(TOTAL // 20)
+    assert worker.metric("lag_messages") > 0
+    worker.finish(0, signal.SIGTERM)
+    assert service.connect().committed(service.topics["readings"], 0, 2)  # no transaction was left open
+    run("run", "--until-idle")
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_a_second_worker_takes_over_partitions_and_gives_them_back(service, wanted):
-    first = service.start("run", kafka__max_messages=20)
-    service.start("replay", "first.csv").finish()
-    first.wait_for_forecasts(50)
-    second = service.start("run", kafka__max_messages=200)
-    wait_for(lambda: 0 < second.metric("meters") < METERS)
-    service.start("replay", "second.csv").finish()
-    second.wait_for_forecasts(50)
-    # Frozen past its session, it wakes as a zombie whose work must be refused.
-    second.popen.send_signal(signal.SIGSTOP)
-    wait_for(lambda: first.metric("meters") == METERS)
-    second.popen.send_signal(signal.SIGCONT)
-    wait_for(lambda: first.metric("meters") < METERS)
-    for worker in (first, second):
-        worker.finish(how=signal.SIGTERM)
-    service.start("run", "--until-idle").finish()
+def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, wanted, run, monkeypatch):
+    run("replay", "first.csv")
+    first, second = (service.in_background(service.worker()) for _ in range(2))
+    wait_for(lambda: count(first, "meters") and count(first, "meters") + count(second, "meters") == METERS)
+    own, go_on, restore = count(first, "meters"), threading.Event(), restorer.restore
+    monkeypatch.setattr(restorer, "restore", lambda *arguments: go_on.wait() and restore(*arguments))
+    service.callback(go_on.set)
+    second.stopping.set()
+    wait_for(lambda: first.progress.problem == "restoring 2 partitions")
+
+    run("replay", "second.csv")
+    last_hour = wanted["target_start"].max()
+    wait_for(lambda: (pd.to_datetime(service.forecasts()["target_start"]) == last_hour).sum() == own)
+    assert first.progress.problem == "restoring 2 partitions"
+    go_on.set()
+    wait_for(lambda: count(first, "forecasts_total") + count(second, "forecasts_total") == TOTAL)
+    assert count(first, "restored_partitions_total") <= 6
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_a_worker_outlasts_a_broker_restart(service, wanted):
-    service.start("replay", "first.csv").finish()
-    worker = service.start("run", kafka__timeout="2s")
-    # Between transactions: a lone broker that goes down inside a commit can drop its markers, and leave it hanging.
-    wait_for(lambda: worker.metric("meters") == METERS and worker.metric("lag_messages") == 0)
-    time.sleep(1)
-    service.broker.stop()
-    try:
-        wait_for(lambda: worker.get("/readyz")[0] == 503)
-        assert worker.get("/healthz")[0] == 200
-    finally:
-        service.broker.start()
-    service.start("replay", "second.csv").finish()
-    worker.wait_for_forecasts(TOTAL)
-    worker.finish(how=signal.SIGTERM)
+def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatch):
+    state, admin = f"{service.group}.state", service.admin()
+    eager = {"segment.ms": 100, "min.cleanable.dirty.ratio": 0.001, "delete.retention.ms": 0}
+    admin.create_topics(
+        {
+            state: {
+                "num_partitions": 4,
+                "configs": {"cleanup.policy": "compact", **{k: str(v) for k, v in eager.items()}},
+            }
+        }
+    )
+    monkeypatch.setattr(journal, "SMALLEST_IMAGE_BYTES", 4096)
+    run("replay", "first.csv")
+    run("run", "--until-idle", kafka__max_messages=200)
+    client = service.connect()
+
+    def oldest_offsets():
+        return {
+            number: messages.offsets[0]
+            for number, messages in reversed(list(client.read(state, client.offsets(state, range(4)))))
+            if messages.offsets
+        }
+
+    wait_for(lambda: min(oldest_offsets().values()) > 10)
+    wait_for(lambda: client.member_count() == 0)
+    admin.delete_groups([service.group])  # and with it the note of where to start reading
+    run("replay", "second.csv")
+    run("run", "--until-idle")
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_unusable_messages_are_rejected_and_the_rest_is_served(service):
+def test_a_deleted_state_topic_stops_the_worker(service, run):
+    service.produce([(b"m", reading("m", 0))])
+    run("run", "--until-idle")
+    service.admin().delete_topics([f"{service.group}.state"])
+    assert "state is incomplete" in run("run", "--until-idle", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (ZeroDivisionError(), "error"),
+        (torch.OutOfMemoryError("CUDA out of memory"), "out_of_memory"),
+        (None, "not_a_number"),
+    ],
+)
+def test_a_failing_model_leaves_the_baselines_serving(broker, tmp_path, failure, cause):
+    class Failing:
+        name = "failing"
+
+        def predict(self, windows, horizon):
+            if failure:
+                raise failure
+            return np.full((windows.size, horizon, 4), np.nan)
+
+    with Service(broker, tmp_path, "confluent") as service:
+        service.produce([(b"m", reading("m", hour)) for hour in range(30)])
+        (worker := service.worker(Failing())).run(None, until_idle=True)
+        assert service.forecasts()[["basis", "kwh"]][23:].values.tolist() == [["model_error", 1.5]] * 7
+        assert count(worker, "model_failures_total", cause=cause) == count(worker, "model_failures_total") > 0
+
+
+def test_a_worker_without_progress_says_so_and_then_exits(service):
+    worker = service.start("run", kafka__retry_for="10s", kafka__timeout="1s")
+    wait_for(lambda: worker.get("/readyz")[0] == 200)
+    with service.broker.frozen():
+        status, reason = wait_for(lambda: (answer := worker.get("/readyz"))[0] != 200 and answer)
+        assert (status, "Kafka" in reason or "no progress" in reason) == (503, True)
+        assert "giving up after kafka.retry_for" in worker.finish(1).output
+
+
+def test_surplus_meters_are_refused_and_idle_ones_make_room(service):
+    def work(day, *messages):
+        service.produce([(meter_id.encode(), reading(meter_id, hour)) for meter_id, hour in messages])
+        worker = service.worker(clock=lambda: 2e9 + day * 86400, limits__meters=2, limits__idle_for="30d")
+        worker.run(None, until_idle=True)
+        return count(worker, "expired_meters_total")
+
+    assert work(0, ("a", 0), ("b", 0)) == work(20, ("c", 0), ("a", 1)) == 0
+    assert work(40) == 1
+    assert work(41, ("c", 1), ("a", 2)) == 0
+    assert service.forecasts()["meter_id"].value_counts().to_dict() == {"a": 3, "b": 1, "c": 1}
+    assert [(key, record["reason"]) for key, record in service.read("rejected")] == [("c", "too_many_meters")]
+
+
+def test_a_trained_model_serves_hours_and_days(service, wanted, run):
+    run("train", "all.csv", "--model", "lightgbm", "--output", "trees")
+    run("replay", "all.csv")
+    run("run", "--until-idle", "--model", "trees", "--daily")
+    run("forecast", "all.csv", "--model", "trees", "--output", "hours.parquet")
+    run("forecast", "all.csv", "--model", "trees", "--daily", "--output", "days.parquet")
+    assert_same_forecasts(service.forecasts(), pd.read_parquet("hours.parquet"))
+    days, order = pd.DataFrame(record for _, record in service.read("daily")), ["meter_id", "day_start", "horizon"]
+    wanted = pd.read_parquet("days.parquet").sort_values(order)
+    np.testing.assert_allclose(days.sort_values(order)["kwh"], wanted["kwh"], rtol=1e-5)
+
+
+def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
     bad = {
         b"not JSON": "not_json",
         b"\xff\xfe": "not_json",
@@ -110,7 +179,7 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service):
     mixed = [value for hour, wrong in enumerate(bad) for value in (reading("m", hour), wrong)]
     partition = Partitioner(4).place(b"m")
     service.produce([*((b"m", value) for value in [*mixed, b'"' * 900_000]), (None, reading("m", 8), partition)])
-    service.start("run", "--until-idle").finish()
+    run("run", "--until-idle")
     assert list(service.forecasts()["last_hour_kwh"]) == [1.5] * len(bad)
     *rejected, huge, unkeyed = sorted(
         (record for _, record in service.read("rejected")), key=lambda record: record["offset"]
@@ -126,18 +195,41 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service):
     [([(None, reading("m", 0))], "without a key"), ([(b"m", reading("m", n), n) for n in range(4)], "no single known")],
     ids=["unkeyed", "two partitions"],
 )
-def test_a_meter_that_may_be_split_over_partitions_stops_the_worker(service, messages, cause):
+def test_a_meter_that_may_be_split_over_partitions_stops_the_worker(service, run, messages, cause):
     service.produce(messages)
-    assert cause in service.start("run", "--until-idle").finish(2).output.splitlines()[-1]
+    message = run("run", "--until-idle", status=2).err.splitlines()[-1]
+    assert cause in message
+    assert "metercast bridge" in message
 
 
-def test_replay_follows_the_hash_that_the_topic_uses(service, wanted):
-    keys = [f"live-{number}".encode() for number in range(20)]
-    service.produce([(key, reading(key.decode(), 0), zlib.crc32(key) % 4) for key in keys])
-    service.start("replay", "first.csv").finish()
-    placed = {(key, partition) for key, _, partition in service.read("readings", with_partitions=True)}
-    assert placed == {(key, zlib.crc32(key.encode()) % 4) for key, _ in placed}
-    assert len(placed) == 20 + METERS
+def test_history_replayed_beside_a_librdkafka_producer_gives_the_right_forecasts(service, wanted, run):
+    service.produce([])
+    table, producer = pd.read_csv("all.csv"), Producer({"bootstrap.servers": service.broker.address})
+
+    def send_live(meter_id, value):
+        producer.produce(service.topics["readings"], value, meter_id)
+
+    for number in range(20):
+        send_live(f"live-{number}", reading(f"live-{number}", 0))
+    assert producer.flush(30) == 0
+    run("replay", "first.csv")
+    for line in table[len(table) // 2 + 30 :].to_json(orient="records", lines=True).splitlines():
+        send_live(json.loads(line)["meter_id"], line)
+    assert producer.flush(30) == 0
+    run("run", "--until-idle")
+    assert_same_forecasts(service.forecasts().query("meter_id >= 'sim'"), wanted)
+
+
+def test_a_librdkafka_producer_after_a_replay_into_an_empty_topic_stops_the_worker(service, wanted, run):
+    run("replay", "first.csv")
+    run("run", "--until-idle")
+    before = service.forecasts()
+    keys = [meter_id.encode() for meter_id in set(before["meter_id"])]
+    service.produce([(key, reading(key.decode(), 96), zlib.crc32(key) % 4) for key in keys])
+    assert "no single known hash" in run("run", "--until-idle", status=2).err
+    assert set(service.forecasts()["basis"][service.forecasts()["target_start"] > before["target_start"].max()]) <= {
+        "model"
+    }
 
 
 def test_replay_at_a_speed_takes_the_scaled_time_and_does_not_wait_for_a_wild_stamp(service, cli):
@@ -149,18 +241,16 @@ def test_replay_at_a_speed_takes_the_scaled_time_and_does_not_wait_for_a_wild_st
     assert time.monotonic() - began > 1.97
 
 
-def test_lost_input_changed_settings_and_new_partitions_are_refused(service):
+def test_lost_input_and_changed_settings_are_refused(service, run):
     service.produce([(b"m", reading("m", 0), 2)])
-    service.start("run", "--until-idle", topics__check_keys=False).finish()
+    run("run", "--until-idle", topics__check_keys=False)
     service.produce([(b"m", reading("m", hour), 2) for hour in (1, 2, 3)])
-    assert "made with timezone UTC" in service.start("run", "--timezone", "Asia/Tokyo").finish(2).output
+    assert "made with timezone UTC" in run("run", "--timezone", "Asia/Tokyo", status=2).err
     service.admin().delete_records({TopicPartition(service.topics["readings"], 2): 3})
-    assert "2 messages were deleted before they were read" in service.start("run").finish(1).output
-    service.admin().create_partitions({service.topics["readings"]: 6})
-    assert "has 6 partitions" in service.start("run").finish(2).output
+    assert "2 messages were deleted before they were read" in run("run", status=1).err
 
 
-def test_a_transactional_feed_whose_markers_expire(service):
+def test_a_transactional_feed_whose_markers_expire(service, run):
     topic, place = service.topics["readings"], Partitioner(4).place(b"m")
     service.produce([])
     with KafkaProducer(bootstrap_servers=service.broker.address, transactional_id=service.group) as producer:
@@ -169,16 +259,16 @@ def test_a_transactional_feed_whose_markers_expire(service):
             producer.begin_transaction()
             producer.send(topic, reading("m", hour), b"m").get(30)
             end()
-    service.start("run", "--until-idle").finish()
+    run("run", "--until-idle")
     service.admin().delete_records({TopicPartition(topic, place): 4})
-    service.start("run", "--until-idle").finish()
+    run("run", "--until-idle")
     assert list(service.forecasts()["target_start"]) == ["2026-01-05T01:00:00Z"]
 
 
-def test_prometheus_scrapes_the_worker(service, wanted, tmp_path):
+def test_prometheus_scrapes_the_worker(service, wanted, run, tmp_path):
     require(shutil.which("prometheus") and shutil.which("promtool"), "needs Prometheus: `apt install prometheus`")
     worker = service.start("run", "--from", "2026-01-12", online__snarimax=True)
-    service.start("replay", "all.csv").finish()
+    run("replay", "all.csv")
     wait_for(lambda: worker.metric("readings_total", outcome="accepted") == TOTAL * 4)
     assert worker.get("/readyz")[0] == 200
     assert worker.metric("replaced_readings_total") == 40

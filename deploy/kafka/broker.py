@@ -12,7 +12,8 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
@@ -110,6 +111,16 @@ class Broker:
             while self._running_pid():
                 time.sleep(0.1)
         self._pid_file.unlink(missing_ok=True)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Its connections stay open, and nothing answers."""
+        pid = int(self._pid_file.read_text())
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def _running_pid(self) -> int | None:
         """Only if the process is still this broker: after a reboot, the number may be another program's."""

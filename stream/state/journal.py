@@ -1,76 +1,115 @@
-"""One partition's state as records of a compacted topic: a snapshot, then a patch for each transaction.
+"""One partition's state as numbered records of a compacted topic.
 
-A key is `KIND.NUMBER.PART.PARTS`, since a patch is cut into parts that fit a message. Once the patches outweigh the
-snapshot, a new snapshot is written along with a tombstone for every earlier key.
+Each transaction writes its patches, and about as many bytes of fresh images of the blocks whose images are oldest.
+Records from before every block's image are then deleted. So no transaction is ever large, the topic holds about twice
+the state, and applying its records in order restores the store.
 """
 
-from itertools import groupby
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
-from stream.errors import InputError
-from stream.patches import Changes, apply_patch, snapshot
+import msgspec
+
+from stream.state.changes import Changes
+from stream.state.records import FORMAT, Block, Content, Meaning, Record, Status, blocks_of, encode, image, patches
 from stream.store import MeterStore
 
-PART_BYTES = 512 * 1024
-SMALLEST_BUDGET_BYTES = 1 << 20  # patches may reach this size however small the snapshot
+# Small records cost a restore more than their bytes, and a small block needs no fresh image each time.
+SMALLEST_PATCH_BYTES = 4096
+SMALLEST_IMAGE_BYTES = 128 * 1024
+MOST_TOMBSTONES = 500  # in a transaction, beyond one for each record that it adds
+MIGRATED = -1  # in place of a record's number: what the records of format 1 hold
 
 Entry = tuple[bytes, bytes | None]  # key and value
 
 
-class _Key(NamedTuple):
-    number: int
-    part: int
-    parts: int
-    kind: str
+def key_of(number: int) -> bytes:
+    """In the shape of format 1's keys, so that its reader gets as far as saying that it needs an upgrade."""
+    return b"snapshot.%d.%d.1" % (number, FORMAT)
 
-    def encode(self) -> bytes:
-        return f"{self.kind}.{self.number}.{self.part}.{self.parts}".encode()
 
-    @classmethod
-    def decode(cls, key: bytes) -> "_Key":
-        kind, number, part, parts = key.decode().split(".")
-        return cls(int(number), int(part), int(parts), kind)
+@dataclass
+class Ledger:
+    """What is in the topic."""
+
+    status: Status
+    count: int = 0  # the next record's number
+    since: dict[Block, int] = field(default_factory=dict)  # the record that each is rebuilt from; oldest first
+    credit_bytes: int = 0  # that images may take
+    old_keys: list[bytes] = field(default_factory=list)  # of format 1, without tombstones yet
 
 
 class Journal:
-    def __init__(self, meaning: dict[str, str | int]) -> None:
-        self.store = MeterStore()
-        self.next_offset: int | None = None  # on the readings topic
-        self._meaning = meaning
-        self._keys: list[_Key] = []
-        self._budget_bytes = 0  # what patches may still take before the next snapshot
+    def __init__(self, meaning: Meaning) -> None:
+        self.store, self.ledger = MeterStore(), Ledger(Status(FORMAT, meaning))
+        self._marks: deque[tuple[int, int]] = deque([(MIGRATED, 0)])
 
-    def record(self, changes: Changes, next_offset: int) -> list[Entry]:
-        """The entries to commit with the work that made these changes."""
-        number, self.next_offset = self._keys[-1].number + 1 if self._keys else 0, next_offset
-        tombstones: list[Entry] = []
-        if self._budget_bytes > 0:
-            kind, encoded = "patch", changes.patch(self._meaning, next_offset)
-        else:
-            kind, encoded = "snapshot", snapshot(self.store, self._meaning, next_offset)
-            tombstones, self._keys = [(key.encode(), None) for key in self._keys], []
-        parts = [encoded[start : start + PART_BYTES] for start in range(0, len(encoded), PART_BYTES)]
-        keys = [_Key(number, part, len(parts), kind) for part in range(len(parts))]
-        self._note(keys, len(encoded))
-        return [(key.encode(), part) for key, part in zip(keys, parts, strict=True)] + tombstones
+    @property
+    def next_offset(self) -> int | None:
+        return self.ledger.status.next_offset
 
-    def restore(self, live: dict[bytes, bytes]) -> None:
-        """Rebuild the store from the keys that no tombstone has removed."""
-        damaged = InputError("the state topic is incomplete or was not written by metercast; use a new kafka.group_id")
-        try:
-            all_keys = sorted(map(_Key.decode, live))
-        except ValueError:
-            raise damaged from None
-        for number, group in groupby(all_keys, lambda key: key.number):
-            keys = list(group)
-            follows = number == self._keys[-1].number + 1 if self._keys else keys[0].kind == "snapshot"
-            if not follows or len(keys) != keys[0].parts:
-                raise damaged
-            encoded = b"".join(live[key.encode()] for key in keys)
-            self.next_offset = apply_patch(self.store, encoded, self._meaning)
-            self._note(keys, len(encoded))
+    @property
+    def has_written(self) -> bool:
+        """Whether the topic has a record of this format."""
+        return self.ledger.status.deleted_until < self.ledger.count
 
-    def _note(self, keys: list[_Key], size: int) -> None:
-        self._keys += keys
-        is_snapshot = keys[0].kind == "snapshot"
-        self._budget_bytes = max(size, SMALLEST_BUDGET_BYTES) if is_snapshot else self._budget_bytes - size
+    def mark(self, number: int, offset: int) -> None:
+        """Note that the records from this number on lie at or after this offset of the state topic."""
+        if number > self._marks[-1][0]:
+            self._marks.append((number, offset))
+        while len(self._marks) > 1 and self._marks[1][0] <= self.ledger.status.needs_from and not self.ledger.old_keys:
+            self._marks.popleft()
+
+    def note(self, ledger: Ledger) -> str:
+        """To commit with the input's offset: the count of records, and where a restore may start to read."""
+        return f"{ledger.count}:{self._marks[0][1]}"
+
+    def record(self, changes: Changes, next_offset: int) -> tuple[list[Entry], Ledger]:
+        """The entries to commit with the work that made these changes, and the ledger to keep if that succeeds."""
+        old = self.ledger
+        since = old.since | {block: old.count for block in blocks_of(self.store) if block not in old.since}
+        ledger = replace(old, status=self._status(next_offset=next_offset), since=since)
+        entries = [self._entry(ledger, patch) for patch in patches(changes)]
+        ledger.credit_bytes += max(sum(len(value or b"") for _, value in entries), SMALLEST_PATCH_BYTES)
+        for block in list(since):
+            if ledger.credit_bytes < SMALLEST_IMAGE_BYTES:
+                break
+            del since[block]
+            since[block] = ledger.count
+            entries.append(self._entry(ledger, image(self.store, block)))
+            ledger.credit_bytes -= max(len(entries[-1][1] or b""), SMALLEST_IMAGE_BYTES)
+        ledger.credit_bytes = min(ledger.credit_bytes, SMALLEST_IMAGE_BYTES)
+        # The next transaction's records say so, which makes any committed prefix of the topic consistent.
+        needs_from = next(iter(since.values()), ledger.count - 1)
+        entries += _tombstones(ledger, len(entries) + MOST_TOMBSTONES)
+        ledger.status = msgspec.structs.replace(ledger.status, needs_from=needs_from)
+        return entries, ledger
+
+    def rewrite(self, store: MeterStore, next_offset: int | None, moved_until: int) -> Iterator[Entry]:
+        """Entries that put this store in place of the state, and delete all of the old."""
+        self.store, ledger = store, self.ledger
+        ledger.count += 1  # at a gap in the numbers, a restore starts afresh
+        ledger.status = self._status(next_offset=next_offset, moved_until=moved_until, needs_from=ledger.count)
+        yield from _tombstones(ledger, ledger.count + len(ledger.old_keys))
+        yield from (self._entry(ledger, patch) for patch in patches(Changes(store, [])))
+        yield from (self._entry(ledger, image(store, block)) for block in blocks_of(store))
+
+    def _status(self, **changes: int | None) -> Status:
+        sizes = {"row_count": len(self.store.ids), "page_count": self.store.page_count}
+        return msgspec.structs.replace(self.ledger.status, **sizes, **changes)
+
+    @staticmethod
+    def _entry(ledger: Ledger, content: Content) -> Entry:
+        ledger.count += 1
+        return key_of(ledger.count - 1), encode(Record(FORMAT, ledger.status, content))
+
+
+def _tombstones(ledger: Ledger, most: int) -> list[Entry]:
+    status = ledger.status
+    if status.needs_from == MIGRATED:
+        return []
+    old_keys, ledger.old_keys = ledger.old_keys[:most], ledger.old_keys[most:]
+    numbers = range(status.deleted_until, status.needs_from)[:most]
+    ledger.status = msgspec.structs.replace(status, deleted_until=status.deleted_until + len(numbers))
+    return [(key, None) for key in (*old_keys, *map(key_of, numbers))]

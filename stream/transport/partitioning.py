@@ -23,14 +23,20 @@ HASHES: dict[str, Callable[[bytes], int]] = {
 class Partitioner:
     """Places keys by the first hash that explains every placement it has been shown."""
 
-    def __init__(self, partitions: int) -> None:
+    def __init__(self, partitions: int, preferred: str | None = None) -> None:
         self.partitions = partitions
-        self._candidates = list(HASHES.values())
+        self._candidates = sorted(HASHES, key=lambda name: name != preferred)
+
+    @property
+    def name(self) -> str | None:
+        return next(iter(self._candidates), None)
 
     def explains(self, keys: Iterable[bytes], partition: int) -> bool:
-        for key in keys:
-            self._candidates = [hashed for hashed in self._candidates if hashed(key) % self.partitions == partition]
+        keys = list(keys)
+        self._candidates = [
+            name for name in self._candidates if all(HASHES[name](key) % self.partitions == partition for key in keys)
+        ]
         return bool(self._candidates)
 
     def place(self, key: bytes) -> int:
-        return self._candidates[0](key) % self.partitions
+        return HASHES[self._candidates[0]](key) % self.partitions

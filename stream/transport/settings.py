@@ -1,12 +1,17 @@
-"""Where the broker is, and what the topics are called."""
+"""Where the broker is, how to sign in to it, and what the topics are called."""
 
+import re
+from collections.abc import Container
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, model_validator
 
+from stream.errors import InputError
+from stream.secrets import hide, secret_of
 from stream.settings import Duration, Section
 
+SECRET_OPTION = re.compile(r"password|secret|token|jaas|key\.pem|oauthbearer\.config")
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 Servers = Annotated[str, BeforeValidator(lambda value: ",".join(map(str, value)) if isinstance(value, list) else value)]
 
@@ -16,7 +21,7 @@ class KafkaSettings(Section):
         "127.0.0.1:9092", pattern=r"^\S+:\d{1,5}( ?, ?\S+:\d{1,5})*$", description="`host:port`, or a list of them"
     )
     group_id: Name = Field("metercast", description="Workers with one id share the meters and their state")
-    client: Literal["kafka-python"] = Field("kafka-python", description="The client library")
+    client: Literal["kafka-python", "confluent"] = Field("kafka-python", description="`kafka-python` or `confluent`")
     timeout: Duration = Field(
         timedelta(seconds=10), gt=timedelta(0), description="How long to wait for the broker to answer"
     )
@@ -26,12 +31,74 @@ class KafkaSettings(Section):
     transaction_timeout: Duration = Field(
         timedelta(seconds=30), gt=timedelta(0), description="How long a dead worker's open transaction blocks others"
     )
-    retry_for: Duration = Field(timedelta(minutes=10), description="How long a running worker outlasts a broker outage")
+    poll_timeout: Duration = Field(
+        timedelta(minutes=5), ge=timedelta(seconds=6), description="How long a live but stuck worker keeps them"
+    )
+    retry_for: Duration = Field(timedelta(minutes=10), description="How long a worker goes on without progress")
     max_messages: int = Field(20_000, ge=1, description="Most messages in one transaction; fewer at long horizons")
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT"] | None = Field(
+        None, description="Else `SASL_SSL` with a user name, `SSL` with a certificate file, or `PLAINTEXT`"
+    )
+    ssl_ca_file: FilePath | None = Field(None, description="PEM file of the broker's authority; else the system's")
+    ssl_cert_file: FilePath | None = Field(None, description="PEM file of the client's certificate")
+    ssl_key_file: FilePath | None = Field(None, description="PEM file of its key")
+    ssl_key_password: SecretStr | None = Field(None, description="Of that key; from the environment")
+    ssl_key_password_file: FilePath | None = Field(None, description="Or a file that holds it")
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "SCRAM-SHA-512", description="`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`"
+    )
+    sasl_username: str | None = Field(None, description="The user name")
+    sasl_password: SecretStr | None = Field(None, description="Its password; from the environment")
+    sasl_password_file: FilePath | None = Field(None, description="Or a file that holds it")
+    options: dict[str, SecretStr] = Field({}, description="More settings of the client, by its own names")
+
+    @model_validator(mode="after")
+    def _credentials_are_used(self) -> Self:
+        if bool(self.sasl_username) != bool(self.sasl_password or self.sasl_password_file):
+            raise ValueError("SASL needs sasl_username, and sasl_password or sasl_password_file")
+        if self.sasl_username and not self.protocol.startswith("SASL"):
+            raise ValueError(f"sasl_username has no effect under {self.protocol}")
+        if (self.ssl_ca_file or self.ssl_cert_file) and not self.protocol.endswith("SSL"):
+            raise ValueError(f"certificates have no effect under {self.protocol}")
+        return self
 
     @property
     def state_topic(self) -> str:
         return f"{self.group_id}.state"
+
+    @property
+    def protocol(self) -> str:
+        has_certificate = self.ssl_ca_file or self.ssl_cert_file
+        return self.security_protocol or (
+            "SASL_SSL" if self.sasl_username else "SSL" if has_certificate else "PLAINTEXT"
+        )
+
+    @property
+    def patience_s(self) -> float:
+        """For a request that may have to wait out a dead worker's transaction."""
+        return (self.transaction_timeout + 2 * self.timeout).total_seconds()
+
+    @property
+    def passwords(self) -> tuple[str | None, str | None]:
+        """Of SASL and of the key. They are read anew for each connection, so a rotated file is picked up."""
+        sasl = secret_of(self.sasl_password, self.sasl_password_file)
+        return sasl, secret_of(self.ssl_key_password, self.ssl_key_password_file)
+
+    def client_options(self, reserved: Container[str]) -> dict[str, str]:
+        if taken := [name for name in self.options if name in reserved]:
+            raise InputError(f"kafka.options: metercast sets {taken[0]} itself, from its settings or for its guarantee")
+        return {name: value.get_secret_value() for name, value in self.options.items()}
+
+    def hidden(self, text: object) -> str:
+        passed = [value for name, value in self.client_options(()).items() if SECRET_OPTION.search(name)]
+        return hide(text, *self.passwords, *passed)
+
+    def unreachable(self, cause: object = "") -> str:
+        advice = "start it, or set kafka.bootstrap_servers; a broker that wants TLS needs kafka.security_protocol"
+        if self.protocol != "PLAINTEXT":
+            advice = f"check the address, the certificates and the credentials for {self.protocol}"
+        waited = f"no Kafka broker answered at {self.bootstrap_servers} within {self.timeout.total_seconds():g} s"
+        return f"{waited}; {advice}" + (f" ({self.hidden(cause)})" if cause and self.protocol != "PLAINTEXT" else "")
 
 
 class TopicSettings(Section):

@@ -1,0 +1,36 @@
+"""Catching a meter whose readings could reach two partitions, which would get wrong forecasts and no error."""
+
+from collections.abc import Iterable
+
+from producers.publisher import Rejection
+from stream.errors import InputError
+from stream.transport.interface import Messages
+from stream.transport.partitioning import Partitioner
+
+
+class Placement:
+    def __init__(self, topic: str, partitions: int, check_keys: bool) -> None:
+        self.partitions, self.checks_keys = partitions, check_keys and partitions > 1
+        self._topic, self._partitioner = topic, Partitioner(partitions)
+
+    def check(self, partition: int, meter_ids: Iterable[str]) -> None:
+        if self.checks_keys and not self._partitioner.explains(map(str.encode, filter(None, meter_ids)), partition):
+            raise self.split("has keys that no single known hash explains")
+
+    def split(self, cause: str) -> InputError:
+        return InputError(
+            f"{self._topic} {cause}, so a meter's readings may be split over partitions; pass the feed through "
+            "`metercast bridge` into a new topic, or set topics.check_keys=false if each meter keeps to one partition"
+        )
+
+    def without_moved(self, partition: int, messages: Messages, until: int) -> tuple[Messages, list[Rejection]]:
+        """Sets aside what was left unread, from before the topic grew, for meters that now live elsewhere."""
+        if not (self.checks_keys and messages.offsets and messages.offsets[0] < until):
+            return messages, []
+        stays = [
+            offset >= until or key is None or self._partitioner.place(key) == partition
+            for key, offset in zip(messages.keys, messages.offsets, strict=True)
+        ]
+        detail = "the topic gained partitions and this meter moved to another; send the reading again"
+        moved = [Rejection.of(partition, messages, n, "moved", detail) for n, stay in enumerate(stays) if not stay]
+        return messages.take([n for n, stay in enumerate(stays) if stay]), moved

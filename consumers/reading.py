@@ -1,0 +1,46 @@
+"""A reading as a message holds it."""
+
+import math
+from datetime import datetime, tzinfo
+from typing import Annotated, Literal
+
+import msgspec
+
+from stream.readings import MAX_ID_LENGTH
+
+ABSENT = math.inf  # which JSON cannot say, unlike null
+
+_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+_NumericId = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Weather = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
+
+
+class Reading(msgspec.Struct, gc=False, omit_defaults=True):
+    meter_id: _Id | _NumericId
+    timestamp: Annotated[str, msgspec.Meta(max_length=64)]
+    kwh: float | None = ABSENT
+    register_kwh: float | None = ABSENT
+    kw: float | None = ABSENT
+    interval_s: float | None = None
+    channel: Literal["net", "import", "export"] | None = None
+    temperature_c: _Weather | None = None
+    humidity_pct: _Weather | None = None
+    estimated: bool | None = None
+
+
+class Unusable(Exception):
+    """Carries the reason and its detail."""
+
+
+def seconds_of(text: str, zone: tzinfo | None) -> int:
+    try:
+        stamp = msgspec.convert(text, datetime)
+    except msgspec.ValidationError:
+        raise Unusable("invalid_field", "`timestamp` is not RFC 3339, such as 2026-03-01T17:15:00Z") from None
+    if stamp.tzinfo is None:
+        if zone is None:
+            raise Unusable("invalid_field", "`timestamp` has no UTC offset; add one, or set timezone")
+        stamp = stamp.replace(tzinfo=zone)
+        if stamp.utcoffset() != stamp.replace(fold=1).utcoffset():
+            raise Unusable("invalid_field", f"`timestamp` is skipped or repeated in {zone}; add a UTC offset")
+    return round(stamp.timestamp())

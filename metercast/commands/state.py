@@ -1,0 +1,23 @@
+from argparse import Namespace
+from contextlib import closing
+
+from consumers.moving import erase_meters, export_state, import_state
+from metercast.settings import Settings
+from producers.files import replacing
+from stream.transport.clients import connect
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    kafka, topics = settings.kafka, settings.topics
+    with closing(connect(kafka)) as client:
+        if arguments.action == "export":
+            with replacing(arguments.output) as path:
+                path.chmod(0o600)  # it holds customers' data
+                count = export_state(client, kafka, topics.readings, path)
+            print(f"{count:,} meters of {kafka.group_id} written to {arguments.output}")
+        elif arguments.action == "import":
+            count = import_state(client, kafka, topics, settings.state_meaning, arguments.file, arguments.from_start)
+            print(f"{count:,} meters imported into {kafka.group_id}")
+        else:
+            count = erase_meters(client, kafka, topics.readings, arguments.meter_ids)
+            print(f"{count:,} meters erased from {kafka.group_id}")
