@@ -1,6 +1,6 @@
 """The shipped model further ahead, and with little history, on the public fleets' scored hours.
 
-usage: python benchmarks/accuracy.py FLEETS_DIR [--model hybrid]
+usage: python -m benchmarks.accuracy FLEETS_DIR [--model hybrid]
 """
 
 import argparse
@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from consumers.files import read_files
+from consumers.files.recording import read_files
 from consumers.settings import FileSettings
 from models.backtest import backtest
 from models.delivery import Delivery
 from models.folder import load_model
 from stream.readings import Readings
 from stream.settings import EngineSettings
+from stream.site import Site
 
 HORIZONS, HISTORIES, STRETCHES = (4, 24), (1, 6, 24, 72), 4000
 
@@ -60,7 +61,7 @@ def measure(path: Path, fleet: dict[str, str], model) -> dict[str, float]:
 
     def run(batch: Readings, horizon: int):
         settings = EngineSettings(timezone=fleet["timezone"], horizon=horizon)
-        return backtest([batch], settings, {"model": model}, [], split, Delivery())
+        return backtest([batch], Site(settings), {"model": model}, [], split, Delivery())
 
     return further_ahead(readings, run) | with_little_history(readings, run, split)
 

@@ -1,6 +1,6 @@
 """`metercast forecast` from start to exit, on simulated 15-minute meters.
 
-usage: python benchmarks/forecast.py [--meters 20000] [--days 21] [--format parquet]
+usage: python -m benchmarks.forecast [--meters 20000] [--days 21] [--format parquet]
 
 Exits 1 below the target rate. Three weeks by default, so that all but the first day is forecast by the network.
 """
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from commands import metercast
+from benchmarks.commands import metercast
 
 TARGET_READINGS_PER_S = 60_000
 

@@ -1,6 +1,6 @@
 """The model step alone: from windows with full history to forecasts, the network's input features included.
 
-usage: python benchmarks/model.py [--device auto] [--horizon 1]
+usage: python -m benchmarks.model [--device auto] [--horizon 1]
 """
 
 import argparse
@@ -12,6 +12,7 @@ from producers.simulator import simulate
 from stream.calendar import Calendar
 from stream.ingest import Ingest, Receipt
 from stream.settings import EngineSettings
+from stream.site import Site
 from stream.store import MeterStore
 from stream.windows import join_windows
 
@@ -24,7 +25,7 @@ def main() -> None:
     parser.add_argument("--horizon", type=int, default=1)
     arguments = parser.parse_args()
     model, calendar, store = load_model("hybrid").on(choose_device(arguments.device)), Calendar(), MeterStore()
-    ingest = Ingest(EngineSettings(), calendar, first_origin=calendar.hour_of(START) + 21 * 24)
+    ingest = Ingest(Site(EngineSettings()), first_origin=calendar.hour_of(START) + 21 * 24)
     batches = simulate(341, 22, START, 900, 7, calendar)
     windows = join_windows([part for readings in batches for part in ingest.windows(store, readings, Receipt())])
     model.predict(windows, arguments.horizon)

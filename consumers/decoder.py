@@ -14,7 +14,7 @@ from consumers.reading import ABSENT, Reading, Unusable, seconds_of
 from producers.publisher import Rejection
 from stream.arrays import Floats, Ints, Records
 from stream.calendar import HOUR
-from stream.readings import CHANNELS, KINDS, POWER, READING, Readings
+from stream.readings import CHANNELS, ENERGY, KINDS, POWER, READING, Readings
 from stream.settings import StampSettings
 from stream.transport.interface import Messages
 
@@ -61,7 +61,7 @@ class Decoder:
             groups = [self._checked(value or b"", index, faults) for index, value in enumerate(messages.values)]
             readings = list(chain.from_iterable(groups))
             sources = np.arange(len(groups)).repeat(list(map(len, groups)))
-        rows, meter_ids = self._rows(readings), list(map(str, map(attrgetter("meter_id"), readings)))
+        rows, meter_ids = self.rows(readings), list(map(str, map(attrgetter("meter_id"), readings)))
         if self._check_keys and (wanted := list(map(str.encode, meter_ids))) != messages.keys:
             detail = "the key must be the meter_id, unless topics.check_keys is false"
             for source, key in zip(sources.tolist(), wanted, strict=True):
@@ -116,7 +116,7 @@ class Decoder:
             return readings
         return []
 
-    def _rows(self, readings: list[Reading]) -> Records:
+    def rows(self, readings: list[Reading]) -> Records:
         """A reading without a value gets a kind past the last, and one with a bad interval gets -1 for it."""
         rows = np.zeros(len(readings), READING)
         if not readings:
@@ -133,6 +133,9 @@ class Decoder:
         stated = _numbers(columns["interval_s"])
         is_wrong = (stated < 1) | (stated % 1 > 0) | (HOUR % stated.clip(1) > 0)
         rows["interval_s"] = np.select([np.isnan(stated), is_wrong], [self._interval_s * (kinds != POWER), -1], stated)
+        is_mean = (rows["kind"] == POWER) & (rows["interval_s"] > 0)  # of its interval, and so no sample
+        rows["kind"][is_mean] = ENERGY
+        rows["kwh"][is_mean] *= rows["interval_s"][is_mean] / HOUR
         for name in ("temperature_c", "humidity_pct"):
             rows[name] = _numbers(columns[name])
         rows["estimated"] = _numbers(columns["estimated"]) > 0

@@ -1,7 +1,7 @@
 """A reading as a message holds it."""
 
 import math
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from typing import Annotated, Literal
 
 import msgspec
@@ -44,3 +44,7 @@ def seconds_of(text: str, zone: tzinfo | None) -> int:
         if stamp.utcoffset() != stamp.replace(fold=1).utcoffset():
             raise Unusable("invalid_field", f"`timestamp` is skipped or repeated in {zone}; add a UTC offset")
     return round(stamp.timestamp())
+
+
+def stamp_of(seconds: float) -> str:
+    return datetime.fromtimestamp(round(seconds), UTC).isoformat().replace("+00:00", "Z")

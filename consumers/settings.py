@@ -13,7 +13,7 @@ UNITS = {"Wh": 1e-3, "kWh": 1.0, "MWh": 1e3, "W": 1e-3, "kW": 1.0, "MW": 1e3}
 
 
 def find_unit(word: str) -> str | None:
-    return next((unit for unit in UNITS if unit.lower() == word.lower()), None)
+    return next((unit for unit in UNITS if unit.lower() == word.strip().lower()), None)
 
 
 def _known_unit(word: str) -> str:
@@ -38,9 +38,16 @@ class FileSettings(StampSettings):
         None, description="`Wh`, `kWh`, `MWh`, or the mean power in `W`, `kW`, `MW`; else taken from the column's name"
     )
     stamp: Literal["start", "end"] = Field("start", description="Whether a file's stamps `start` or `end` an interval")
+    cumulative: bool = Field(False, description="The values are a register's totals")
     time_column: Columns = Field((), description="Column of the stamps; repeat it for a date and a time")
     value_column: Columns = Field((), description="Column of the values; repeat it to add several up")
+    export_column: Columns = Field((), description="Column of exported energy, which is subtracted; repeatable")
     meter_column: str | None = Field(None, description="Column of the meter ids; a file without one is one meter")
+    wide: bool = Field(False, description="Each column of numbers is a meter")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        None, description="`dmy`, `mdy` or `ymd`; else the only one that fits the file"
+    )
+    decimal: Literal["point", "comma"] | None = Field(None, description="`point` or `comma`; else the one that fits")
     encoding: Annotated[str, AfterValidator(_known_encoding)] = Field("utf-8", description="Of a text file")
 
 

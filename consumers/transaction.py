@@ -73,6 +73,17 @@ class Transactor:
         }
         return Committed(step, rejections, seconds)
 
+    def sweep(self, partition: int, membership: object, now: float) -> Committed | None:
+        """A slice of the partition's meters that are behind, if it is time and it has any."""
+        store, settings = self._partitions.serving[partition].store, self._engine.settings
+        due = self._engine.due(store, now).take(slice(min(settings.batch_size, SLICE_METERS // settings.horizon)))
+        if not len(due.rows):
+            return None
+        with self._changing() as changes:
+            changes[partition] = Changes(store, [store.ids[row] for row in due.rows.tolist()])
+            self._commit(step := self._engine.sweep(store, due, now), [], changes, membership)
+        return Committed(step)
+
     def expire(self, partition: int, membership: object, now: float) -> Committed | None:
         """A slice of the partition's idle meters, if it has any."""
         store, today = self._partitions.serving[partition].store, int(now // (DAY * HOUR))

@@ -19,6 +19,7 @@ from consumers.progress import Progress
 from consumers.restorer import Restorer
 from consumers.settings import LimitSettings
 from consumers.transaction import Committed, Transactor
+from consumers.weather import WeatherFeed
 from producers.publisher import Publisher
 from stream.engine import Engine
 from stream.errors import InputError
@@ -37,6 +38,7 @@ RETRY_S = 1
 class Observer(Protocol):
     def committed(self, work: Committed) -> None: ...
     def restored(self, partitions: int) -> None: ...
+    def unusable_weather(self) -> None: ...
     def checked(self, lag: int, meters: int) -> None: ...
 
 
@@ -51,6 +53,9 @@ class Worker:
     clock: Callable[[], float] = time.time
     stopping: threading.Event = field(default_factory=threading.Event)
     journals: dict[int, Journal] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.weather = WeatherFeed(self.topics.weather, self.engine.site, self.observer.unusable_weather)
 
     def run(self, client: Client | None, until_idle: bool) -> None:
         """Takes over the client. Once `stopping` is set, returns after the current transaction."""
@@ -93,6 +98,7 @@ class _Session:
         self._transactor = Transactor(
             engine, worker.limits, self._placement, self._partitions, self._subscription, self._publisher
         )
+        worker.weather.read(client)
         self._is_fenced, self._check_at, self._ends = False, 0.0, dict[int, int]()
         self._caught_up: list[int] = []  # partitions whose upkeep is due
 
@@ -157,6 +163,7 @@ class _Session:
 
     def _check(self, membership: object) -> int:
         """Returns how many offsets are still to be read."""
+        self._worker.weather.read(self._client)
         serving, position = self._partitions.serving, self._subscription.position
         # Commit past an upstream producer's markers, or their expiry would later look like lost readings.
         if passed := [
@@ -180,11 +187,12 @@ class _Session:
         while self._caught_up:
             partition = self._caught_up[-1]
             # Until input moves its offset, a worker of format 1 would take its own memory of a partition as current.
-            if self._partitions.serving[partition].has_written and (
-                work := self._transactor.expire(partition, membership, self._worker.clock())
-            ):
-                self._done(work)
-                return True
+            for task in (self._transactor.sweep, self._transactor.expire) * self._partitions.serving[
+                partition
+            ].has_written:
+                if work := task(partition, membership, self._worker.clock()):
+                    self._done(work)
+                    return True
             self._caught_up.pop()
         return False
 

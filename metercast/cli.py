@@ -17,10 +17,13 @@ from stream.settings import parse_duration
 
 # Settings that are also flags.
 CALENDAR = ("timezone", "holidays")
+WEATHER = ("weather_file", "weather_station")
 STAMPS = ("stamp_timezone", "interval")
-FILES = (*STAMPS, "unit", "stamp", "time_column", "value_column", "meter_column", "encoding")
+VALUES = ("unit", "stamp", "cumulative", "meters_table")
+COLUMNS = ("time_column", "value_column", "export_column", "meter_column", "wide")
+FILES = (*STAMPS, *VALUES, *COLUMNS, "date_order", "decimal", "encoding")
 MODEL = ("model", "device", "horizon")
-REPEATED = ("time_column", "value_column")
+REPEATED = ("time_column", "value_column", "export_column")
 
 PAPERS = ("gru-tcn-attention", "rcnn-lstm", "panama-ml", "sfba-mlp")
 
@@ -58,7 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
         )
         if set(FILES) <= set(keys):
-            sub.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV or Parquet files of readings")
+            sub.add_argument("files", nargs="+", type=Path, metavar="FILE", help="Files of readings; see docs/files.md")
         group = sub.add_argument_group("settings")
         group.add_argument("--config", type=Path, metavar="FILE", help="A YAML file of settings")
         group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Any setting; repeatable")
@@ -68,18 +71,35 @@ def build_parser() -> argparse.ArgumentParser:
             group.add_argument(flag, action=action, default=None, help=meaning)
         return sub.add_argument
 
-    add = command("run", "forecast from the readings topic to the forecasts topic", *MODEL, "daily", *CALENDAR, *STAMPS)
+    add = command(
+        "run",
+        "forecast from the readings topic to the forecasts topic",
+        *MODEL,
+        "daily",
+        *CALENDAR,
+        *STAMPS,
+        "meters_table",
+        *WEATHER,
+    )
     add("--until-idle", action="store_true", help="Exit once the input is consumed and committed")
     add("--from", dest="start", metavar="TIME", help="Publish nothing for earlier hours")
 
     add = command("replay", "publish files to the readings topic in time order", *CALENDAR, *FILES)
     add("--speed", type=_number(float, 0.001), help="Seconds of data per second; flat out if not given")
 
-    add = command("forecast", "forecast from files, with no broker", *MODEL, "daily", *CALENDAR, *FILES)
+    add = command("forecast", "forecast from files, with no broker", *MODEL, "daily", *CALENDAR, *FILES, *WEATHER)
     add("--output", type=Path, required=True, help="A .csv, .parquet or .jsonl file")
     add("--from", dest="start", metavar="TIME", help="Write nothing for earlier hours")
 
-    add = command("backtest", "score models beside the baselines", "device", "horizon", "daily", *CALENDAR, *FILES)
+    add = command("inspect", "say how files are understood", *CALENDAR, *FILES)
+    add("--output", type=Path, help="Write them as plain readings, converted but not cleaned: .csv, .parquet or .jsonl")
+
+    add = command("bridge", "turn MQTT or another topic into plain keyed readings", "timezone", *STAMPS, *VALUES)
+    add("--until-idle", action="store_true", help="Exit once the source has nothing more")
+
+    add = command(
+        "backtest", "score models beside the baselines", "device", "horizon", "daily", *CALENDAR, *FILES, *WEATHER
+    )
     add("--from", dest="start", metavar="TIME", required=True, help="The first hour to score")
     add("--model", dest="models", action="append", metavar="MODEL", help="A name or a folder; repeatable")
     add("--report", type=Path, metavar="OUT.html", help="Write a report that works offline")
@@ -88,7 +108,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--delivery-every", type=parse_duration, default="0h", metavar="4h", help="Imitate batched delivery")
     add("--delay", type=parse_duration, default="0h", metavar="30min", help="Imitate late delivery")
 
-    add = command("train", "fine-tune the shipped model on files, or train another", *MODEL, *CALENDAR, *FILES)
+    add = command(
+        "train", "fine-tune the shipped model on files, or train another", *MODEL, *CALENDAR, *FILES, *WEATHER
+    )
     add("--output", type=Path, required=True, metavar="DIR", help="The model folder to write")
     add("--until", metavar="TIME", help="Hide readings from this time on")
     add("--minutes", type=_number(float, 0.01), default=5, help="Stop after this long at the latest (default 5)")

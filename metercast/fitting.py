@@ -4,29 +4,27 @@ import time
 
 import numpy as np
 
-from consumers.files import Recording
+from consumers.files.recording import Recording
 from metercast.console import Shown, progress_bar
-from metercast.settings import Settings
-from models.devices import choose_device
 from models.examples import sample_examples
 from models.folder import SavedModel
 from models.interface import Budget
 from models.training import MOST_EXAMPLES, train
 from stream.errors import InputError
 from stream.readings import before
+from stream.site import Site
 
 
-def fit(start: SavedModel, recording: Recording, until: int | None, settings: Settings, deadline: float) -> SavedModel:
-    start.on(choose_device(settings.device))
+def fit(start: SavedModel, recording: Recording, until: int | None, site: Site, deadline: float) -> SavedModel:
     batches = before(Shown("making examples", recording, recording.count), until)
-    examples = sample_examples(batches, settings, MOST_EXAMPLES, np.random.default_rng(0))
+    examples = sample_examples(batches, site, MOST_EXAMPLES, np.random.default_rng(0))
     began, title = time.monotonic(), f"training {start.card.architecture}"
     with progress_bar(title, deadline - began) as update:
 
         def on_step(loss: float) -> None:
             update(completed=time.monotonic() - began, description=f"{title}; validation loss {loss:.4f}")
 
-        trained = train(start, examples, settings, Budget(deadline, on_step=on_step))
+        trained = train(start, examples, site.settings, Budget(deadline, on_step=on_step))
     if not trained.card.training["steps"] and not start.card.training:
         raise InputError(f"--minutes: the time was over before {start.card.architecture} had learnt anything")
     return trained

@@ -6,19 +6,36 @@ from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from consumers.files import Recording, read_files
-from consumers.timeline import NO_INTERVAL
+from consumers.files.recording import Recording, read_files
+from consumers.files.site_tables import read_meters, read_weather
+from consumers.files.timeline import NO_INTERVAL
 from metercast.console import note, progress_bar
 from metercast.settings import Settings
 from stream.errors import InputError
 from stream.readings import EARLIEST_START, LATEST_START
+from stream.site import Site
+
+
+def site_of(settings: Settings) -> Site:
+    site = Site(settings, read_meters(settings.meters_table, settings.encoding) if settings.meters_table else None)
+    if settings.stamp_timezone is None and {meter.timezone for meter in site.meters.values()} - {
+        None,
+        settings.timezone,
+    }:
+        note("stamps without an offset are read in --timezone, whatever zone the meters table gives")
+    if settings.weather_file:
+        read_weather(settings.weather_file, site, settings.encoding)
+    return site
 
 
 @contextmanager
-def recording_of(paths: Sequence[Path], settings: Settings) -> Iterator[Recording]:
+def recording_of(paths: Sequence[Path], settings: Settings, site: Site) -> Iterator[Recording]:
     with ExitStack() as stack:
-        with progress_bar("reading", None):
-            recording = stack.enter_context(read_files(paths, settings, settings.limits.meters))
+        with progress_bar("reading", 1) as update:
+            files = read_files(
+                paths, settings, site.meters, settings.limits.meters, lambda share: update(completed=share)
+            )
+            recording = stack.enter_context(files)
         note(f"{recording.count:,} readings of {len(recording.meter_ids):,} meters; {calendar_note(settings)}")
         if recording.left_out:
             note(f"{recording.left_out:,} more readings were left out: {NO_INTERVAL}")

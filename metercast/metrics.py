@@ -44,6 +44,7 @@ class Metrics:
         self._lag = gauge("lag_messages", "Offsets not yet read in this worker's partitions")
         self._seconds = Histogram("metercast_stage_seconds", "Time a transaction spent", ["stage"], registry=registry)
         self._expired = counter("expired_meters", "Meters forgotten after limits.idle_for without a message")
+        self._bad_weather = counter("unusable_weather_messages", "Weather messages that were skipped")
         self._failures = counter("model_failures", "Batches in which the baselines stood in for the model", "cause")
         for cause in FAILURES:
             self._failures.labels(cause)  # so that the first failure shows as an increase
@@ -71,6 +72,9 @@ class Metrics:
 
     def restored(self, partitions: int) -> None:
         self._restores.inc(partitions)
+
+    def unusable_weather(self) -> None:
+        self._bad_weather.inc()
 
     def checked(self, lag: int, meters: int) -> None:
         self._lag.set(lag)

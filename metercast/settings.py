@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FilePath, ValidationError
 from pydantic.fields import FieldInfo
 
+from consumers.bridge.settings import BridgeSettings, MessageSettings, MqttSettings
 from consumers.settings import FileSettings, LimitSettings
 from models.settings import ModelSettings
 from stream.errors import InputError
@@ -25,6 +26,11 @@ class MetricsSettings(Section):
 
 
 class Settings(EngineSettings, FileSettings, ModelSettings):
+    meters_table: FilePath | None = Field(None, description="A table of meters' feeders, zones, multipliers and so on")
+    weather_file: FilePath | None = Field(None, description="A table of weather by station")
+    bridge: BridgeSettings = BridgeSettings()
+    mqtt: MqttSettings = MqttSettings()
+    message: MessageSettings = MessageSettings()
     kafka: KafkaSettings = KafkaSettings()
     topics: TopicSettings = TopicSettings()
     limits: LimitSettings = LimitSettings()

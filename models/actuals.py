@@ -7,11 +7,12 @@ import pandas as pd
 
 from models.examples import Examples, Sampler
 from models.peaks import PEAK_QUANTILE
-from stream.calendar import DAY, Calendar
+from stream.arrays import Ints
+from stream.calendar import DAY
 from stream.errors import InputError
 from stream.ingest import Ingest, Receipt
 from stream.readings import Readings
-from stream.settings import EngineSettings
+from stream.site import Site
 from stream.store import MeterStore
 
 KEY = ["meter_id", "hour"]
@@ -19,16 +20,15 @@ NOTHING_TO_SCORE = "there is nothing to score: no hour from --from on has both a
 SAMPLE_WINDOWS = 2000  # for timing and explaining the models
 
 
-def hourly_actuals(
-    batches: Iterable[Readings], settings: EngineSettings, calendar: Calendar, first_start: int
-) -> tuple[pd.DataFrame, Examples]:
+def hourly_actuals(batches: Iterable[Readings], site: Site, first_start: int) -> tuple[pd.DataFrame, Examples]:
     """Every real hour from `first_start` on, and a sample of their windows."""
-    ingest, store = Ingest(settings, calendar, calendar.first_hour_from(first_start)), MeterStore()
+    ingest, store = Ingest(site, site.calendar.first_hour_from(first_start)), MeterStore()
     parts, sampler = [], Sampler(SAMPLE_WINDOWS, np.random.default_rng(0))
     for readings in batches:
         for windows in ingest.windows(store, readings, Receipt()):
             sampler.add(windows)
-            parts.append(pd.DataFrame({"row": windows.row, "hour": windows.origin, "actual": windows.last_actual}))
+            columns = {"row": windows.row, "calendar": windows.calendar, "hour": windows.origin}
+            parts.append(pd.DataFrame({**columns, "actual": windows.last_actual}))
     if not parts:
         raise InputError(NOTHING_TO_SCORE)
     actuals = pd.concat(parts, ignore_index=True).dropna().astype({"actual": float})
@@ -36,20 +36,25 @@ def hourly_actuals(
     return actuals.assign(
         scale=_mean_change(actuals, "hour"),
         peak_kwh=actuals.groupby("meter_id")["actual"].transform("quantile", PEAK_QUANTILE),
-        hour_of_day=calendar.local(actuals["hour"].to_numpy()) % DAY,
+        hour_of_day=_local(site, actuals, 0) % DAY,
     ), sampler.examples()
 
 
-def daily_actuals(hours: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
+def daily_actuals(hours: pd.DataFrame, site: Site) -> pd.DataFrame:
     """Each whole local day, under its first hour."""
     days = (
-        hours.assign(day=calendar.local(hours["hour"].to_numpy()) // DAY)
-        .groupby(["meter_id", "day"], as_index=False)
+        hours.assign(day=_local(site, hours, 0) // DAY)
+        .groupby(["meter_id", "calendar", "day"], as_index=False)
         .agg(hour=("hour", "min"), count=("hour", "size"), actual=("actual", "sum"))
     )
-    first, end = days["hour"].to_numpy(), (days["hour"] + days["count"]).to_numpy()
-    days = days[(calendar.local(first - 1) // DAY < days["day"]) & (calendar.local(end) // DAY > days["day"])]
+    days = days[
+        (_local(site, days, -1) // DAY < days["day"]) & (_local(site, days, days["count"]) // DAY > days["day"])
+    ]
     return days.assign(scale=_mean_change(days, "day"))
+
+
+def _local(site: Site, table: pd.DataFrame, later: int | pd.Series) -> Ints:
+    return site.local(table["calendar"].to_numpy(), (table["hour"] + later).to_numpy())
 
 
 def _mean_change(actuals: pd.DataFrame, time: str) -> pd.Series:

@@ -1,5 +1,6 @@
 """Scoring models by running recorded readings through the production engine."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -17,7 +18,8 @@ from stream.engine import Challenger, Engine
 from stream.errors import InputError
 from stream.layout import BASELINES
 from stream.readings import Readings
-from stream.settings import MAX_HORIZON, EngineSettings
+from stream.settings import MAX_HORIZON
+from stream.site import Site
 from stream.store import MeterStore
 from stream.windows import Model
 
@@ -63,19 +65,19 @@ def _labelled(table: pd.DataFrame, forecaster: str) -> pd.DataFrame:
 
 def backtest(
     batches: Iterable[Readings],
-    settings: EngineSettings,
+    site: Site,
     models: Mapping[str, Model],
     challengers: list[Challenger],
     first_start: int,
     delivery: Delivery,
 ) -> Backtest:
     """`batches` is gone through once for the actuals and once for each model."""
-    horizon = settings.horizon + delivery.extra_hours
+    horizon = site.settings.horizon + delivery.extra_hours
     if horizon > MAX_HORIZON:
         raise InputError(f"this horizon, delivery and delay need forecasts {horizon} hours ahead; the most is 48")
-    settings = settings.model_copy(update={"horizon": horizon})
-    calendar = Calendar(settings.timezone, settings.holidays)
-    actuals, sample = hourly_actuals(batches, settings, calendar, first_start)
+    site, calendar = copy.copy(site), site.calendar
+    site.settings = site.settings.model_copy(update={"horizon": horizon})
+    actuals, sample = hourly_actuals(batches, site, first_start)
 
     def scored(tables: list[pa.Table], actuals: pd.DataFrame) -> pd.DataFrame:
         forecasts = _frame(tables, actuals["meter_id"].dtype, calendar)
@@ -91,11 +93,11 @@ def backtest(
     beside: Tables = {}
     for name, model in models.items():
         # The challengers know only the next hour, which a late feed never asks for in time.
-        engine = Engine(settings, model, [] if hours or delivery.extra_hours else challengers, first_start)
+        engine = Engine(site, model, [] if hours or delivery.extra_hours else challengers, first_start)
         tables, daily_tables, challenged = _run(engine, delivery.imitate(batches, calendar))
         hours[name] = scored(tables, actuals)
-        if settings.daily:
-            days[name] = _point_forecast(scored(daily_tables, daily_actuals(actuals, calendar)), "kwh")
+        if site.settings.daily:
+            days[name] = _point_forecast(scored(daily_tables, daily_actuals(actuals, site)), "kwh")
         if engine.challengers:
             both = hours[name][hours[name]["horizon"] == 1].merge(challenged.astype(actuals.dtypes[KEY]), on=KEY)
             beside = {other.name: _point_forecast(both, other.name) for other in engine.challengers}

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Flags, Floats, Ints, kernel
-from stream.calendar import Calendar
 from stream.engine import SHORT_HISTORY_HOURS
 from stream.features import KNOWN_HOURS
 from stream.ingest import Ingest, Receipt
 from stream.readings import Readings
-from stream.settings import MAX_HORIZON, EngineSettings
+from stream.settings import MAX_HORIZON
+from stream.site import Site
 from stream.store import MeterStore
 from stream.windows import Windows, empty_windows, join_windows
 
@@ -64,10 +64,8 @@ class Sampler:
         return sample.take(~np.isnan(sample.targets[:, 0]))
 
 
-def sample_examples(
-    batches: Iterable[Readings], settings: EngineSettings, most: int, rng: np.random.Generator
-) -> Examples:
-    ingest, store = Ingest(settings, Calendar(settings.timezone, settings.holidays)), MeterStore()
+def sample_examples(batches: Iterable[Readings], site: Site, most: int, rng: np.random.Generator) -> Examples:
+    ingest, store = Ingest(site), MeterStore()
     sampler = Sampler(most, rng)
     for readings in batches:
         for windows in ingest.windows(store, readings, Receipt()):

@@ -11,6 +11,7 @@ from models.examples import Examples, join_examples, sample_examples
 from models.hybrid import Hybrid
 from models.trainer import Trainer
 from stream.settings import EngineSettings
+from stream.site import Site
 
 STEPS = 30_000
 BATCH = 1024
@@ -58,5 +59,5 @@ def _draw(sources: Sequence[Source], count: int, rng: np.random.Generator) -> Ex
         for holidays in (source.holidays, None):
             readings = variations(source.fleet, HOURS_PER_EXAMPLE * share // 2, rng)
             settings = EngineSettings(timezone=source.timezone, holidays=holidays)
-            parts.append(sample_examples(readings, settings, share // 2 + 1, rng))
+            parts.append(sample_examples(readings, Site(settings), share // 2 + 1, rng))
     return join_examples(parts)

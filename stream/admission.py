@@ -1,5 +1,7 @@
 """Whether a reading can be placed in time: its length must be known, and a long jump must be confirmed."""
 
+import numpy as np
+
 from stream.arrays import Record, compiled
 from stream.calendar import HOUR
 from stream.layout import HISTORY_HOURS, MAX_HELD, Rules
@@ -40,7 +42,11 @@ def hold(meter: Record, reading: Record) -> None:
         for index in range(count, place, -1):
             held[index] = held[index - 1]
         meter.held_count = count + 1
+        is_half = False
+    else:  # one channel alone would pass for the net energy
+        is_half = held[place].channel != reading.channel
     held[place] = reading
+    held[place].kwh = np.nan if is_half else reading.kwh
     held[place].meter = 0  # an index into a batch that will be gone
 
 

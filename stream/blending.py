@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Floats, Record, Records, compiled, kernel
-from stream.features import KNOWN_HOURS, LOWEST, SCALE
+from stream.calendar import DAY
+from stream.features import DEVIATION, KNOWN_HOURS, LOWEST, SCALE
 from stream.layout import KWH, Q10, Q50, Q90
 from stream.windows import Windows
 
@@ -26,6 +27,7 @@ BIAS_RATE = 1 / 300
 MOST_MISS = 20.0  # scales: one freak hour must not shift the expected energy for days
 
 FALLBACK_SCALES = 1.5  # half the width of a fallback's interval
+FLAT_SCALES = 0.02  # and of a flat meter's
 
 
 class Blend(NamedTuple):
@@ -50,17 +52,18 @@ def blend(meters: Records, windows: Windows, batch: Blend, use_baselines: bool, 
 
         meter.pending_hour, meter.pending_experts[0] = windows.origin[index] + 1, forecasts[0, Q50]
         _copy(baselines[0], meter.pending_experts[1:])
-        if np.isnan(forecasts[0, Q50]):
-            # With an hour or two of history, the load itself is the only hint of how much it varies.
-            _fall_back(meter, baselines, max(scale, abs(baselines[0, 0]) / statistics[KNOWN_HOURS] ** 2), forecasts)
-        else:
+        if not np.isnan(forecasts[0, Q50]):
             shift = _mixture(meter) - forecasts[0, Q50] if use_baselines else 0.0
             _adjust(meter, forecasts[0], shift, scale, calibrate)
-        if statistics[LOWEST] >= 0:  # a meter that has not exported is not forecast to
-            for hour in forecasts:
-                for output in range(len(hour)):
-                    hour[output] = max(hour[output], 0)
+        _finish(forecasts, baselines, statistics, _mixture(meter) if np.isnan(forecasts[0, Q50]) else 0.0)
         _copy(forecasts[0], meter.pending)
+
+
+@kernel
+def finish_later_hours(windows: Windows, forecasts: Floats, baselines: Floats) -> None:
+    """For forecasts by the wall clock, which never include the next hour and teach nothing."""
+    for index in range(len(windows.row)):
+        _finish(forecasts[index], baselines[index], windows.statistics[index], baselines[index, 0, 0])
 
 
 @compiled
@@ -117,9 +120,17 @@ def _adjust(meter: Record, forecast: Floats, shift: float, scale: float, calibra
 
 
 @compiled
-def _fall_back(meter: Record, baselines: Floats, scale: float, forecasts: Floats) -> None:
-    for ahead in range(len(forecasts)):
-        median = baselines[ahead, -1] if ahead else _mixture(meter)
-        spread = FALLBACK_SCALES * scale * np.sqrt(min(ahead + 1, 4))
-        forecasts[ahead, KWH] = forecasts[ahead, Q50] = median
-        forecasts[ahead, Q10], forecasts[ahead, Q90] = median - spread, median + spread
+def _finish(forecasts: Floats, baselines: Floats, statistics: Floats, next_median: float) -> None:
+    """Fall back for the hours that the model gave nothing for."""
+    # With an hour or two of history, the load itself is the only hint of how much it varies.
+    scale = max(statistics[SCALE], abs(baselines[0, 0]) / statistics[KNOWN_HOURS] ** 2)
+    is_flat = statistics[DEVIATION] == 0 and statistics[KNOWN_HOURS] >= DAY
+    for ahead, forecast in enumerate(forecasts):
+        if np.isnan(forecast[Q50]):
+            median = baselines[0, 0] if is_flat else baselines[ahead, -1] if ahead else next_median
+            spread = scale * (FLAT_SCALES if is_flat else FALLBACK_SCALES) * np.sqrt(min(ahead + 1, 4))
+            forecast[KWH] = forecast[Q50] = median
+            forecast[Q10], forecast[Q90] = median - spread, median + spread
+        if statistics[LOWEST] >= 0:  # a meter that has not exported is not forecast to
+            for output in range(len(forecast)):
+                forecast[output] = max(forecast[output], 0)

@@ -29,7 +29,7 @@ Time = TypeVar("Time", int, Ints)
 class Calendar:
     def __init__(self, timezone: str | None = None, holidays: str | None = None) -> None:
         self.zone = ZoneInfo(timezone or "UTC")
-        self.phase_s = -_utc_offset(self.zone, _PHASE_REFERENCE) % HOUR
+        self.phase_s = phase_of(timezone)
         self.shifts = _shifts(self.zone, self.phase_s)  # local hour minus hour, by hour
         self.standard_shift = int(self.shifts[_PHASE_REFERENCE // HOUR :][: 53 * WEEK].min())
         self.holidays = _holidays(holidays)  # by local day
@@ -45,6 +45,11 @@ class Calendar:
 
     def local(self, hours: Ints) -> Ints:
         return hours + self.shifts[hours]
+
+
+def phase_of(timezone: str | None) -> int:
+    """Seconds past the UTC hour at which the zone's hours start."""
+    return -_utc_offset(ZoneInfo(timezone or "UTC"), _PHASE_REFERENCE) % HOUR
 
 
 def _utc_offset(zone: ZoneInfo, seconds: int) -> int:

@@ -9,6 +9,8 @@ from stream.arrays import Flags, Floats, Ints
 from stream.calendar import DAY, Calendar
 from stream.forecasts import STAMP, decimals, provenance
 from stream.settings import MAX_HORIZON
+from stream.site import Site
+from stream.windows import Windows
 
 DAILY = pa.schema(
     {
@@ -23,9 +25,9 @@ DAILY = pa.schema(
 )
 
 
-def next_day(origins: Ints, calendar: Calendar) -> Flags:
+def next_day(windows: Windows, site: Site) -> Flags:
     """(n, MAX_HORIZON): which of the hours ahead make up the day after each origin's."""
-    days = calendar.local(origins[:, None] + np.arange(MAX_HORIZON + 1)) // DAY
+    days = site.local(windows.calendar[:, None], windows.origin[:, None] + np.arange(MAX_HORIZON + 1)) // DAY
     in_day: Flags = days[:, 1:] == days[:, :1] + 1
     return in_day
 

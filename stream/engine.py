@@ -11,21 +11,24 @@ import pyarrow.compute as pc
 
 from stream.arrays import Floats, Ints
 from stream.baselines import baseline_forecasts
-from stream.blending import Blend, blend
-from stream.calendar import DAY, WEEK, Calendar
+from stream.blending import Blend, blend, finish_later_hours
+from stream.calendar import DAY, WEEK
 from stream.days import DAILY, daily_table, next_day
 from stream.features import KNOWN_HOURS, SCALE
 from stream.forecasts import FORECAST, Basis, forecast_table
 from stream.ingest import Ingest, Receipt
 from stream.layout import BASELINES, KWH, OUTPUTS
 from stream.readings import Readings
-from stream.settings import MAX_HORIZON, EngineSettings
+from stream.settings import MAX_HORIZON
+from stream.site import Site
 from stream.store import MeterStore
-from stream.windows import Model, Windows, join_windows
+from stream.sweeping import Due, due_meters, note_swept
+from stream.windows import Model, Windows, flatlined, join_windows
 
 log = logging.getLogger(__name__)
 
 SHORT_HISTORY_HOURS = DAY
+FALLBACKS = [Basis.SHORT_HISTORY, Basis.FLATLINE, Basis.MODEL_ERROR]
 FAILURES = ("error", "out_of_memory", "not_a_number")
 
 
@@ -75,16 +78,16 @@ def _joined(tables: list[pa.Table], schema: pa.Schema) -> pa.Table:
 class Engine:
     def __init__(
         self,
-        settings: EngineSettings,
+        site: Site,
         model: Model,
         challengers: Sequence[Challenger] = (),
         publish_from: int | None = None,
     ) -> None:
         """No forecast is given for hours that start before `publish_from`; the week before it warms up the blend."""
-        self.settings, self.model, self.challengers = settings, model, challengers
-        self.calendar = Calendar(settings.timezone, settings.holidays)
+        self.site, self.settings, self.calendar = site, site.settings, site.calendar
+        self.model, self.challengers = model, challengers
         self._publish_from, self._logged = publish_from, set[str]()
-        self._ingest = Ingest(settings, self.calendar, self.calendar.hour_of(publish_from or 0) - WEEK)
+        self._ingest = Ingest(site, self.calendar.hour_of(publish_from or 0) - WEEK)
 
     def step(self, batches: Iterable[tuple[MeterStore, Readings]]) -> Step:
         """Apply each batch to its store. The model is run across stores, meters and hours at once."""
@@ -101,9 +104,28 @@ class Engine:
             self._forecast(waiting, step)
         return step
 
+    def due(self, store: MeterStore, now: float) -> Due:
+        """The meters that a sweep at this time on the wall clock would forecast for."""
+        sweep, coming_hour = self.settings.sweep, self.calendar.hour_of(int(now)) + 1
+        is_time = sweep.enabled and self.calendar.hour_of(int(now + sweep.lead.total_seconds())) >= coming_hour
+        return due_meters(store if is_time else MeterStore(), coming_hour, self.settings.horizon)
+
+    def sweep(self, store: MeterStore, due: Due, now: float) -> Step:
+        """Forecast the coming hours for meters that are behind. It changes only what keeps it from doing so twice."""
+        step, windows, most = Step(), self._ingest.current_windows(store, due.rows), int(due.last.max())
+        forecasts = np.full((windows.size, most, len(OUTPUTS)), np.nan, np.float32)
+        forecasts[:, :MAX_HORIZON], basis = self._predict(windows, min(most, MAX_HORIZON), step)
+        finish_later_hours(windows, forecasts, baselines := baseline_forecasts(windows.load, most))
+        horizons, meter_ids = np.arange(1, most + 1), [store.ids[row] for row in due.rows.tolist()]
+        wanted = (due.first[:, None] <= horizons) & (horizons <= due.last[:, None])
+        table = forecast_table(meter_ids, windows, forecasts, wanted, basis, self.model.name, self.calendar)
+        step.tables.append(self._finished(table, baselines[wanted], windows.trigger_hour.repeat(wanted.sum(1))))
+        note_swept(store, due, self.calendar.hour_of(int(now)) + 1)
+        return step
+
     def _forecast(self, parts: list[tuple[MeterStore, Windows]], step: Step) -> None:
         windows, horizon = join_windows([windows for _, windows in parts]), self.settings.horizon
-        forecasts, basis = self._predict(windows, step)
+        forecasts, basis = self._predict(windows, MAX_HORIZON if self.settings.daily else horizon, step)
         scored = np.empty((windows.size, len(OUTPUTS) + 1 + len(BASELINES)), np.float32)
         batch = Blend(forecasts, baseline_forecasts(windows.load, forecasts.shape[1]), scored)
         meter_ids: list[str] = []
@@ -113,10 +135,12 @@ class Engine:
             blend(store.meters, part, share, self.settings.blend.baselines, self.settings.blend.calibrate)
             meter_ids += map(store.ids.__getitem__, part.row.tolist())
         name, origins = self.model.name, windows.origin
-        table = forecast_table(meter_ids, windows, forecasts[:, :horizon], basis, name, self.calendar)
+        table = forecast_table(
+            meter_ids, windows, forecasts, np.ones((windows.size, horizon), bool), basis, name, self.calendar
+        )
         step.tables.append(self._finished(table, batch.baselines[:, :horizon], windows.trigger_hour.repeat(horizon)))
         if self.settings.daily:
-            in_day = next_day(origins, self.calendar)
+            in_day = next_day(windows, self.site)
             table = daily_table(meter_ids, origins, in_day, forecasts[:, :, KWH], basis, name, self.calendar)
             baselines = batch.baselines.sum(1, where=in_day[:, :, None])
             step.daily_tables.append(self._finished(table, baselines, windows.trigger_hour))
@@ -131,11 +155,11 @@ class Engine:
             return table
         return table.filter(pc.greater_equal(table[1].cast(pa.int64()), self._publish_from))
 
-    def _predict(self, windows: Windows, step: Step) -> tuple[Floats, Ints]:
+    def _predict(self, windows: Windows, horizon: int, step: Step) -> tuple[Floats, Ints]:
         """The model's forecasts, with NaN for the windows that fall back, and the basis of each."""
-        horizon = MAX_HORIZON if self.settings.daily else self.settings.horizon
         forecasts = np.full((windows.size, horizon, len(OUTPUTS)), np.nan, np.float32)
-        ready = windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS
+        is_short, is_flat = windows.statistics[:, KNOWN_HOURS] < SHORT_HISTORY_HOURS, flatlined(windows)
+        ready = ~(is_short | is_flat)
         problem = None
         if ready.any():
             try:
@@ -150,7 +174,7 @@ class Engine:
             if cause not in self._logged:  # once, as it may fail in every batch
                 self._logged.add(cause)
                 log.error("%s failed (%s); falling back to the baselines", self.model.name, cause, exc_info=problem)
-        return forecasts, np.select([~ready, failed], [Basis.SHORT_HISTORY, Basis.MODEL_ERROR], Basis.MODEL)
+        return forecasts, np.select([is_short, is_flat, failed], FALLBACKS, Basis.MODEL)
 
     def _score(self, meter_ids: Sequence[str], windows: Windows, scored: Floats) -> Scores:
         rows = np.flatnonzero(~np.isnan(scored[:, 0]))

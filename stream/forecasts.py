@@ -6,9 +6,10 @@ from enum import IntEnum
 import numpy as np
 import pyarrow as pa
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Flags, Floats, Ints
 from stream.calendar import Calendar
 from stream.layout import OUTPUTS
+from stream.settings import MAX_HORIZON
 from stream.windows import Windows
 
 STAMP = pa.timestamp("s", tz="UTC")
@@ -30,23 +31,30 @@ class Basis(IntEnum):
     MODEL = 0
     SHORT_HISTORY = 1
     MODEL_ERROR = 2
+    FLATLINE = 3
+    STALE = 4
 
 
 _BASIS_NAMES = pa.array([basis.name.lower() for basis in Basis])
 
 
 def forecast_table(
-    meter_ids: Sequence[str], windows: Windows, forecasts: Floats, basis: Ints, model: str, calendar: Calendar
+    meter_ids: Sequence[str],
+    windows: Windows,
+    forecasts: Floats,
+    wanted: Flags,
+    basis: Ints,
+    model: str,
+    calendar: Calendar,
 ) -> pa.Table:
-    """A row for each window and hour ahead."""
-    count, horizon, _ = forecasts.shape
-    window, ahead = np.divmod(np.arange(count * horizon), horizon)
+    """A row for each window and hour ahead that is `wanted`."""
+    window, ahead = np.nonzero(wanted)
     columns = [
         pa.array(meter_ids, pa.string()).take(window),
         calendar.start_of(windows.origin[window] + ahead + 1),
         ahead + 1,
-        *decimals(forecasts.reshape(-1, len(OUTPUTS)).T),
-        *provenance(basis[window], model),
+        *decimals(forecasts[window, ahead].T),
+        *provenance(np.where(ahead < MAX_HORIZON, basis[window], Basis.STALE), model),
         pa.array(decimals(windows.last_actual)[window], from_pandas=True),
     ]
     return pa.table(columns, schema=FORECAST)

@@ -56,7 +56,7 @@ def push_hour(meter: Record, rules: Rules) -> None:
     oldest = meter.closed + 1 - HISTORY_HOURS
     kwh = actual_at(meter, oldest)
     if not np.isnan(kwh):
-        cell = (oldest + rules.shifts[oldest]) % WEEK
+        cell = (oldest + rules.shifts[meter.calendar, oldest]) % WEEK
         before = meter.profile[cell]
         meter.profile[cell] = kwh if np.isnan(before) else before + PROFILE_RATE * (kwh - before)
     meter.closed += 1

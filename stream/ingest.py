@@ -5,42 +5,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream.admission import (
-    JUMP_HOURS,
-    confirms_jump,
-    follow_interval,
-    hold,
-    is_jump,
-    is_muted,
-    is_return,
-    learn_interval,
-    mute_since_jump,
-    snap,
-)
+from stream.admission import confirms_jump, follow_interval, hold, is_jump, is_muted, is_return, learn_interval, snap
 from stream.arrays import Ints, Record, Records, compiled, kernel
-from stream.calendar import DAY, HOUR, Calendar
-from stream.cleaning import settle_hour
-from stream.history import is_estimated, kwh_at, note_weather, open_weather, push_hour, rewind_history, start_history
-from stream.layout import HISTORY_HOURS, MAX_HELD, PAGE_SLOTS, SLOT, Rules
-from stream.readings import EARLIEST_START, LATEST_START, MAX_KWH, Outcome, Readings
-from stream.settings import EngineSettings
-from stream.slots import (
-    FILL_HOURS,
-    LEVEL_HOURS,
-    is_complete,
-    move_ring,
-    open_hour,
-    place,
-    ring_of,
-    ring_pages,
-    slots_needed,
-)
+from stream.backfill import backfill, can_backfill
+from stream.calendar import HOUR
+from stream.clock import DISCARDED, GAPS, PAGES, POSITION, WINDOWS, Work, close_through, move_to, settle_from
+from stream.conversion import convert
+from stream.history import kwh_at, note_weather
+from stream.layout import ENTRY, MAX_HELD, NEVER_SWEPT, PAGE_SLOTS, SLOT, Rules
+from stream.log import MOST_PAGES, claim, needs_log
+from stream.readings import EARLIEST_START, ENERGY, EXPORT, LATEST_START, MAX_KWH, NET, Outcome, Readings
+from stream.rising import is_still_refused, only_rises
+from stream.site import Site
+from stream.slots import is_complete, place, ring_of, ring_pages
 from stream.store import MeterStore
 from stream.windows import HOLIDAY_DAYS, Windows, empty_windows, write_window
 
-# The counters that the kernel advances.
-_POSITION, _WINDOWS, _PAGES, _GAPS, _OUTLIERS, _DISCARDED = range(6)
 _MOST_WINDOWS = MAX_HELD + 1  # that one reading can trigger, by releasing those held
+_NEEDS_LOG = -1
 
 
 @dataclass
@@ -54,12 +36,14 @@ class Receipt:
 
 
 class Ingest:
-    def __init__(self, settings: EngineSettings, calendar: Calendar, first_origin: int = 0) -> None:
-        self._batch_size = settings.batch_size
-        self._calendar = calendar
+    def __init__(self, site: Site, first_origin: int = 0) -> None:
+        self._site, settings = site, site.settings
+        # numba leaves out what `is None` rules out, so feeds of plain energy do not wait for the log's code to compile.
+        self._with_log: bool | None = None
         self._rules = Rules(
-            phase_s=calendar.phase_s,
-            shifts=calendar.shifts,
+            phase_s=site.calendar.phase_s,
+            shifts=site.shifts,
+            horizon=settings.horizon,
             correction_hours=settings.cleaning.correction_hours,
             outlier_factor=float(settings.cleaning.outlier_factor),
             sentinels=np.array(settings.cleaning.sentinels, np.float64),
@@ -68,62 +52,101 @@ class Ingest:
 
     def windows(self, store: MeterStore, readings: Readings, receipt: Receipt) -> Iterator[Windows]:
         """Apply the readings, yielding at most `batch_size` windows at a time. Fills in the receipt."""
-        rows = store.rows_of(readings.meter_ids)
+        rows, facts = store.rows_of(readings.meter_ids), self._site.facts(readings.meter_ids)
         receipt.outcomes = np.empty(len(readings), np.uint8)
         counters = np.zeros(6, np.int64)
-        counters[_PAGES] = store.page_count
-        while counters[_POSITION] < len(readings):
-            out = empty_windows(min(self._batch_size, len(readings) + _MOST_WINDOWS))
-            counters[_WINDOWS] = 0
-            while pages := _ingest(
-                store.meters, store.pages.view(SLOT), self._rules, readings.rows, rows, receipt.outcomes, out, counters
+        counters[PAGES] = store.page_count
+        while counters[POSITION] < len(readings):
+            out = empty_windows(min(self._site.settings.batch_size, len(readings) + _MOST_WINDOWS))
+            counters[WINDOWS] = 0
+            while stop := _ingest(
+                store.meters,
+                Work(store.pages.view(SLOT), store.pages.view(ENTRY), counters),
+                self._rules,
+                readings.rows,
+                rows,
+                facts,
+                receipt.outcomes,
+                out,
+                self._with_log,
             ):
-                store.reserve_pages(pages)
-            store.page_count = int(counters[_PAGES])
-            receipt.gaps, receipt.outliers, receipt.discarded = counters[_GAPS:].tolist()
-            if counters[_WINDOWS]:
-                out = out.take(slice(counters[_WINDOWS]))
-                out.holidays[:] = self._calendar.holidays[out.local_hour[:, None] // DAY + np.array(HOLIDAY_DAYS)]
-                yield out
+                self._with_log = True if stop == _NEEDS_LOG else self._with_log
+                store.reserve_pages(stop)
+            store.page_count = int(counters[PAGES])
+            receipt.gaps, receipt.outliers, receipt.discarded = counters[GAPS:].tolist()
+            if counters[WINDOWS]:
+                yield self._completed(out.take(slice(counters[WINDOWS])))
+
+    def current_windows(self, store: MeterStore, rows: Ints) -> Windows:
+        """As of each meter's newest closed hour, which must be known."""
+        out, facts = empty_windows(len(rows)), self._site.facts([store.ids[row] for row in rows.tolist()])
+        _write_windows(store.meters, store.pages.view(SLOT), self._rules, rows, facts, out)
+        return self._completed(out)
+
+    def _completed(self, windows: Windows) -> Windows:
+        site = self._site
+        windows.holidays[:] = site.is_holiday(windows.calendar, windows.local_hour, HOLIDAY_DAYS)
+        if len(rows := np.flatnonzero(windows.station >= 0)):
+            at_station = site.weather.last_day(windows.station[rows], windows.origin[rows], site.calendar.phase_s)
+            windows.weather[rows] = np.where(np.isnan(windows.weather[rows]), at_station, windows.weather[rows])
+        return windows
+
+
+@kernel
+def _write_windows(meters: Records, slots: Records, rules: Rules, rows: Ints, facts: Records, out: Windows) -> None:
+    for index, row in enumerate(rows):
+        meter = meters[row]
+        _tell(meter, facts[index])
+        write_window(meter, ring_of(meter, slots, rules), rules, out, index)
+        out.row[index], out.trigger_hour[index] = row, meter.newest
 
 
 @kernel
 def _ingest(
     meters: Records,
-    slots: Records,
+    work: Work,
     rules: Rules,
     readings: Records,
     rows: Ints,
+    facts: Records,
     outcomes: Ints,
     out: Windows,
-    counters: Ints,
+    with_log: bool | None,
 ) -> int:
-    """Go on until the readings end or `out` is full. Returns the pages to reserve first, if they ran short."""
-    while counters[_POSITION] < len(readings) and counters[_WINDOWS] + _MOST_WINDOWS <= len(out.row):
-        reading = readings[counters[_POSITION]]
+    """Go on until the readings end or `out` is full. Else returns the pages to reserve first, or _NEEDS_LOG."""
+    counters = work.counters
+    # Room for any ring and log that a reading may bring or release, so that it never stops half way.
+    spare_pages = _MOST_WINDOWS * (2 * ring_pages(HOUR, rules) + MOST_PAGES)
+    while counters[POSITION] < len(readings) and counters[WINDOWS] + _MOST_WINDOWS <= len(out.row):
+        if (counters[PAGES] + spare_pages) * PAGE_SLOTS > len(work.slots):
+            return int(counters[PAGES] + spare_pages)
+        reading, first_window = readings[counters[POSITION]], counters[WINDOWS]
         row = rows[reading.meter]
         meter = meters[row]
-        # Room for any interval that this reading may bring or release, so that it never stops half way.
-        pages = counters[_PAGES] + _MOST_WINDOWS * ring_pages(HOUR, rules)
-        if pages * PAGE_SLOTS > len(slots):
-            return int(pages)
-        first_window = counters[_WINDOWS]
+        if with_log is None and needs_log(meter, reading):
+            return _NEEDS_LOG
+        _tell(meter, facts[reading.meter])
         outcome, released = _admit(meter, rules, reading, counters)
         # The held readings go first, and then this one if it was not held with them.
         for index in range(released + (outcome == Outcome.ACCEPTED)):
             current = meter.held[index] if index < released else reading
-            result = _apply(meter, slots, rules, current, counters)
+            result = _apply(meter, work, rules, current, with_log)
             if current.start == reading.start:
                 outcome = result
             if current.ends_message and index < released:
-                _trigger(meter, slots, rules, out, counters)
+                _trigger(meter, work, rules, out)
         if reading.ends_message:
-            _trigger(meter, slots, rules, out, counters)
-        for window in range(first_window, counters[_WINDOWS]):
+            _trigger(meter, work, rules, out)
+        for window in range(first_window, counters[WINDOWS]):
             out.row[window], out.trigger_hour[window] = row, meter.newest
-        outcomes[counters[_POSITION]] = outcome.value
-        counters[_POSITION] += 1
+        outcomes[counters[POSITION]] = outcome.value
+        counters[POSITION] += 1
     return 0
+
+
+@compiled
+def _tell(meter: Record, facts: Record) -> None:
+    meter.multiplier, meter.calendar, meter.station = facts.multiplier, facts.calendar, facts.station
 
 
 @compiled
@@ -131,7 +154,10 @@ def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tupl
     """Whether the reading may be applied now, and how many held readings are to be applied before it."""
     if not EARLIEST_START <= reading.start < LATEST_START or abs(reading.kwh) > MAX_KWH:
         return Outcome.OUT_OF_RANGE, 0
-    if not reading.interval_s:
+    if is_still_refused(meter, reading):
+        return Outcome.LIKELY_REGISTER, 0
+    hour = (reading.start - rules.phase_s) // HOUR
+    if reading.kind == ENERGY and not reading.interval_s:
         follow_interval(meter, reading.start)
         if not meter.learnt_interval_s:
             crowded = meter.held_count == MAX_HELD
@@ -140,13 +166,12 @@ def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tupl
                 return Outcome.UNKNOWN_INTERVAL if crowded else Outcome.HELD, 0
             meter.held_count = 0
             return Outcome.HELD, MAX_HELD
-    hour = (reading.start - rules.phase_s) // HOUR
     jumps = is_jump(meter, rules, hour)
     if jumps and confirms_jump(meter, reading.start):
         meter.held_count = 0
         return Outcome.ACCEPTED, 1
     if jumps or hour > meter.newest:  # the meter's clock has gone elsewhere, so what was held had a wild stamp
-        counters[_DISCARDED] += meter.held_count and (meter.held[0].start - rules.phase_s) // HOUR > meter.newest
+        counters[DISCARDED] += meter.held_count and (meter.held[0].start - rules.phase_s) // HOUR > meter.newest
         meter.held_count = 0
     if not jumps:
         return Outcome.ACCEPTED, 0
@@ -156,72 +181,50 @@ def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tupl
 
 
 @compiled
-def _apply(meter: Record, slots: Records, rules: Rules, reading: Record, counters: Ints) -> Outcome:
-    interval_s = int(reading.interval_s or meter.learnt_interval_s)
-    if not interval_s:
+def _apply(meter: Record, work: Work, rules: Rules, reading: Record, with_log: bool | None) -> Outcome:
+    is_energy, offset_s = reading.kind == ENERGY, reading.start - rules.phase_s
+    interval_s = int(reading.interval_s or meter.learnt_interval_s * is_energy)
+    if is_energy and not interval_s:
         return Outcome.UNKNOWN_INTERVAL
-    offset_s = snap(reading.start - rules.phase_s, interval_s)
-    if offset_s < 0:
+    snapped = snap(offset_s, interval_s or 1)
+    if snapped >= 0:
+        offset_s = snapped
+    elif is_energy:
         return Outcome.MISALIGNED
-    hour = offset_s // HOUR
-    is_first, goes_back = not meter.slots_per_hour, is_return(meter, rules, hour)
-    if hour < meter.newest - rules.correction_hours and not goes_back:
-        return Outcome.TOO_LATE
+    hour, is_plain = offset_s // HOUR, is_energy and reading.channel == NET
+    if hour < meter.newest - rules.correction_hours and not is_return(meter, rules, hour):
+        if not (is_plain and can_backfill(meter, rules, reading, hour, interval_s)):
+            return Outcome.TOO_LATE
+        work.counters[DISCARDED] += backfill(meter, reading, offset_s, interval_s)
+        return Outcome.LATE
+    is_newest_energy = is_energy and reading.channel != EXPORT and hour >= meter.newest and not np.isnan(reading.kwh)
+    if is_newest_energy and only_rises(meter, ring_of(meter, work.slots, rules), reading.kwh, hour):
+        return Outcome.LIKELY_REGISTER
+    if with_log is not None:
+        if not claim(meter, work.entries, rules, reading, hour):
+            return Outcome.SUPERSEDED
+        if not is_plain:
+            return convert(meter, work, rules, reading, offset_s, interval_s * is_energy)
+    elif not np.isnan(reading.kwh):
+        meter.heard[NET] = max(meter.heard[NET], hour)
 
-    slots_per_hour = slots_needed(meter, interval_s)
-    if slots_per_hour != meter.slots_per_hour:
-        counters[_PAGES] += move_ring(meter, slots, rules, counters[_PAGES], slots_per_hour)
-    ring = ring_of(meter, slots, rules)
-    if is_first:
-        start_history(meter, hour)
-    if goes_back:
-        mute_since_jump(meter)
-        rewind_history(meter, hour)
-        meter.jumped_to = hour
-    elif hour - meter.newest >= JUMP_HOURS:
-        meter.jumped_from, meter.jumped_to, meter.origin = meter.newest, hour, hour - 1
-    if goes_back or hour > meter.newest:
-        _close_through(meter, ring, rules, hour - 1, counters)
-        open_weather(meter, hour)
-        open_hour(meter, ring, hour)
+    ring = move_to(meter, work, rules, hour, interval_s)
     note_weather(meter, reading, hour)
     if not place(meter, ring, rules, reading, offset_s, interval_s):
         return Outcome.REPEATED
     if hour <= meter.closed:
-        # It can complete a new level that began earlier, and it changes the averages of later gaps.
-        for changed in range(hour - LEVEL_HOURS, meter.closed + 1):
-            settle_hour(meter, ring, rules, changed)
+        settle_from(meter, ring, rules, hour)
         return Outcome.LATE
     if is_complete(meter, ring, hour):
-        _close_through(meter, ring, rules, hour, counters)
+        close_through(meter, ring, rules, hour, work.counters)
     return Outcome.ACCEPTED
 
 
 @compiled
-def _close_through(meter: Record, ring: Records, rules: Rules, last: int, counters: Ints) -> None:
-    while meter.closed < last:
-        if meter.closed > meter.newest + FILL_HOURS + HISTORY_HOURS:  # nothing is left to age
-            meter.closed = last
-            return
-        push_hour(meter, rules)
-        hour = int(meter.closed)
-        if hour > meter.newest + FILL_HOURS:
-            continue
-        # Readings replaced lately are put back if this hour shows that they began a new level.
-        doubt = False
-        for earlier in range(hour - LEVEL_HOURS, hour):
-            doubt |= is_estimated(meter, earlier)
-            if doubt:
-                settle_hour(meter, ring, rules, earlier)
-        gaps, outliers = settle_hour(meter, ring, rules, hour)
-        counters[_GAPS] += gaps
-        counters[_OUTLIERS] += outliers
-
-
-@compiled
-def _trigger(meter: Record, slots: Records, rules: Rules, out: Windows, counters: Ints) -> None:
+def _trigger(meter: Record, work: Work, rules: Rules, out: Windows) -> None:
     if meter.closed > meter.origin and not np.isnan(kwh_at(meter, int(meter.closed))):
-        if meter.closed >= rules.first_origin and not is_muted(meter, int(meter.closed)):
-            write_window(meter, ring_of(meter, slots, rules), rules, out, counters[_WINDOWS])
-            counters[_WINDOWS] += 1
-        meter.origin = meter.closed
+        muted = is_muted(meter, int(meter.closed))
+        if meter.closed >= rules.first_origin and not muted:
+            write_window(meter, ring_of(meter, work.slots, rules), rules, out, work.counters[WINDOWS])
+            work.counters[WINDOWS] += 1
+        meter.origin, meter.reach = meter.closed, NEVER_SWEPT if muted else rules.horizon

@@ -11,6 +11,7 @@ from stream.readings import CHANNELS, READING
 HISTORY_HOURS = 2 * WEEK
 WEATHER_HOURS = DAY + 1  # the open hour too
 MAX_HELD = 3
+NEVER_SWEPT = 255  # as a reach
 BASELINES = ("last_hour", "yesterday", "last_week", "week_median", "profile")
 OUTPUTS = ("kwh", "q10", "q50", "q90")
 KWH, Q10, Q50, Q90 = range(len(OUTPUTS))
@@ -66,13 +67,19 @@ METER = np.dtype(
         ("rising_from_kwh", "<f4"),
         ("rising_from", "<i4"),
         ("records", "u1"),
+        # From the meters table, set anew before each use
+        ("multiplier", "<f8"),
+        ("calendar", "<i4"),
+        ("station", "<i4"),
     ],
     align=True,
 )
 
 SLOT = np.dtype([("kwh", "<f4"), ("flags", "u1")])
 PAGE_SLOTS = 16
-ENTRY = np.dtype([("value", "<f8"), ("start", "<u4"), ("interval_s", "<i2"), ("channel", "u1"), ("estimated", "?")])
+ENTRY = np.dtype(
+    [("value", "<f8"), ("start", "<u4"), ("interval_s", "<i2"), ("channel", "u1"), ("estimated", "?")], align=True
+)
 PAGE_ENTRIES = PAGE_SLOTS * SLOT.itemsize // ENTRY.itemsize
 
 # A slot's flags. The first three describe what was received; FAULTY is the verdict of cleaning.
@@ -83,7 +90,8 @@ class Rules(NamedTuple):
     """The settings that kernels need."""
 
     phase_s: int
-    shifts: Ints
+    shifts: Ints  # by calendar and hour
+    horizon: int
     correction_hours: int
     outlier_factor: float
     sentinels: Floats

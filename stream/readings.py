@@ -43,13 +43,16 @@ class Outcome(IntEnum):
     MISALIGNED = 5
     UNKNOWN_INTERVAL = 6
     OUT_OF_RANGE = 7
+    LIKELY_REGISTER = 8
+    SUPERSEDED = 9  # the meter also tells its energy in a more exact way
 
 
 REJECTIONS = {
-    Outcome.TOO_LATE: "the reading is more than cleaning.correction_hours older than the meter's newest",
+    Outcome.TOO_LATE: "the reading is over cleaning.correction_hours older than the meter's newest, and fills no gap",
     Outcome.MISALIGNED: "the stamp is not a whole number of intervals into an hour; check timezone and interval",
     Outcome.UNKNOWN_INTERVAL: "the meter's stamps show no regular step that divides an hour; send interval_s",
     Outcome.OUT_OF_RANGE: f"the stamp is outside 1971 to 2099, or the energy is beyond {MAX_KWH:g} kWh",
+    Outcome.LIKELY_REGISTER: "the meter's kwh only ever rises, as a register's total does; send it as register_kwh",
 }
 
 

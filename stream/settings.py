@@ -80,11 +80,20 @@ class BlendSettings(Section):
     calibrate: bool = Field(True, description="Adapt each meter's interval and expected energy to its recent misses")
 
 
+class SweepSettings(Section):
+    enabled: bool = Field(True, description="Forecast by the wall clock for meters whose readings are late")
+    lead: Duration = Field(
+        timedelta(minutes=15), gt=timedelta(0), le=timedelta(hours=1), description="How long before each hour"
+    )
+
+
 class EngineSettings(StampSettings):
     horizon: int = Field(1, ge=1, le=MAX_HORIZON, description="Hours to publish, 1 to 48")
     daily: bool = Field(False, description="Forecast the next whole day too; `forecast` then writes only days")
     holidays: str | None = Field(None, description="Country, or country and region, such as `CH` or `US-CA`")
     batch_size: int = Field(8192, ge=16, le=1 << 20, description="Most windows handed to the model at once")
+    weather_station: str | None = Field(None, description="Of meters that the meters table gives none")
+    sweep: SweepSettings = SweepSettings()
     cleaning: CleaningSettings = CleaningSettings()
     blend: BlendSettings = BlendSettings()
 

@@ -20,7 +20,7 @@ LEVEL_HOURS = 3  # a new level is recognised within this many hours
 @compiled
 def ring_slots(slots_per_hour: int, rules: Rules) -> int:
     """Enough for the oldest correction, the hours it can change, and the readings that their averages need."""
-    average_hours = -(-AVERAGE_READINGS // slots_per_hour)
+    average_hours = -(-AVERAGE_READINGS // max(slots_per_hour, 1))
     return (rules.correction_hours + 1 + LEVEL_HOURS + FILL_HOURS + average_hours) * slots_per_hour
 
 
@@ -83,8 +83,8 @@ def place(meter: Record, ring: Records, rules: Rules, reading: Record, offset_s:
     """Store a reading that starts `offset_s` after hour 0, and say whether that changed anything."""
     slot_s = HOUR // meter.slots_per_hour
     parts = interval_s // slot_s
-    kwh = np.float32(reading.kwh / parts)
-    flags = RECEIVED | ESTIMATE * reading.estimated | SENTINEL * _is_sentinel(reading.kwh, interval_s, rules)
+    kwh = np.float32(reading.kwh * meter.multiplier / parts)
+    flags = RECEIVED | ESTIMATE * reading.estimated | SENTINEL * is_sentinel(reading.kwh, interval_s, rules)
     changed = False
     for slot in range(offset_s // slot_s, offset_s // slot_s + parts):
         stored = ring[slot % len(ring)]
@@ -97,7 +97,20 @@ def place(meter: Record, ring: Records, rules: Rules, reading: Record, offset_s:
 
 
 @compiled
-def _is_sentinel(kwh: float, interval_s: int, rules: Rules) -> bool:
+def overwrite(meter: Record, ring: Records, offset_s: int, length_s: int, kwh: float, flags: int) -> bool:
+    """Store what was worked out from the meter's log, whatever was there, and say whether that changed anything."""
+    slot_s = HOUR // meter.slots_per_hour
+    share, changed = np.float32(kwh * meter.multiplier * slot_s / length_s), False
+    for slot in range(offset_s // slot_s, (offset_s + length_s) // slot_s):
+        stored = ring[slot % len(ring)]
+        is_same = stored.kwh == share or (np.isnan(stored.kwh) and np.isnan(share))
+        if stored.flags & ~FAULTY != flags or (flags and not is_same):
+            stored.kwh, stored.flags, changed = share, flags, True
+    return changed
+
+
+@compiled
+def is_sentinel(kwh: float, interval_s: int, rules: Rules) -> bool:
     """An error code may have been sent in any unit of energy or power, and converted on the way."""
     for sentinel in rules.sentinels:
         for kwh_per_unit in (1.0, 1e-3, 1e3):

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from stream.arrays import Flags, Floats, Ints, Record, Records, compiled
 from stream.calendar import DAY, WEEK
-from stream.features import STATISTICS, rolling_statistics
+from stream.features import DEVIATION, STATISTICS, rolling_statistics
 from stream.history import NO_WEATHER, actual_at, kwh_at
 from stream.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
 
@@ -30,6 +30,8 @@ class Windows(NamedTuple):
     local_hour: Ints  # (n,) of the first target hour
     holidays: Flags  # (n, len(HOLIDAY_DAYS))
     row: Ints  # (n,) the meter's row in its store
+    calendar: Ints  # (n,) the meter's, among its site's
+    station: Ints  # (n,)
     origin: Ints  # (n,) the last hour
     trigger_hour: Ints  # (n,) of the reading that triggered it: later than `origin` if that hour was incomplete
     outcome: Floats  # (n,) the actual of the hour that the meter's previous window was to forecast
@@ -60,6 +62,16 @@ class Model(Protocol):
         """kWh by window, hour ahead and output: the expected energy, q10, q50 and q90. Rows are independent."""
 
 
+def flatlined(windows: Windows) -> Flags:
+    """The same value for a whole day, unless that is a weekly habit, as with a works that shuts for the weekend."""
+    is_flat: Flags = windows.statistics[:, DEVIATION] == 0
+    load = windows.load[is_flat]
+    same = load == load[:, -1:]
+    is_habit = same[:, -WEEK - DAY : -WEEK].all(1) & ~same[:, -WEEK:].all(1)
+    is_flat[is_flat.copy()] = same[:, -DAY:].all(1) & ~is_habit
+    return is_flat
+
+
 def empty_windows(count: int) -> Windows:
     return Windows(
         load=np.empty((count, WINDOW_HOURS), np.float32),
@@ -71,6 +83,8 @@ def empty_windows(count: int) -> Windows:
         local_hour=np.empty(count, np.int64),
         holidays=np.empty((count, len(HOLIDAY_DAYS)), np.bool_),
         row=np.empty(count, np.int64),
+        calendar=np.empty(count, np.int32),
+        station=np.empty(count, np.int32),
         origin=np.empty(count, np.int64),
         trigger_hour=np.empty(count, np.int64),
         outcome=np.empty(count, np.float32),
@@ -88,7 +102,8 @@ def write_window(meter: Record, ring: Records, rules: Rules, out: Windows, index
     origin = int(meter.closed)
     out.origin[index], out.last_actual[index] = origin, actual_at(meter, origin)
     out.outcome_hour[index], out.outcome[index] = meter.origin + 1, actual_at(meter, meter.origin + 1)
-    out.local_hour[index] = origin + 1 + rules.shifts[origin + 1]
+    out.local_hour[index] = origin + 1 + rules.shifts[meter.calendar, origin + 1]
+    out.calendar[index], out.station[index] = meter.calendar, meter.station
     _write_load(meter, rules, out.load[index])
     _unroll(meter.estimated, 0, out.estimated[index])
     rolling_statistics(out.load[index, WEEK:], out.statistics[index])
@@ -102,14 +117,14 @@ def write_window(meter: Record, ring: Records, rules: Rules, out: Windows, index
 
 @compiled
 def _write_load(meter: Record, rules: Rules, load: Floats) -> None:
-    target = meter.closed + 1
-    shift = rules.shifts[target]
+    target, shifts = meter.closed + 1, rules.shifts[meter.calendar]
+    shift = shifts[target]
     _unroll(meter.profile, (target + shift) % WEEK, load[:WEEK])
     _unroll(meter.hours, target % HISTORY_HOURS, load[WEEK:])
     # People keep to the clock, so earlier days are aligned with it across a daylight-saving change.
-    if shift != rules.shifts[target - HISTORY_HOURS]:
+    if shift != shifts[target - HISTORY_HOURS]:
         for ago in range(TRUE_HOURS + 1, HISTORY_HOURS + 1):
-            load[WINDOW_HOURS - ago] = kwh_at(meter, target - ago + shift - rules.shifts[target - ago])
+            load[WINDOW_HOURS - ago] = kwh_at(meter, target - ago + shift - shifts[target - ago])
 
 
 @compiled

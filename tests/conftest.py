@@ -3,14 +3,17 @@ import signal
 from collections import namedtuple
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from consumers.files.recording import read_files
+from consumers.settings import FileSettings
 from deploy.kafka import broker as local_kafka
 from metercast.cli import main
 from tests.broker import SecuredBroker
 from tests.service import CLIENTS, DAYS, METERS, Service
-from tests.support import require
+from tests.support import T0, require
 
 Result = namedtuple("Result", "status out err")
 
@@ -68,3 +71,23 @@ def wanted(cli, tmp_path):
     table[len(table) // 2 + 30 :].to_csv("second.csv", index=False)
     cli("forecast", "all.csv", "--output", "wanted.parquet")
     return pd.read_parquet("wanted.parquet")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The readings of a file as (meter, seconds from T0, interval, kWh)."""
+
+    def read(content, name="readings.csv", **settings):
+        path = tmp_path / name
+        if isinstance(content, pd.DataFrame):
+            content.to_parquet(path)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with read_files([path], FileSettings(**settings)) as recording:
+            return [
+                (batch.meter_ids[meter], start - T0, interval_s, None if np.isnan(kwh) else kwh)
+                for batch in recording
+                for meter, start, interval_s, kwh in batch.rows[["meter", "start", "interval_s", "kwh"]].tolist()
+            ]
+
+    return read

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from kafka import KafkaProducer
 
 from producers.keyed import keyed_messages, readings_partitioner
 from producers.records import readings_table
@@ -71,19 +72,25 @@ class FaultRun:
         self.frozen[self.workers[number]] = time.monotonic() + PAST_ALL_TIMEOUTS_S
 
     def _join_during_restore(self, number):
-        """A worker that has not yet joined is held back, and let go when another reports a restore."""
-        self._kill(number)
-        joiner = self.workers[number]
-        self._wait_until(lambda: joiner.get("/healthz")[0] == 200)
-        joiner.popen.send_signal(signal.SIGSTOP)
-        self.frozen[joiner] = time.monotonic() + PAST_ALL_TIMEOUTS_S
-        self._wait_until(
-            lambda: joiner not in self.frozen or any("restoring" in w.get("/readyz")[1] for w in self._awake())
-        )
-        self.frozen.pop(joiner, None)
-        joiner.popen.send_signal(signal.SIGCONT)
+        """An open transaction on the state topic, as a dead worker leaves, holds the restores up until the join."""
+        self._wait_until(lambda: not self.frozen and all(w.get("/readyz")[0] == 200 for w in self.workers))
+        with KafkaProducer(
+            bootstrap_servers=self.service.broker.address, transactional_id="blocker", transaction_timeout_ms=600_000
+        ) as blocker:
+            blocker.init_transactions()
+            blocker.begin_transaction()
+            for partition in range(PARTITIONS):
+                blocker.send(f"{self.service.group}.state", b"aborted", b"aborted", partition=partition).get(30)
+            self.workers.pop(number).finish(0, signal.SIGTERM)
+            self._wait_until(lambda: any("restoring" in worker.get("/readyz")[1] for worker in self.workers))
+            joins = self.seen("during a restore")
+            self.workers.append(self._start())
+            self._wait_until(lambda: self.seen("during a restore") > joins)
+            blocker.abort_transaction()
 
     def _restart_broker(self, _):
+        # A worker that finds no broker at its start exits at once.
+        self._wait_until(lambda: all("metrics at" in worker.output for worker in self.workers))
         self._producer.close()
         del self._producer
         self.service.broker.stop(self.rng.choice([signal.SIGKILL, signal.SIGTERM]))

@@ -20,6 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from consumers.progress import Progress
 from consumers.worker import Worker
 from deploy.kafka.broker import java
+from metercast.inputs import site_of
 from metercast.metrics import Metrics
 from metercast.settings import load_settings
 from models.folder import load_model
@@ -116,7 +117,7 @@ class Service(ExitStack):
     def worker(self, model=None, clock=time.time, **settings):
         """One to run in this process."""
         settings, progress = self.settings(**settings), Progress(600)
-        engine = Engine(settings, model or load_model("hybrid").model)
+        engine = Engine(site_of(settings), model or load_model("hybrid").model)
         metrics = Metrics("model", "cpu", progress)
         return Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress, clock)
 

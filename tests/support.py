@@ -20,6 +20,7 @@ from stream.history import is_estimated, kwh_at
 from stream.ingest import Ingest, Receipt
 from stream.readings import Readings, reading_rows
 from stream.settings import EngineSettings
+from stream.site import Meter, Site
 from stream.store import MeterStore
 from stream.windows import join_windows
 
@@ -94,16 +95,16 @@ def messy_fleet(seed, meters=4, days=5, interval_s=None):
 class Feed:
     """One meter behind the engine's ingest, without a model."""
 
-    def __init__(self, **settings):
-        self.settings = EngineSettings(**settings)
-        self.calendar = Calendar(self.settings.timezone, self.settings.holidays)
+    def __init__(self, table=None, **settings):
+        self.site = Site(EngineSettings(**settings), table and {"m": Meter(**table)})
+        self.calendar, self._ingest = self.site.calendar, Ingest(self.site)
         self.store, self.receipt, self._windows = MeterStore(), Receipt(), []
 
     def send(self, *parts):
         """Returns the hours, counted from H0, from which forecasts were triggered."""
         self.receipt = Receipt()
         readings = Readings(["m"], np.concatenate(parts))
-        windows = list(Ingest(self.settings, self.calendar).windows(self.store, readings, self.receipt))
+        windows = list(self._ingest.windows(self.store, readings, self.receipt))
         self._windows += windows
         return [int(origin) - H0 for part in windows for origin in part.origin]
 
@@ -129,12 +130,12 @@ def last_window(kwh, **columns):
 
 
 def examples_of(readings, most=10_000):
-    return sample_examples([readings], EngineSettings(), most, np.random.default_rng(0))
+    return sample_examples([readings], Site(EngineSettings()), most, np.random.default_rng(0))
 
 
 def shipped_engine(model=None, challengers=(), publish_from=None, **settings):
     model = model or load_model("hybrid").on(torch.device("cpu"))
-    return Engine(EngineSettings(**settings), model, challengers, publish_from)
+    return Engine(Site(EngineSettings(**settings)), model, challengers, publish_from)
 
 
 def forecasts_of(engine, *batches, store=None):

@@ -78,9 +78,9 @@ def test_a_meter_with_little_history_gets_a_fallback_that_says_so():
 
 @pytest.mark.parametrize("failure", [lambda: 1 / 0, lambda: np.nan, lambda: np.inf])
 def test_a_failing_model_falls_back_to_the_baselines(failure):
-    forecasts = forecasts_of(shipped_engine(Stub(failure)), Readings(["m"], series(np.full(30, 2.0), 3600)))
+    forecasts = forecasts_of(shipped_engine(Stub(failure)), Readings(["m"], series(2 + np.eye(30)[12] / 1000, 3600)))
     assert list(forecasts["basis"][23:]) == ["model_error"] * 7
-    assert (forecasts["kwh"] == 2).all()
+    np.testing.assert_allclose(forecasts["kwh"], 2, atol=0.002)
 
 
 def test_the_blend_leaves_a_model_that_a_baseline_beats():

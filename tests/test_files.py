@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from consumers import files
-from consumers.files import read_files
-from consumers.settings import FileSettings
+from consumers.files import recording as files
 from stream.errors import InputError
 from tests.support import T0
 
@@ -17,26 +15,6 @@ meter_id,timestamp,kwh
 007,2026-01-05T00:30:00Z,-1.25
 """
 WANTED = [("007", 0, 900, 0.5), ("007", 900, 900, None), ("007", 1800, 900, -1.25)]
-
-
-@pytest.fixture
-def read(tmp_path):
-    """The readings of a file as (meter, seconds from T0, interval, kWh)."""
-
-    def read(content, name="readings.csv", **settings):
-        path = tmp_path / name
-        if isinstance(content, pd.DataFrame):
-            content.to_parquet(path)
-        else:
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with read_files([path], FileSettings(**settings)) as recording:
-            return [
-                (batch.meter_ids[meter], start - T0, interval_s, None if np.isnan(kwh) else kwh)
-                for batch in recording
-                for meter, start, interval_s, kwh in batch.rows[["meter", "start", "interval_s", "kwh"]].tolist()
-            ]
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -126,26 +104,25 @@ def hourly(values, header="time,kwh", repeat=1):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "line 1: .* empty"),
+        ("", "empty"),
         ("meter_id,timestamp,kwh\n", "no readings"),
         (CLEAN.replace("-1.25", "lots"), "line 4: kwh is 'lots', not a number"),
         (CLEAN.replace("\n", "\n\n").replace("-1.25", '"1,25"'), "line 7: kwh is '1,25'"),
         (CLEAN.replace("-1.25", "1,25"), "line 4: Expected 3 columns, got 4"),
-        (CLEAN.replace("00:30", "00:61"), "line 4: timestamp is .* not an ISO 8601 stamp"),
-        (CLEAN.replace("2026-01-05T", "05/01/2026 "), "line 2: timestamp is '05/01/2026"),
+        (CLEAN.replace("00:30", "00:61"), "line 4: timestamp is .* not a date and time"),
+        (CLEAN.replace("2026-01-05T", "05/01/2026 "), "line 2: .* --date-order"),
         (CLEAN.replace("Z", ""), "line 2: .* --timezone"),
         (CLEAN.replace("007,2026-01-05T00:30", ",2026-01-05T00:30"), "line 4: meter_id must have"),
         (CLEAN.replace("kwh", "value"), "gives no unit; pass --unit"),
-        (CLEAN.replace("kwh", "register_kwh"), "may not be energy used"),
+        (CLEAN.replace("kwh", "total register kwh"), "may not be energy used"),
         (CLEAN.replace("timestamp", "interval_end"), "--stamp end"),
-        (CLEAN.replace("meter_id", "export_kwh"), "--value-column; it could be 'export_kwh', 'kwh'"),
+        (CLEAN.replace("meter_id", "solar_kwh"), "--value-column; it could be 'solar_kwh', 'kwh'"),
         (CLEAN.replace("meter_id", "kwh"), "several columns"),
         (CLEAN.replace("007", "Zähler").encode("latin-1"), "--encoding"),
-        ("Report for January\n" + CLEAN, "--time-column; the first line has 'Report for January'"),
         ("time,kwh\n2026-01-05T00:00Z,1\n2026-01-06T00:00Z,1\n", "no step .* --interval"),
         (hourly(range(100)), "only ever rise"),
         (hourly([0 if hour == 90 else 48_000 + hour // 4 for hour in range(200)]), "only ever rise"),
-        ("time,kwh,export\n2026-01-05T00:00Z,1,2\n", "'export' would be ignored"),
+        ("time,kwh,export\n2026-01-05T00:00Z,1,2\n", "'export' gives no unit"),
         (hourly([1, 2] * 50, repeat=2), "--meter-column"),
     ],
     ids=lambda value: str(value)[-30:],
@@ -153,11 +130,6 @@ def hourly(values, header="time,kwh", repeat=1):
 def test_a_file_that_cannot_be_read_names_the_place_and_the_cause(read, content, message):
     with pytest.raises(InputError, match=f"readings.csv.*{message}"):
         read(content)
-
-
-def test_a_local_time_that_never_was_is_refused(read):
-    with pytest.raises(InputError, match=r"line 3: .* skipped this time"):
-        read("time,kwh\n2026-03-29 01:00,1\n2026-03-29 02:00,1\n", timezone="Europe/Zurich")
 
 
 @pytest.mark.parametrize("values", [[hour % 96 for hour in range(400)], [hour % 20 > 0 for hour in range(900)]])

@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
+from benchmarks import cleaning
 from metercast.commands.pretrain import SETS
 from models.folder import load_model
 from tests.support import SHARED, assert_same_forecasts, needs_shared
@@ -16,6 +18,7 @@ from tests.support import SHARED, assert_same_forecasts, needs_shared
 pytestmark = needs_shared
 
 
+@pytest.mark.parametrize("service", ["confluent"], indirect=True)
 def test_the_swiss_homes_through_kafka_with_a_stop_half_way(service, cli):
     pd.read_parquet(SHARED / "data/fleets/swiss_homes.parquet").to_csv("swiss.csv", index=False)
     zone, hours = ["--timezone", "Europe/Zurich"], 537 * 7 * 168
@@ -43,3 +46,7 @@ def test_the_shipped_model_saw_no_scored_hour():
     }
     assert splits.items() <= load_model("hybrid").card.training["data_until"].items()
     assert all(data.until == splits[data.fleet] for data in SETS if data.fleet in splits)
+
+
+def test_cleaning_spares_real_readings_and_catches_injected_faults():
+    assert cleaning.main(SHARED / "data") == 0

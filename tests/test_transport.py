@@ -10,6 +10,7 @@ from stream.errors import InputError
 from stream.transport import interface
 from stream.transport.clients import ensure_topic
 from stream.transport.interface import Commit, Fenced, Outgoing, TransportError
+from tests.service import CLIENTS
 from tests.support import wait_for
 
 
@@ -44,6 +45,8 @@ def test_a_commit_stores_messages_and_offsets_together(service, topic):
     with closing(client.transactions()) as transactions:
         transactions.commit([batch(topic, b"a", None)], topic, {0: Commit(7, "note")}, poll.membership)
     assert (stored(client, topic), committed(client, topic)) == ([b"a", None], Commit(7, "note"))
+
+    assert {committed(service.connect(kafka__client=name), topic) for name in CLIENTS} == {Commit(7, "note")}
 
     # Nothing comes before `resume`, and then it comes from that offset, whatever the group's is.
     assert not any(subscription.poll(0.1).messages for _ in range(5))

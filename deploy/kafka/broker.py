@@ -108,7 +108,7 @@ class Broker:
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         if pid := self._running_pid():
             os.kill(pid, how)
-            while self._running_pid():
+            while self._running_pid() or _is_listening(self.port):  # its threads close the port last
                 time.sleep(0.1)
         self._pid_file.unlink(missing_ok=True)
 

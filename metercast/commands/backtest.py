@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from metercast.console import Shown, note
 from metercast.fitting import fit
-from metercast.inputs import check_not_input, format_time, parse_time, recording_of
+from metercast.inputs import check_not_input, format_time, parse_time, recording_of, site_of
 from metercast.settings import Settings
 from metercast.summary import as_json, delivery_note, print_scores
 from models.backtest import backtest
@@ -27,17 +27,18 @@ def main(arguments: Namespace, settings: Settings) -> None:
     if arguments.report:
         check_not_input(arguments.report, arguments.files)
     with replacing(arguments.report) if arguments.report else nullcontext() as report:
-        with recording_of(arguments.files, settings) as recording:
+        with recording_of(arguments.files, settings, site := site_of(settings)) as recording:
             for name, model in chosen.items():
+                model.on(device)
                 if needs_training(name):
                     note(f"training {name} on the hours before --from")
-                    chosen[name] = fit(model, recording, start, settings, time.monotonic() + 60 * arguments.minutes)
+                    chosen[name] = fit(model, recording, start, site, time.monotonic() + 60 * arguments.minutes)
                 elif (last_hour := str(model.card.training.get("last_hour", ""))) >= format_time(start):
                     note(f"{name} was trained on hours up to {last_hour}: if on these meters, its scores flatter it")
             saved = {each.model.name: each for each in chosen.values()}
             batches = Shown("backtesting", recording, recording.count)
-            models = {name: each.on(device) for name, each in saved.items()}
-            result = backtest(batches, settings, models, challengers(settings.online), start, delivery)
+            models = {name: each.model for name, each in saved.items()}
+            result = backtest(batches, site, models, challengers(settings.online), start, delivery)
         if report:
             from metercast.report import render  # matplotlib is slow to import
 

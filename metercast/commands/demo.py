@@ -12,6 +12,7 @@ from models.online import challengers
 from producers.files import replacing
 from producers.simulator import simulate
 from stream.calendar import DAY, HOUR, Calendar
+from stream.site import Site
 
 METERS, DAYS, SCORED_DAYS = 200, 35, 14
 START = 1_772_409_600  # 2 March 2026
@@ -26,7 +27,9 @@ def main(arguments: Namespace, settings: Settings) -> None:
     note(f"Forecasting with {model.name} on {model.device}; the first run also compiles the engine.")
     with replacing(arguments.report) as report:
         shown, scored_from = Shown("forecasting", batches, count), START + (DAYS - SCORED_DAYS) * DAY * HOUR
-        result = backtest(shown, settings, {model.name: model}, challengers(settings.online), scored_from, Delivery())
+        result = backtest(
+            shown, Site(settings), {model.name: model}, challengers(settings.online), scored_from, Delivery()
+        )
         report.write_text(render(result, {model.name: saved}, f"{METERS} synthetic meters"), "utf-8")
     note(f"Next-hour errors over the last {SCORED_DAYS} days:\n")
     print_table(*score_cells(result.by()))

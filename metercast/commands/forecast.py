@@ -3,7 +3,7 @@ from argparse import Namespace
 import numpy as np
 
 from metercast.console import Shown, note
-from metercast.inputs import check_not_input, parse_time, recording_of
+from metercast.inputs import check_not_input, parse_time, recording_of, site_of
 from metercast.settings import Settings
 from models.devices import choose_device
 from models.folder import load_model
@@ -20,11 +20,14 @@ from stream.store import MeterStore
 def main(arguments: Namespace, settings: Settings) -> None:
     check_not_input(arguments.output, arguments.files)
     model = load_model(settings.model).on(choose_device(settings.device))
-    engine, store = Engine(settings, model, publish_from=parse_time(arguments.start, "--from", settings)), MeterStore()
+    engine, store = (
+        Engine(site_of(settings), model, publish_from=parse_time(arguments.start, "--from", settings)),
+        MeterStore(),
+    )
     outcomes, forecasts, gaps, outliers, unconfirmed = np.zeros(len(Outcome), int), 0, 0, 0, 0
     with (
         table_writer(arguments.output, issued((DAILY if settings.daily else FORECAST).empty_table()).schema) as write,
-        recording_of(arguments.files, settings) as recording,
+        recording_of(arguments.files, settings, engine.site) as recording,
     ):
         for readings in Shown("forecasting", recording, recording.count):
             step = engine.step([(store, readings)])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from consumers.files import read_files
+from consumers.files.recording import read_files
 from consumers.settings import FileSettings
 from metercast.console import progress_bar
 from metercast.inputs import parse_time

@@ -2,13 +2,16 @@ from argparse import Namespace
 from contextlib import closing
 
 from metercast.console import Shown
-from metercast.inputs import recording_of
+from metercast.inputs import recording_of, site_of
 from metercast.settings import Settings
 from producers.replay import replay
 from stream.transport.clients import connect
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    with closing(connect(settings.kafka)) as client, recording_of(arguments.files, settings) as recording:
+    with (
+        closing(connect(settings.kafka)) as client,
+        recording_of(arguments.files, settings, site_of(settings)) as recording,
+    ):
         replay(Shown("publishing", recording, recording.count), client, settings.topics, arguments.speed)
     print(f"{recording.count:,} readings published to {settings.topics.readings}")

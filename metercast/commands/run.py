@@ -5,7 +5,7 @@ from argparse import Namespace
 from consumers.progress import Progress
 from consumers.worker import Worker
 from metercast.health import serving
-from metercast.inputs import calendar_note, parse_time
+from metercast.inputs import calendar_note, parse_time, site_of
 from metercast.metrics import Metrics
 from metercast.settings import Settings
 from metercast.signals import stopped_by_signals
@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 def main(arguments: Namespace, settings: Settings) -> None:
     model = load_model(settings.model).on(choose_device(settings.device))
-    engine = Engine(settings, model, challengers(settings.online), parse_time(arguments.start, "--from", settings))
+    engine = Engine(
+        site_of(settings), model, challengers(settings.online), parse_time(arguments.start, "--from", settings)
+    )
     progress = Progress(settings.kafka.retry_for.total_seconds())
     metrics = Metrics(model.name, str(model.device), progress)
     worker = Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress)

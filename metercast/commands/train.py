@@ -3,8 +3,9 @@ from argparse import Namespace
 
 from metercast.console import note
 from metercast.fitting import fit
-from metercast.inputs import parse_time, recording_of
+from metercast.inputs import parse_time, recording_of, site_of
 from metercast.settings import Settings
+from models.devices import choose_device
 from models.folder import check_destination, save_model
 from models.training import starting_point
 
@@ -13,8 +14,9 @@ def main(arguments: Namespace, settings: Settings) -> None:
     deadline, until = time.monotonic() + 60 * arguments.minutes, parse_time(arguments.until, "--until", settings)
     check_destination(arguments.output)
     start = starting_point(settings.model, dict(arguments.options), settings.preprocessing)
-    with recording_of(arguments.files, settings) as recording:
-        card, model = fit(start, recording, until, settings, deadline)
+    start.on(choose_device(settings.device))
+    with recording_of(arguments.files, settings, site := site_of(settings)) as recording:
+        card, model = fit(start, recording, until, site, deadline)
     save_model(arguments.output, card, model)
 
     facts = card.training

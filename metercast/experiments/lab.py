@@ -22,6 +22,7 @@ from models.training import MOST_EXAMPLES, starting_point, train
 from stream.calendar import DAY, HOUR
 from stream.readings import Readings, before, reading_rows
 from stream.settings import BlendSettings, EngineSettings
+from stream.site import Site
 
 QUICK_DAYS, QUICK_STEPS = 21, 3
 FINE_TUNING_STEPS = 3000
@@ -48,7 +49,7 @@ class Series:
     @cached_property
     def examples(self) -> Examples:
         batches = before([self.readings], self.split)
-        return sample_examples(batches, self.settings, MOST_EXAMPLES, np.random.default_rng(0))
+        return sample_examples(batches, Site(self.settings), MOST_EXAMPLES, np.random.default_rng(0))
 
     @property
     def span_kwh(self) -> float:
@@ -60,7 +61,7 @@ class Series:
         is_hybrid = saved.card.architecture == "hybrid"
         blend = BlendSettings(baselines=is_hybrid, calibrate=is_hybrid)
         settings = self.settings.model_copy(update={"blend": blend, **changes})
-        return backtest([self.readings], settings, {"model": saved.model}, [], self.split, Delivery())
+        return backtest([self.readings], Site(settings), {"model": saved.model}, [], self.split, Delivery())
 
 
 def scores(table: pd.DataFrame, forecaster: str = "model") -> dict[str, float]:

@@ -37,6 +37,11 @@ _TUNING = {
     "compression.type": "lz4",
 }
 _FENCED = (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS)
+_NO_LEADER = (  # as in a new topic, or while a broker restarts; the admin client does not retry
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
 _GENERATION = slice(7, 11)  # in the group's metadata, after "CGMDv2:"
 
 
@@ -76,14 +81,19 @@ class ConfluentClient:
             "isolation_level": IsolationLevel.READ_UNCOMMITTED,
             "request_timeout": self._timeout_s,
         }
+        deadline = time.monotonic() + self._timeout_s
         with self.translated(f"asking for the offsets of {topic}"):
-            first, end = (
-                self._admin.list_offsets(dict.fromkeys(places, which), **options)
-                for which in (OffsetSpec.earliest(), OffsetSpec.latest())
-            )
-            return {
-                place.partition: range(first[place].result().offset, end[place].result().offset) for place in places
-            }
+            while True:
+                try:
+                    first, end = (
+                        self._admin.list_offsets(dict.fromkeys(places, which), **options)
+                        for which in (OffsetSpec.earliest(), OffsetSpec.latest())
+                    )
+                    return {at.partition: range(first[at].result().offset, end[at].result().offset) for at in places}
+                except KafkaException as error:
+                    if error.args[0].code() not in _NO_LEADER or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
 
     def committed(self, topic: str, partition: int, timeout_s: float) -> Commit | None:
         with self.translated("asking for the group's offsets"):
@@ -95,7 +105,9 @@ class ConfluentClient:
                 if error.args[0].code() in (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT):
                     raise TimeoutError from None
                 raise
-        return Commit(found.offset, found.metadata or "") if found.offset >= 0 else None
+        with suppress(UnicodeDecodeError):  # it reads past the end of a note that another program wrote
+            return Commit(found.offset, found.metadata or "") if found.offset >= 0 else None
+        return Commit(found.offset)
 
     def member_count(self) -> int:
         with self.translated("describing the group"):

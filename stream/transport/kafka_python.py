@@ -18,6 +18,7 @@ from stream.transport.interface import Commit, Fenced, Messages, Outgoing, Poll,
 from stream.transport.settings import KafkaSettings
 
 _CLOSE_S = 2
+_END = "\0"  # of a note: confluent-kafka writes one, and reads on into other memory without it
 _REBALANCE_POLL_MS = 1000  # shorter polls can abandon each attempt to join, for ever
 _CLIENTS = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
 _RESERVED = {
@@ -83,7 +84,7 @@ class KafkaPythonClient:
             except errors.KafkaTimeoutError:
                 _close(self._consumers.pop("committed"))  # it would give this request's answer to the next
                 raise TimeoutError from None
-        return found and Commit(found.offset, found.metadata or "")
+        return found and Commit(found.offset, (found.metadata or "").rstrip(_END))
 
     def member_count(self) -> int:
         with self.translated("describing the group"):
@@ -282,7 +283,10 @@ class _Producer:
             except (InputError, ValueError, KeyboardInterrupt):  # from the source of the batches
                 self._bounded(self._producer.abort_transaction)
                 raise
-            places = {TopicPartition(topic, number): OffsetAndMetadata(*commit) for number, commit in offsets.items()}
+            places = {
+                TopicPartition(topic, number): OffsetAndMetadata(offset, note + _END)
+                for number, (offset, note) in offsets.items()
+            }
             try:
                 self._bounded(self._producer.send_offsets_to_transaction, places, membership)
             except errors.CommitFailedError:

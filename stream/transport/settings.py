@@ -105,6 +105,7 @@ class TopicSettings(Section):
     readings: Name = Field("metercast.readings", description="Input, keyed by meter id")
     forecasts: Name = Field("metercast.forecasts", description="Output, keyed by meter id")
     daily: Name = Field("metercast.daily", description="Output of daily forecasts, if `daily` is on")
+    weather: Name = Field("metercast.weather", description="Input, read if some meter has a weather station")
     rejected: Name = Field("metercast.rejected", description="Messages that could not be used, with the reason")
     totals: Name = Field("metercast.totals", description="Reserved for feeder totals; not written")
     partitions: int = Field(24, ge=1, le=10_000, description="Of the topics that metercast creates")

@@ -1,0 +1,61 @@
+"""A large fleet of 15-minute meters with full history: a thousand simulated ones, copied under many ids."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+
+from consumers.moving import MANIFEST
+from models.folder import load_model
+from producers.simulator import simulate
+from stream.calendar import Calendar
+from stream.engine import Engine
+from stream.readings import Readings
+from stream.settings import EngineSettings
+from stream.site import Site
+from stream.state.records import FORMAT, encode
+from stream.state.transfer import Manifest, Parcel, parcels
+from stream.store import MeterStore
+
+ORIGINALS, HISTORY_DAYS, LATER_DAYS = 1000, 22, 2
+START = 1_767_571_200
+NOW = START + HISTORY_DAYS * 86400
+
+
+def meter_ids(count: int) -> list[str]:
+    return [f"sim-{number:08d}" for number in range(count)]
+
+
+@cache
+def _originals() -> tuple[MeterStore, np.ndarray]:
+    batches = list(simulate(ORIGINALS, HISTORY_DAYS + LATER_DAYS, START, 900, 7, Calendar()))
+    rows, store = np.concatenate([batch.rows for batch in batches]), MeterStore()
+    engine = Engine(Site(EngineSettings()), load_model("hybrid").model, publish_from=NOW + 6 * 86400)
+    engine.step([(store, Readings(batches[0].meter_ids, rows[rows["start"] < NOW]))])
+    return store, rows[rows["start"] >= NOW].reshape(-1, ORIGINALS)
+
+
+def history(count: int) -> Iterator[Parcel]:
+    ids = meter_ids(count)
+    for first in range(0, count, ORIGINALS):
+        (parcel,) = parcels(_originals()[0], np.arange(min(ORIGINALS, count - first)))
+        parcel.ids = ids[first : first + ORIGINALS]
+        yield parcel
+
+
+def write_export(count: int, path: Path) -> None:
+    with ZipFile(path, "w") as export:
+        export.writestr(MANIFEST, encode(Manifest(FORMAT, "", EngineSettings().state_meaning, [], None)))
+        for number, parcel in enumerate(history(count)):
+            export.writestr(f"0/{number}", encode(parcel))
+
+
+def readings(count: int, quarters: range) -> Iterator[Readings]:
+    """A batch for each quarter-hour after the history."""
+    ids = meter_ids(count)
+    for quarter in quarters:
+        rows = np.resize(_originals()[1][quarter], count)
+        rows["meter"], rows["temperature_c"], rows["humidity_pct"] = np.arange(count), np.nan, np.nan
+        yield Readings(ids, rows)

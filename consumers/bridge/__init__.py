@@ -1,0 +1,1 @@
+"""Messages in other shapes, from MQTT or Kafka, into plain readings keyed by meter."""

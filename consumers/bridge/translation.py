@@ -1,0 +1,93 @@
+"""Source messages into plain ones: for each meter in a message one keyed message, or else a rejection."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from consumers.bridge.layout import Layout
+from consumers.bridge.settings import BridgeSettings, MessageSettings
+from consumers.cim import cim_readings
+from consumers.decoder import MAX_MESSAGE_BYTES, check_size
+from consumers.reading import Reading, Unusable
+from consumers.settings import FileSettings
+from producers.keyed import readings_partitioner
+from producers.publisher import Rejection, rejected_messages
+from stream.errors import InputError
+from stream.site import Meter
+from stream.transport.clients import ensure_topic
+from stream.transport.interface import Client, Outgoing
+from stream.transport.settings import TopicSettings
+
+READINGS_PER_MESSAGE = 2000  # which keeps one under Kafka's megabyte
+
+
+class Translated(NamedTuple):
+    topic: str
+    readings: Sequence[Reading]
+    rejection: Rejection | None
+
+
+class Translator:
+    def __init__(
+        self, message: MessageSettings, bridge: BridgeSettings, values: FileSettings, meters: Mapping[str, Meter]
+    ) -> None:
+        self._format, self._values, self._layout = message.format, values, Layout(message, values, meters)
+        self._decode = _avro_decoder(bridge) if message.format == "avro" else _json
+
+    def translate(self, topic: str, partition: int, offset: int, key: bytes | None, value: bytes | None) -> Translated:
+        try:
+            if len(value or b"") > MAX_MESSAGE_BYTES:
+                raise Unusable("too_large", f"the message has more than {MAX_MESSAGE_BYTES:,} bytes")
+            if self._format == "cim":
+                return Translated(topic, cim_readings(value or b"", self._values), None)
+            return Translated(topic, self._layout.readings(self._decode(value or b""), key, topic), None)
+        except Unusable as error:
+            return Translated(topic, (), Rejection(partition, offset, key, value, *error.args))
+
+
+class Outlet:
+    def __init__(self, client: Client, topics: TopicSettings) -> None:
+        self._topics, self._partitioner = topics, readings_partitioner(client, topics)
+        self._rejected_partitions, self._encode = (
+            ensure_topic(client, topics.rejected, 1),
+            msgspec.json.Encoder().encode,
+        )
+
+    def batches(self, translated: Sequence[Translated]) -> list[Outgoing]:
+        keys: list[bytes] = []
+        values: list[bytes] = []
+        rejections: dict[str, list[Rejection]] = defaultdict(list)
+        for topic, readings, rejection in translated:
+            if rejection:
+                rejections[topic].append(rejection)
+            by_meter: dict[str, list[Reading]] = defaultdict(list)
+            for reading in readings:
+                by_meter[str(reading.meter_id)].append(reading)
+            for meter_id, own in by_meter.items():
+                own.sort(key=lambda reading: reading.timestamp)
+                for first in range(0, len(own), READINGS_PER_MESSAGE):
+                    keys.append(meter_id.encode())
+                    values.append(self._encode(own[first : first + READINGS_PER_MESSAGE] if len(own) > 1 else own[0]))
+        rejected = self._topics.rejected, self._rejected_partitions
+        return [
+            Outgoing(self._topics.readings, list(map(self._partitioner.place, keys)), keys, values),
+            *(rejected_messages(some, topic, *rejected) for topic, some in rejections.items()),
+        ]
+
+
+def _json(value: bytes) -> object:
+    check_size(value)
+    try:
+        return msgspec.json.decode(value)
+    except ValueError as error:
+        raise Unusable("not_json", str(error)) from None
+
+
+def _avro_decoder(settings: BridgeSettings) -> Callable[[bytes], object]:
+    try:
+        from consumers.bridge.avro import AvroDecoder
+    except ImportError:
+        raise InputError("message.format: avro needs its extra: pip install 'metercast[avro]'") from None
+    return AvroDecoder(settings)

@@ -1,0 +1,122 @@
+"""One batch of a table's cells, each of which can be named with its line."""
+
+from bisect import bisect_left
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from consumers.files.columns import Columns
+from consumers.files.numbers import without_missing
+from consumers.files.tables import Table
+from stream.arrays import Flags, Ints
+from stream.errors import InputError
+from stream.readings import MAX_ID_LENGTH
+
+_TOTALS = r"^(grand |sub ?)?(total|totals|totaal|totale|sum|summe|gesamt|average|mean|min|max)\b"
+_TRUE, _FALSE = ["true", "1", "yes", "y", "t"], ["false", "0", "no", "n", "f"]
+
+
+class Cells:
+    """The columns of one batch, with text trimmed, and without blank rows, notes, totals and repeated headers."""
+
+    def __init__(self, table: Table, columns: Columns, arrays: list[pa.Array], first_line: int) -> None:
+        self.table, self.names, self._times = table, table.header.names, columns.times
+        self._columns = dict(zip(columns.places, map(_trimmed, arrays), strict=True))
+        self.lines = first_line + np.arange(len(arrays[0]))
+        time = self._columns[columns.times[0]]
+        if is_text(time):
+            ends = pc.min_max(time)
+            if len(time) and ends["min"].as_py()[:1].isdigit() and ends["max"].as_py()[:1].isdigit():  # as is usual
+                return
+            has_digit = pc.match_substring_regex(time, r"\d\D*\d")
+            is_odd = ~_flags(has_digit) | _flags(pc.match_substring_regex(time, _TOTALS + r"|:\s", ignore_case=True))
+        else:
+            is_odd = _flags(time.is_null())
+        if is_odd.any():
+            is_data = np.ones(len(is_odd), bool)
+            is_data[is_odd] = self._is_data(columns, np.flatnonzero(is_odd))
+            self._columns = {place: column.filter(is_data) for place, column in self._columns.items()}
+            self.lines = self.lines[is_data]
+
+    def error(self, index: int, problem: str) -> InputError:
+        return InputError(f"{self.table.locate(int(self.lines[index]))}: {problem}")
+
+    def raw(self, place: int) -> pa.Array:
+        return self._columns[place]
+
+    def text(self, place: int) -> pa.Array:
+        return self.cast(place, self._columns[place], pa.string(), "text").fill_null("")
+
+    def stamp_texts(self) -> pa.Array:
+        parts = [self.text(place) for place in self._times]
+        if len(parts) == 1:
+            return parts[0]
+        # A spreadsheet's date may carry a midnight, and a time may be a range.
+        date = pc.replace_substring_regex(parts[0], r"[ T]00:00(:00(\.0+)?)?$", "")
+        is_zone = pc.all(pc.utf8_is_alpha(parts[1])).as_py()
+        clock = pc.replace_substring_regex(parts[1], r"^(\d\d?:\d\d) ?- ?(\d\d?:\d\d)$", r"\1 - \2")
+        return pc.binary_join_element_wise(parts[0] if is_zone else date, clock, *parts[2:], " ")
+
+    def ids(self, place: int) -> tuple[list[str], Ints]:
+        encoded = self.text(place).dictionary_encode()
+        meter_ids, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        lengths = pc.utf8_length(encoded.dictionary).to_numpy()[codes]
+        if len(wrong := np.flatnonzero((lengths == 0) | (lengths > MAX_ID_LENGTH))):
+            raise self.error(wrong[0], f"{self.names[place]} must have 1 to {MAX_ID_LENGTH} characters")
+        return meter_ids, codes
+
+    def choices(self, place: int, known: list[str], expected: str) -> Ints:
+        """The index of each cell among `known`, in any letter case, or -1 where it is empty."""
+        texts = without_missing(self.text(place))
+        found = pc.index_in(pc.utf8_lower(texts), pa.array([word.lower() for word in known]))
+        if (index := pc.index(pc.and_(found.is_null(), texts.is_valid()), True).as_py()) >= 0:
+            raise self.error(index, f"{self.names[place]} is {texts[index].as_py()[:60]!r}, not {expected}")
+        indices: Ints = found.fill_null(-1).to_numpy()
+        return indices
+
+    def truths(self, place: int) -> Flags:
+        return self.choices(place, _FALSE + _TRUE, "true or false") >= len(_FALSE)
+
+    def cast(self, place: int, column: pa.Array, wanted: pa.DataType, expected: str) -> pa.Array:
+        def fails(part: pa.Array) -> bool:
+            try:
+                part.cast(wanted, safe=False)
+            except pa.ArrowException:
+                return True
+            return False
+
+        try:
+            return column.cast(wanted, safe=False)
+        except pa.ArrowException:
+            # Arrow does not say which cell it was.
+            index = bisect_left(range(len(column)), True, key=lambda last: fails(column[: last + 1]))
+            shown = str(self._columns[place][index])[:60]
+            raise self.error(index, f"{self.names[place]} is {shown!r}, not {expected}") from None
+
+    def _is_data(self, columns: Columns, indices: Ints) -> Flags:
+        """Of rows without a stamp. Those that are data then fail, with their line."""
+        texts = {place: _trimmed(column.take(indices).cast(pa.string())) for place, column in self._columns.items()}
+        values = [texts[place] for place in (*columns.values, *columns.exports)]
+        has_value = np.any([_flags(pc.match_substring_regex(column, r"^[-+.,\d ]*\d")) for column in values], 0)
+        is_total = np.any(
+            [_flags(pc.match_substring_regex(text, _TOTALS, ignore_case=True)) for text in texts.values()], 0
+        )
+        is_header = _flags(pc.equal(texts[columns.times[0]], self.names[columns.times[0]] or "\n"))
+        return has_value & ~is_total & ~is_header  # type: ignore[no-any-return]
+
+
+def is_text(column: pa.Array) -> bool:
+    return bool(pa.types.is_string(column.type))
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type):
+        return pc.ascii_trim_whitespace(column.cast(pa.string()).fill_null(""))
+    return column
+
+
+def _flags(column: pa.Array) -> Flags:
+    flags: Flags = column.fill_null(False).to_numpy(zero_copy_only=False)
+    return flags

@@ -1,0 +1,76 @@
+"""A path as the files that it holds, with any compression taken off."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import zstandard
+
+from stream.errors import InputError
+
+UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstandard.open,
+}
+DAMAGE = (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError, NotImplementedError)
+
+
+@dataclass
+class Source:
+    path: Path
+    member: str | None = None  # of a zip file
+    _raw: IO[bytes] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else str(self.path)
+
+    @property
+    def name(self) -> PurePosixPath:
+        """Without the suffix of its compression."""
+        name = PurePosixPath(self.member or self.path.name)
+        return name.with_suffix("") if name.suffix.lower() in UNPACKERS else name
+
+    @property
+    def is_packed(self) -> bool:
+        return self.member is not None or self.path.suffix.lower() in UNPACKERS
+
+    @property
+    def bytes_read(self) -> int:
+        """Of the file on disk, by the latest reader."""
+        return self._raw.tell() if self._raw and not self._raw.closed else 0
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            self._raw = stack.enter_context(self.path.open("rb"))
+            stream: IO[bytes] = self._raw
+            try:
+                if self.member:
+                    stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
+                if unpack := UNPACKERS.get(PurePosixPath(self.member or self.path.name).suffix.lower()):
+                    stream = stack.enter_context(unpack(stream))
+                yield stream
+            except DAMAGE as error:
+                raise InputError(f"{self}: the file is damaged or cut short: {error}") from None
+
+
+def sources_of(path: Path) -> list[Source]:
+    if not path.is_file():
+        raise InputError(f"{path}: " + ("this is a folder; name the files in it" if path.is_dir() else "no such file"))
+    if path.suffix.lower() != ".zip":
+        return [Source(path)]
+    with Source(path).open() as stream:
+        members = [entry for entry in zipfile.ZipFile(stream).infolist() if not entry.is_dir()]
+    if any(entry.flag_bits & 1 for entry in members):
+        raise InputError(f"{path}: the archive has a password; unpack it first")
+    # macOS adds hidden files of its own.
+    return [Source(path, entry.filename) for entry in members if not PurePosixPath(entry.filename).name.startswith(".")]

@@ -1,0 +1,42 @@
+"""Readings too old to correct anything, which may still fill an empty hour of the meter's two weeks."""
+
+import numpy as np
+
+from stream.arrays import Record, compiled
+from stream.calendar import HOUR
+from stream.cleaning import SMALLEST_OUTLIER_KWH
+from stream.history import actual_at, kwh_at, set_hour
+from stream.layout import HISTORY_HOURS, Rules
+from stream.slots import is_sentinel
+
+_ALL_MINUTES = (1 << 60) - 1
+_ESTIMATED = 1 << 60
+
+
+@compiled
+def can_backfill(meter: Record, rules: Rules, reading: Record, hour: int, interval_s: int) -> bool:
+    if not 0 <= meter.closed - hour < HISTORY_HOURS or interval_s % 60 or np.isnan(reading.kwh):
+        return False
+    if is_sentinel(reading.kwh, interval_s, rules):
+        return False
+    kwh, largest = abs(reading.kwh * meter.multiplier), 0.0
+    for known in meter.hours:
+        largest = abs(known) if abs(known) > largest else largest
+    is_empty = np.isnan(kwh_at(meter, hour) if reading.estimated else actual_at(meter, hour))
+    return bool(is_empty and (kwh <= SMALLEST_OUTLIER_KWH or kwh * HOUR / interval_s <= rules.outlier_factor * largest))
+
+
+@compiled
+def backfill(meter: Record, reading: Record, offset_s: int, interval_s: int) -> bool:
+    """One hour is gathered at a time. Returns whether an incomplete one had to be given up for it."""
+    hour, minutes = offset_s // HOUR, ((1 << interval_s // 60) - 1) << offset_s % HOUR // 60
+    gave_up = meter.filling_hour != hour and meter.filling_minutes != 0
+    if meter.filling_hour != hour:
+        meter.filling_hour, meter.filling_kwh, meter.filling_minutes = hour, 0, 0
+    if not meter.filling_minutes & minutes:
+        meter.filling_kwh += reading.kwh * meter.multiplier
+        meter.filling_minutes |= minutes | _ESTIMATED * reading.estimated
+    if meter.filling_minutes & _ALL_MINUTES == _ALL_MINUTES:
+        set_hour(meter, hour, meter.filling_kwh, meter.filling_minutes & _ESTIMATED != 0)
+        meter.filling_hour, meter.filling_kwh, meter.filling_minutes = 0, 0, 0
+    return bool(gave_up)

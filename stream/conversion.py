@@ -1,0 +1,114 @@
+"""A register total, a power sample or one channel's reading: into the meter's log, and from there into its slots.
+
+Slots are worked out afresh from the log, so the order in which readings arrive does not change them.
+"""
+
+import numpy as np
+
+from stream.admission import JUMP_HOURS, is_return
+from stream.arrays import Record, Records, compiled
+from stream.calendar import HOUR
+from stream.clock import PAGES, Work, close_through, move_to, settle_from
+from stream.history import note_weather
+from stream.integration import LONGEST_GAP_S, LONGEST_STEP_S, TALLY, integrate, slot_for
+from stream.layout import ESTIMATE, PAGE_ENTRIES, RECEIVED, Rules
+from stream.log import MOST_PAGES, insert, is_heard, keep, log_of, make_room
+from stream.readings import CHANNELS, ENERGY, NET, REGISTER, Outcome
+from stream.slots import is_complete, is_sentinel, overwrite
+
+NEIGHBOURS = 4  # entries either side of a new one, whose slots it may change
+
+
+@compiled
+def convert(meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int) -> Outcome:
+    """The reading lies `offset_s` after hour 0. Only interval energy has an `interval_s`."""
+    hour, start = offset_s // HOUR, offset_s + rules.phase_s
+    if is_return(meter, rules, hour) or not meter.slots_per_hour:
+        keep(meter, work.entries, 0, start, -1)
+        move_to(meter, work, rules, hour, interval_s or HOUR)
+    elif JUMP_HOURS <= hour - meter.newest <= LONGEST_GAP_S // HOUR and reading.kind == REGISTER:
+        meter.jumped_from, meter.jumped_to = meter.newest, hour  # its energy is spread, but the clock may be wrong
+    # Netted or integrated, an error code could no longer be told from a load.
+    if is_sentinel(reading.kwh, interval_s or HOUR, rules) or (np.isnan(reading.kwh) and reading.kind != ENERGY):
+        return Outcome.ACCEPTED
+    work.counters[PAGES] += make_room(meter, work.entries, rules, work.counters[PAGES])
+    if meter.log_count > MOST_PAGES * PAGE_ENTRIES // 2 and start < log_of(meter, work.entries)[0].start:
+        return Outcome.TOO_LATE
+    index = insert(meter, work.entries, reading, start, interval_s, rules.phase_s)
+    if index < 0:
+        return Outcome.REPEATED
+    is_late = _derive(meter, work, rules, index, reading.kind)
+    note_weather(meter, reading, min(hour, meter.newest))
+    return Outcome.LATE if is_late else Outcome.ACCEPTED
+
+
+@compiled
+def _derive(meter: Record, work: Work, rules: Rules, index: int, kind: int) -> bool:
+    """Write the slots that the log's entry at `index` may have changed. Returns whether a closed hour did."""
+    log = log_of(meter, work.entries)
+    if log[0].start == log[-1].start and log[0].channel != NET and len(log) == 1:
+        return False  # the other channel may be about to follow
+    slot_s, is_channels_first = _slot_s(meter, log, index, kind)
+    whole = kind == REGISTER or is_channels_first
+    first_s = log[0 if whole else max(index - NEIGHBOURS, 0)].start - rules.phase_s
+    last = log[-1 if whole else min(index + NEIGHBOURS, len(log) - 1)]
+    end_s = min(last.start + last.interval_s + slot_s - 1, log[-1].start + log[-1].interval_s) - rules.phase_s
+    end_s = end_s // slot_s * slot_s
+    first_s = max(first_s, (meter.newest - rules.correction_hours) * HOUR, end_s - 2 * LONGEST_GAP_S) // slot_s * slot_s
+    if end_s <= first_s:
+        return False
+
+    slots, first_late = _net(meter, log, rules, first_s + rules.phase_s, end_s + rules.phase_s, slot_s), 1 << 40
+    for number, slot in enumerate(slots):
+        offset_s = first_s + number * slot_s
+        hour, flags = offset_s // HOUR, (RECEIVED | ESTIMATE * slot.estimated) * (slot.covered_s == 0)
+        if (flags or hour <= meter.newest) and not is_return(meter, rules, hour):
+            ring = move_to(meter, work, rules, hour, slot_s)
+            if overwrite(meter, ring, offset_s, slot_s, slot.kwh, flags) and hour <= meter.closed:
+                first_late = min(first_late, hour)
+            if hour > meter.closed and is_complete(meter, ring, hour):
+                close_through(meter, ring, rules, hour, work.counters)
+    if first_late <= meter.closed:
+        ring = move_to(meter, work, rules, meter.newest, slot_s)
+        settle_from(meter, ring, rules, max(first_late, meter.newest - rules.correction_hours))
+    return bool(first_late <= meter.closed)
+
+
+@compiled
+def _slot_s(meter: Record, log: Records, index: int, kind: int) -> tuple[int, bool]:
+    """The length of slots to work out, and whether the entry is its channel's earliest."""
+    entry, step_s, is_first = log[index], HOUR, True
+    for direction in (-1, 1):
+        other = index + direction
+        while 0 <= other < len(log) and log[other].channel != entry.channel:
+            other += direction
+        if 0 <= other < len(log):
+            step_s = min(step_s, direction * log[other].start - direction * entry.start)
+            is_first &= direction > 0
+    wanted_s = entry.interval_s if kind == ENERGY else slot_for(step_s)
+    have_s = HOUR // meter.slots_per_hour
+    return np.gcd(wanted_s, have_s if kind == ENERGY or have_s >= 900 else 900), is_first
+
+
+@compiled
+def _net(meter: Record, log: Records, rules: Rules, first_s: int, end_s: int, slot_s: int) -> Records:
+    """TALLY slots whose `covered_s` is 0 if every channel that the meter then had is there in full."""
+    slots, newest = np.zeros((end_s - first_s) // slot_s, TALLY), max(meter.heard[0], meter.heard[1], meter.heard[2])
+    expected, own = np.zeros(len(slots), np.int64), np.empty(len(log), log.dtype)
+    for channel in range(len(CHANNELS)):
+        if not meter.heard[channel]:
+            continue
+        kind, count, begins_s, ends_s = meter.kinds[channel], 0, end_s, end_s
+        for entry in log:
+            if entry.channel == channel:
+                begins_s = min(begins_s, entry.start)
+                if kind == REGISTER or first_s - LONGEST_STEP_S <= entry.start <= end_s + LONGEST_STEP_S:
+                    own[count], count = entry, count + 1
+        if not is_heard(meter, rules, channel, newest):
+            ends_s = (meter.heard[channel] + 1) * HOUR + rules.phase_s
+        expected[max(begins_s - first_s, 0) // slot_s : max(ends_s - first_s, 0) // slot_s] += slot_s
+        if count:
+            integrate(own[:count], kind, first_s, slot_s, slots)
+    for number, seconds in enumerate(expected):
+        slots[number].covered_s = seconds - slots[number].covered_s if seconds else 1
+    return slots

@@ -1,0 +1,133 @@
+"""A meter's recent register totals, power samples and single channels, kept as received and in time order."""
+
+import numpy as np
+
+from stream.arrays import Record, Records, compiled
+from stream.calendar import HOUR
+from stream.layout import PAGE_ENTRIES, Rules
+from stream.readings import CHANNELS, EXPORT, IMPORT, NET, REGISTER
+
+FIRST_PAGES = 4
+MOST_PAGES = 2048  # 160 kB: two days of samples every 20 seconds, or two hours of one a second
+CONTEXT_HOURS = 3  # kept beyond the oldest hour that can be corrected
+QUARTER_S = 900
+
+
+@compiled
+def log_of(meter: Record, entries: Records) -> Records:
+    first = meter.log_page * PAGE_ENTRIES
+    return entries[first : first + meter.log_count]
+
+
+@compiled
+def needs_log(meter: Record, reading: Record) -> bool:
+    """Whether anything but net interval energy is involved."""
+    others = reading.kind | reading.channel | meter.kinds[NET] | meter.heard[IMPORT] | meter.heard[EXPORT]
+    for held in meter.held[: meter.held_count]:
+        others |= held.kind | held.channel
+    return bool(others)
+
+
+@compiled
+def is_heard(meter: Record, rules: Rules, channel: int, hour: int) -> bool:
+    return bool(meter.heard[channel] and hour - meter.heard[channel] <= rules.correction_hours)
+
+
+@compiled
+def claim(meter: Record, entries: Records, rules: Rules, reading: Record, hour: int) -> bool:
+    """Whether a reading counts. Of two ways in which a meter tells the same energy, only the more exact does."""
+    channel, rank = reading.channel, 2 * reading.kind + (reading.channel != NET)
+    if np.isnan(reading.kwh):  # it claims nothing, and counts only as a gap in the series that does
+        return bool(meter.kinds[channel] == reading.kind if meter.heard[channel] else not rank and not meter.log_count)
+    for drops in (False, True):
+        for rival in range(len(CHANNELS)):
+            rival_rank = 2 * meter.kinds[rival] + (rival != NET)
+            if meter.heard[rival] and rival_rank != rank and (rival == channel or min(rival, channel) == NET):
+                if drops:
+                    meter.heard[rival] = 0
+                    keep(meter, entries, 0, 1 << 40, rival)
+                elif rival_rank < rank and is_heard(meter, rules, rival, hour):
+                    return False
+    meter.kinds[channel], meter.heard[channel] = reading.kind, max(meter.heard[channel], hour)
+    return True
+
+
+@compiled
+def keep(meter: Record, entries: Records, first_s: int, end_s: int, dropped_channel: int) -> None:
+    """Only what lies in the span, and not that channel."""
+    log, count = log_of(meter, entries), 0
+    for index in range(len(log)):
+        if first_s <= log[index].start < end_s and log[index].channel != dropped_channel:
+            log[count], count = log[index], count + 1
+    _clear(log[count:])
+    meter.log_count = count
+
+
+@compiled
+def make_room(meter: Record, entries: Records, rules: Rules, free_page: int) -> int:
+    """For one more entry. Returns the pages taken from `free_page` on."""
+    log, capacity = log_of(meter, entries), meter.log_pages * PAGE_ENTRIES
+    if len(log) < capacity:
+        return 0
+    if len(log):
+        first_s = log[-1].start - (rules.correction_hours + CONTEXT_HOURS) * HOUR
+        if meter.log_pages == MOST_PAGES:
+            first_s = max(first_s, log[len(log) // 4].start)
+        keep(meter, entries, first_s, 1 << 40, -1)
+        if meter.log_count < 0.9 * capacity:
+            return 0
+    old = log_of(meter, entries)
+    meter.log_page, meter.log_pages = free_page, min(max(meter.log_pages * 2, FIRST_PAGES), MOST_PAGES)
+    for index in range(len(old)):
+        entries[free_page * PAGE_ENTRIES + index] = old[index]
+    _clear(old)
+    return int(meter.log_pages)
+
+
+@compiled
+def insert(meter: Record, entries: Records, reading: Record, start: int, interval_s: int, phase_s: int) -> int:
+    """Returns the entry's index, or -1 if the reading changes nothing. There must be room."""
+    log, channel = log_of(meter, entries), reading.channel
+    place = len(log)
+    while place and (log[place - 1].start, log[place - 1].channel) >= (start, channel):
+        place -= 1
+    if place < len(log) and (log[place].start, log[place].channel) == (start, channel):
+        old = log[place]
+        is_same = old.value == reading.kwh and old.estimated == reading.estimated
+        if is_same or np.isnan(reading.kwh) or (reading.estimated > old.estimated and not np.isnan(old.value)):
+            return -1
+    else:
+        freed = len(log)
+        if reading.kind == REGISTER:  # of a quarter-hour's totals, only the first and the last tell anything
+            before, after = (
+                _in_quarter(log, place, -1, start, channel, phase_s),
+                _in_quarter(log, place, 1, start, channel, phase_s),
+            )
+            if before[0] and after[0]:
+                return -1
+            freed = before[1] if before[0] == 2 else after[1] if after[0] == 2 else freed
+        meter.log_count += freed == len(log)
+        log, place = log_of(meter, entries), place - (freed < place)
+        for index in range(freed, place, 1 if freed < place else -1):
+            log[index] = log[index + (1 if freed < place else -1)]
+    entry = log[place]
+    entry.value, entry.start, entry.interval_s = reading.kwh, start, interval_s
+    entry.channel, entry.estimated = channel, reading.estimated
+    return place
+
+
+@compiled
+def _in_quarter(log: Records, place: int, direction: int, start: int, channel: int, phase_s: int) -> tuple[int, int]:
+    """How many of the channel's entries on that side lie in the same quarter-hour, and the nearest of them."""
+    index, count, nearest = place - (direction < 0), 0, 0
+    while 0 <= index < len(log) and (log[index].start - phase_s) // QUARTER_S == (start - phase_s) // QUARTER_S:
+        if log[index].channel == channel:
+            count, nearest = count + 1, nearest if count else index
+        index += direction
+    return count, nearest
+
+
+@compiled
+def _clear(log: Records) -> None:
+    for entry in log:
+        entry.value, entry.start, entry.interval_s, entry.channel, entry.estimated = 0, 0, 0, 0, False
