@@ -8,6 +8,7 @@ import torch
 from consumers.progress import Progress
 from consumers.transaction import Committed
 from metercast.metrics import Metrics
+from metercast.settings import Settings
 from models.augment import to_fleet
 from models.devices import CPU
 from models.drift import Drift
@@ -153,9 +154,10 @@ def test_rivers_learners_do_not_see_the_hour_they_forecast():
 def test_drift_is_a_lasting_rise_of_the_error(factor, signals):
     drift, rng, rises = Drift(), np.random.default_rng(0), 0
     for hour in range(600):
-        misses = rng.normal(0, 0.7, 50) * (factor if hour > 500 else 1)
-        rises += drift.update(Scores([], np.full(50, H0 + hour), misses, np.ones(50), np.zeros((50, 4)), {}))
-    assert bool(rises) == signals
+        misses = rng.normal(0, 0.7, 50) * (factor if hour > 576 else 1)
+        drift.add(Scores([], np.full(50, H0 + hour), misses, np.ones(50), np.zeros((50, 4)), {}))
+        rises += drift.judge(H0 + hour + 1)
+    assert rises == signals
 
 
 def test_rivers_learners_survive_a_change_of_size_and_a_long_gap():
@@ -168,6 +170,6 @@ def test_rivers_learners_survive_a_change_of_size_and_a_long_gap():
 def test_live_scores_count_on_a_batched_feed():
     rows = series(np.random.default_rng(0).uniform(1, 2, 100), 3600, ends_message=np.arange(100) % 4 == 3)
     step = shipped_engine(challengers=challengers(OnlineSettings())).step([(MeterStore(), Readings(["m"], rows))])
-    metrics = Metrics("model", "cpu", Progress(1))
+    metrics = Metrics(Settings(), Progress(1))
     metrics.committed(Committed(step, [], {}))
     assert metrics.registry.get_sample_value("metercast_scored_forecasts_total", {"forecaster": "published"}) == 19
