@@ -92,13 +92,17 @@ def _stored_partitions(client: Client, kafka: KafkaSettings) -> int:
 def _target(client: Client, topics: TopicSettings, manifest: Manifest, goes_on: bool) -> Partitioner:
     if not goes_on:
         return readings_partitioner(client, topics, manifest.hash)
-    # The topic's own messages may lie by either count, so they cannot show the hash.
-    count = client.partition_count(topics.readings)
-    if count < len(manifest.offsets):
+    count, old_count = client.partition_count(topics.readings), len(manifest.offsets)
+    if count < old_count:
         raise InputError(f"{topics.readings} is not the topic that was exported; pass --from-start")
-    if count > len(manifest.offsets) and not manifest.hash:
+    if count == old_count:
+        return Partitioner(count, manifest.hash)
+    if not manifest.hash:
         raise InputError("no known hash explains where the meters lay, so they cannot be placed in more partitions")
-    return Partitioner(count, manifest.hash)
+    # Every hash explains one partition, and the old partitions' messages may lie by either count.
+    if old_count == 1 and not any(client.offsets(topics.readings, range(1, count)).values()):
+        raise InputError(f"import once the feed has used the new partitions of {topics.readings}, showing its hash")
+    return readings_partitioner(client, topics, manifest.hash, first=old_count)
 
 
 def _dealt(export: ZipFile, partitioner: Partitioner, resources: ExitStack) -> ZipFile:

@@ -41,8 +41,8 @@ class Partitions:
             self._claim(partition)
         self._report()
 
-    def adopt(self) -> dict[int, Journal]:
-        """Start on the partitions whose restore has ended, and return them."""
+    def adopt(self) -> int:
+        """Start on the partitions whose restore has ended, and count them."""
         ended = {partition: future.result() for partition, future in self.restoring.items() if future.done()}
         for partition, restored in ended.items():
             del self.restoring[partition]
@@ -55,7 +55,7 @@ class Partitions:
                 self._serve(partition, restored)
         if ended:
             self._report()
-        return {partition: restored.journal for partition, restored in ended.items()}
+        return len(ended)
 
     def close(self) -> None:
         for future in self.restoring.values():
@@ -79,4 +79,8 @@ class Partitions:
     def _report(self) -> None:
         if not self.restoring:
             facts = len(self.serving), self._restored_meters, time.monotonic() - self._began
-            log.info("serving %d partitions; restored %d meters in %.1f s", *facts)
+            log.info(
+                "serving %d partitions; restored %d meters in %.1f s",
+                *facts,
+                extra=dict(zip(("partitions", "meters", "seconds"), facts, strict=True)),
+            )

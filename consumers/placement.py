@@ -7,17 +7,25 @@ from stream.errors import InputError
 from stream.transport.interface import Messages
 from stream.transport.partitioning import Partitioner
 
+STRAY_MESSAGES = 10  # without a key; they are only rejected
+
 
 class Placement:
     def __init__(self, topic: str, partitions: int, check_keys: bool) -> None:
         self.partitions, self.checks_keys = partitions, check_keys and partitions > 1
         self._topic, self._partitioner = topic, Partitioner(partitions)
+        self.keyless = 0  # messages
 
     def check(self, partition: int, meter_ids: Iterable[str]) -> None:
         if self.checks_keys and not self._partitioner.explains(map(str.encode, filter(None, meter_ids)), partition):
-            raise self.split("has keys that no single known hash explains")
+            raise self._split("has keys that no single known hash explains")
 
-    def split(self, cause: str) -> InputError:
+    def check_keyed(self) -> None:
+        """For a worker that has no meter, and so has never seen a key."""
+        if self.keyless > STRAY_MESSAGES:
+            raise self._split("has readings without a key")
+
+    def _split(self, cause: str) -> InputError:
         return InputError(
             f"{self._topic} {cause}, so a meter's readings may be split over partitions; pass the feed through "
             "`metercast bridge` into a new topic, or set topics.check_keys=false if each meter keeps to one partition"

@@ -27,6 +27,8 @@ class Committed(NamedTuple):
     rejections: Sequence[Rejection] = ()
     seconds: Mapping[str, float] = {}  # by stage
     expired: int = 0
+    messages: int = 0
+    oldest_message_at: float = 0
 
 
 class Transactor:
@@ -54,10 +56,8 @@ class Transactor:
                 self._placement.check(partition, map(change.store.ids.__getitem__, change.renamed_rows))
                 change.store.meters["seen_day"][change.rows] = now // (DAY * HOUR)
                 rejections += batch.rejections
-            # A stray message without a key is only rejected. If no message ever had one, the feed is unkeyed.
-            has_meters = self._partitions.meters or self._partitions.restoring
-            if not has_meters and any(rejection.reason == NO_KEY for rejection in rejections):
-                raise self._placement.split("has readings without a key")
+            self._placement.keyless += sum(rejection.reason == NO_KEY for rejection in rejections)
+            self.check_keyed()
             stepping = time.perf_counter()
             step = self._engine.step(
                 (journals[partition].store, batch.readings) for partition, batch in decoded.items()
@@ -72,6 +72,10 @@ class Transactor:
             "commit": time.perf_counter() - committing,
         }
         return Committed(step, rejections, seconds)
+
+    def check_keyed(self) -> None:
+        if not (self._partitions.meters or self._partitions.restoring):
+            self._placement.check_keyed()
 
     def sweep(self, partition: int, membership: object, now: float) -> Committed | None:
         """A slice of the partition's meters that are behind, if it is time and it has any."""

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from consumers.partitions import Partitions
 from consumers.placement import Placement
@@ -21,6 +21,7 @@ from consumers.settings import LimitSettings
 from consumers.transaction import Committed, Transactor
 from consumers.weather import WeatherFeed
 from producers.publisher import Publisher
+from stream.census import Census, census
 from stream.engine import Engine
 from stream.errors import InputError
 from stream.state.journal import Journal
@@ -35,11 +36,18 @@ CHECK_S = 2  # between looks at the lag, which is also how an idle worker notice
 RETRY_S = 1
 
 
+class Checked(NamedTuple):
+    now: float
+    lag: int  # offsets not yet read
+    census: Census
+    read_until_hour: int  # most meters of every partition have reached it
+
+
 class Observer(Protocol):
     def committed(self, work: Committed) -> None: ...
     def restored(self, partitions: int) -> None: ...
     def unusable_weather(self) -> None: ...
-    def checked(self, lag: int, meters: int) -> None: ...
+    def checked(self, found: Checked) -> None: ...
 
 
 @dataclass
@@ -51,6 +59,7 @@ class Worker:
     observer: Observer
     progress: Progress
     clock: Callable[[], float] = time.time
+    between_transactions: Callable[[], None] = lambda: None  # called every few seconds
     stopping: threading.Event = field(default_factory=threading.Event)
     journals: dict[int, Journal] = field(default_factory=dict)
 
@@ -101,6 +110,7 @@ class _Session:
         worker.weather.read(client)
         self._is_fenced, self._check_at, self._ends = False, 0.0, dict[int, int]()
         self._caught_up: list[int] = []  # partitions whose upkeep is due
+        self._placed: set[int] = set()
 
     def run(self, until_idle: bool) -> None:
         while not self._worker.stopping.is_set():
@@ -122,17 +132,18 @@ class _Session:
             except InputError:
                 self._look_at_the_broker(now=True)  # new partitions would be the real cause
                 raise
-            if 0 < sum(len(messages.keys) for messages in poll.messages.values()) < self._max_messages:
+            if 0 < _count(poll) < self._max_messages:
                 time.sleep(max(0, began + POLL_S - time.monotonic()))
 
     def _work(self, poll: Poll, membership: object, until_idle: bool) -> bool:
         """Returns whether the worker is to stop, being idle."""
         worker, partitions = self._worker, self._partitions
         if poll.messages:
-            self._done(self._transactor.process(poll.messages, membership, worker.clock()))
-        for partition, journal in partitions.adopt().items():
-            self._placement.check(partition, journal.store.ids)
-            worker.observer.restored(1)
+            work = self._transactor.process(poll.messages, membership, worker.clock())
+            self._done(work._replace(messages=_count(poll), oldest_message_at=poll.oldest_at))
+        if adopted := partitions.adopt():
+            self._check_placement()
+            worker.observer.restored(adopted)
             self._check_at = min(self._check_at, time.monotonic() + POLL_S)
         worker.progress.blocked_by(
             f"restoring {len(partitions.restoring)} partitions" if partitions.restoring else None
@@ -152,6 +163,14 @@ class _Session:
         self._look_at_the_broker(now=True)
         self._is_fenced, self._caught_up, self._check_at = False, [], 0
         self._partitions.assign(assignment)
+        self._check_placement()
+
+    def _check_placement(self) -> None:
+        """Once for each partition, even one that was remembered: its meters also show which hash the topic uses."""
+        for partition in self._partitions.serving.keys() - self._placed:
+            self._placement.check(partition, self._partitions.serving[partition].store.ids)
+            self._placed.add(partition)
+        self._transactor.check_keyed()
 
     def _look_at_the_broker(self, now: bool = False) -> bool:
         """Every so often. Fails if it has gone, or if the topic has changed."""
@@ -179,17 +198,24 @@ class _Session:
             number for number, end in ends.items() if position(number) >= min(end, self._ends.get(number, end))
         ]
         self._ends = ends
-        self._worker.observer.checked(lag, self._partitions.meters)
+        self._report(lag, [number for number, end in ends.items() if position(number) < end])
+        self._worker.between_transactions()
         return lag
+
+    def _report(self, lag: int, behind: list[int]) -> None:
+        now, serving = self._worker.clock(), self._partitions.serving
+        hour = self._worker.engine.calendar.hour_of(int(now))
+        whole = census((journal.store for journal in serving.values()), hour)
+        reached = [whole.closed_hour, *(census([serving[number].store], hour).closed_hour for number in behind)]
+        self._worker.observer.checked(Checked(now, lag, whole, 0 if self._partitions.restoring else min(reached) + 1))
 
     def _upkeep(self, membership: object) -> bool:
         """One slice of what the wall clock asks for. Returns whether there was any."""
         while self._caught_up:
             partition = self._caught_up[-1]
             # Until input moves its offset, a worker of format 1 would take its own memory of a partition as current.
-            for task in (self._transactor.sweep, self._transactor.expire) * self._partitions.serving[
-                partition
-            ].has_written:
+            may_write = self._partitions.serving[partition].has_written
+            for task in (self._transactor.sweep, self._transactor.expire) if may_write else ():
                 if work := task(partition, membership, self._worker.clock()):
                     self._done(work)
                     return True
@@ -200,3 +226,7 @@ class _Session:
         self._worker.observer.committed(work)
         if not self._partitions.restoring:  # else a restore that never ends would go unnoticed
             self._worker.progress.made()
+
+
+def _count(poll: Poll) -> int:
+    return sum(len(messages.keys) for messages in poll.messages.values())

@@ -1,16 +1,17 @@
 """The command line. Each command's module is imported only when it runs, so that `--help` is quick."""
 
 import argparse
-import logging
 import math
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
+from metercast.logs import start_logging
 from metercast.settings import FIELDS, load_settings
 from stream.errors import InputError, ServiceError
 from stream.settings import parse_duration
@@ -78,6 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
         "daily",
         *CALENDAR,
         *STAMPS,
+        "shadow_model",
         "meters_table",
         *WEATHER,
     )
@@ -85,11 +87,15 @@ def build_parser() -> argparse.ArgumentParser:
     add("--from", dest="start", metavar="TIME", help="Publish nothing for earlier hours")
 
     add = command("replay", "publish files to the readings topic in time order", *CALENDAR, *FILES)
+    add("--live", action="store_true", help="Hold each reading back until its interval is over on the wall clock")
     add("--speed", type=_number(float, 0.001), help="Seconds of data per second; flat out if not given")
 
     add = command("forecast", "forecast from files, with no broker", *MODEL, "daily", *CALENDAR, *FILES, *WEATHER)
     add("--output", type=Path, required=True, help="A .csv, .parquet or .jsonl file")
     add("--from", dest="start", metavar="TIME", help="Write nothing for earlier hours")
+
+    add = command("totals", "add forecasts up by feeder and for the fleet", "timezone", "meters_table")
+    add("--until-idle", action="store_true", help="Once the forecasts are read, close the hours that are due and exit")
 
     add = command("inspect", "say how files are understood", *CALENDAR, *FILES)
     add("--output", type=Path, help="Write them as plain readings, converted but not cleaned: .csv, .parquet or .jsonl")
@@ -113,7 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--output", type=Path, required=True, metavar="DIR", help="The model folder to write")
     add("--until", metavar="TIME", help="Hide readings from this time on")
-    add("--minutes", type=_number(float, 0.01), default=5, help="Stop after this long at the latest (default 5)")
+    add("--minutes", type=_number(float, 0.01), default=5, help="The most time to spend on fitting (default 5)")
     add("--option", dest="options", action="append", type=_assignment, default=[], metavar="KEY=VALUE",
         help="One of `metercast models --options`; repeatable")  # fmt: skip
 
@@ -154,13 +160,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)  # its failures are reported by whoever called it
     try:
         arguments = build_parser().parse_args(argv)
         flags = {key: value for key, value in vars(arguments).items() if key in FIELDS and value is not None}
-        settings = load_settings(arguments.config, os.environ, arguments.set, flags)
+        arguments.reload = partial(load_settings, arguments.config, os.environ, arguments.set, flags)
+        settings = arguments.reload()
+        start_logging(settings.log.level, settings.log.format == "json")
         import_module(f"metercast.commands.{arguments.command}").main(arguments, settings)
     except InputError as error:
         return _fail(error, 2)

@@ -1,43 +1,60 @@
-"""The HTTP endpoints: `/metrics`, `/healthz` and `/readyz`."""
+"""The HTTP endpoints: `/metrics`, `/healthz`, `/readyz`, and a worker's status page."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from email.message import Message
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+from urllib.parse import parse_qsl
 
-from prometheus_client import CONTENT_TYPE_LATEST, disable_created_metrics, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, disable_created_metrics, generate_latest
 
 from consumers.progress import Progress
-from metercast.metrics import Metrics
-from metercast.settings import MetricsSettings
 from stream.errors import InputError
+
+ALWAYS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+
+
+class Reply(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    headers: Mapping[str, str] = {"Content-Type": "text/plain; charset=utf-8"}
+
+
+Page = Callable[[Mapping[str, str], Message], Reply]  # is given the query and the request's headers
 
 
 @contextmanager
-def serving(metrics: Metrics, progress: Progress, settings: MetricsSettings) -> Iterator[str]:
+def serving(
+    registry: CollectorRegistry, progress: Progress, host: str, port: int, page: Page | None = None
+) -> Iterator[str]:
     """Yields the server's address."""
+
+    def answer(path: str, query: str, headers: Message) -> Reply:
+        match path:
+            case "/metrics":
+                return Reply(HTTPStatus.OK, generate_latest(registry), {"Content-Type": CONTENT_TYPE_LATEST})
+            case "/healthz":
+                return Reply(HTTPStatus.OK, b"alive\n")
+            case "/readyz" if problem := progress.problem:
+                return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}\n".encode())
+            case "/readyz":
+                return Reply(HTTPStatus.OK, b"ready\n")
+            case "/" if page:
+                return page(dict(parse_qsl(query)), headers)
+        return Reply(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            match self.path.partition("?")[0]:
-                case "/metrics":
-                    self._reply(HTTPStatus.OK, generate_latest(metrics.registry), CONTENT_TYPE_LATEST)
-                case "/healthz":
-                    self._reply(HTTPStatus.OK, b"alive\n")
-                case "/readyz" if problem := progress.problem:
-                    self._reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}\n".encode())
-                case "/readyz":
-                    self._reply(HTTPStatus.OK, b"ready\n")
-                case _:
-                    self._reply(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
-
-        def _reply(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
+            path, _, query = self.path.partition("?")
+            status, body, headers = answer(path, query, self.headers)
             self.send_response(status)
-            self.send_header("Content-Type", content_type)
-            self.send_header("Content-Length", str(len(body)))
+            for name, value in {**ALWAYS, **headers, "Content-Length": str(len(body))}.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
 
@@ -46,15 +63,13 @@ def serving(metrics: Metrics, progress: Progress, settings: MetricsSettings) -> 
 
     disable_created_metrics()
     try:
-        server = ThreadingHTTPServer((settings.host, settings.port), Handler)
+        server = ThreadingHTTPServer((host, port), Handler)
     except OSError as error:
-        where = f"{settings.host}:{settings.port}"
-        raise InputError(
-            f"cannot serve metrics on {where}: {error.strerror}; set metrics.port or metrics.host"
-        ) from None
+        problem = f"cannot serve metrics on {host}:{port}: {error.strerror}"
+        raise InputError(f"{problem}; set metrics.port or metrics.host") from None
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     with server:
         try:
-            yield f"http://{settings.host}:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()

@@ -2,32 +2,54 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, Field, FilePath, ValidationError
+from pydantic import BaseModel, Field, FilePath, SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
 from consumers.bridge.settings import BridgeSettings, MessageSettings, MqttSettings
 from consumers.settings import FileSettings, LimitSettings
 from models.settings import ModelSettings
 from stream.errors import InputError
-from stream.settings import EngineSettings, Section
+from stream.settings import Duration, EngineSettings, Section
 from stream.transport.settings import KafkaSettings, TopicSettings
 
 PREFIX = "METERCAST_"
 
 
 class MetricsSettings(Section):
-    host: str = Field("127.0.0.1", description="Address that `/metrics`, `/healthz` and `/readyz` are served on")
+    host: str = Field(
+        "127.0.0.1", description="Address that the status page, `/metrics`, `/healthz` and `/readyz` are served on"
+    )
     port: int = Field(9108, ge=0, le=65535, description="Their port; 0 takes any free one")
+    token: SecretStr | None = Field(None, description="For the status page's meter view; from the environment")
+    token_file: FilePath | None = Field(None, description="Or a file that holds it")
+
+
+class TotalsSettings(Section):
+    deadline: Duration = Field(
+        timedelta(minutes=5), description="After an hour starts, to close its totals at the latest"
+    )
+    metrics_port: int | None = Field(
+        None, ge=0, le=65535, description="For its own `/metrics`, `/healthz` and `/readyz`"
+    )
+
+
+class LogSettings(Section):
+    format: Literal["text", "json"] = Field("text", description="`text`, or `json` for an object on each line")
+    level: Literal["info", "warning", "error"] = Field("info", description="`info`, `warning` or `error`")
 
 
 class Settings(EngineSettings, FileSettings, ModelSettings):
     meters_table: FilePath | None = Field(None, description="A table of meters' feeders, zones, multipliers and so on")
     weather_file: FilePath | None = Field(None, description="A table of weather by station")
+    delivery_period: Duration = Field(timedelta(hours=1), description="How often the feed delivers; alerts follow it")
+    totals: TotalsSettings = TotalsSettings()
+    log: LogSettings = LogSettings()
     bridge: BridgeSettings = BridgeSettings()
     mqtt: MqttSettings = MqttSettings()
     message: MessageSettings = MessageSettings()
@@ -46,7 +68,7 @@ def _fields(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, F
 
 
 FIELDS = dict(_fields(Settings))  # by dotted key
-SECRETS = {key for key in FIELDS if key.endswith("password")}
+SECRETS = {key for key in FIELDS if key.endswith(("password", "token"))}
 TABLES = {key for key, field in FIELDS.items() if field.default == {}}  # whose own keys are free
 
 Assignment = tuple[str, str, object]  # where it was made, the dotted key, the value
@@ -79,9 +101,9 @@ def load_settings(
         settings = Settings.model_validate(tree)
     except ValidationError as error:
         raise _explained(error, given) from None
-    topics = settings.topics
-    if len({topics.readings, topics.forecasts, topics.daily, topics.rejected, settings.kafka.state_topic}) < 5:
-        raise InputError("topics: the readings, forecasts, daily, rejected and state topics must all differ")
+    names = [name for name in settings.topics.model_dump().values() if isinstance(name, str)]
+    if len({*names, settings.kafka.state_topic}) <= len(names):
+        raise InputError("topics: their names, and the state topic's, must all differ")
     return settings
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import safetensors.numpy
 import torch
 
@@ -39,10 +40,10 @@ class SavedModel(NamedTuple):
 
 
 def needs_training(name_or_folder: str) -> bool:
-    return name_or_folder in ARCHITECTURES and not (_folder_of(name_or_folder) / CARD).is_file()
+    return name_or_folder in ARCHITECTURES and not (folder_of(name_or_folder) / CARD).is_file()
 
 
-def _folder_of(name_or_folder: str) -> Path:
+def folder_of(name_or_folder: str) -> Path:
     return PRETRAINED / name_or_folder if name_or_folder in ARCHITECTURES else Path(name_or_folder)
 
 
@@ -52,7 +53,7 @@ def load_model(name_or_folder: str) -> SavedModel:
             f"model: {name_or_folder} ships untrained; pass a folder written by "
             f"`metercast train --model {name_or_folder}` (as ./{name_or_folder} if it has this name)"
         )
-    folder = _folder_of(name_or_folder)
+    folder = folder_of(name_or_folder)
     if not (folder / CARD).is_file():
         raise InputError(
             f"model: {name_or_folder!r} is neither a name from `metercast models` nor a folder with {CARD}"
@@ -67,7 +68,10 @@ def load_model(name_or_folder: str) -> SavedModel:
         options = msgspec.convert(card.settings, ARCHITECTURES[card.architecture].options)
         with torch.device("meta"):  # so that absurd sizes in the card cost nothing
             model = build(card.architecture, options, PreprocessingSettings(**card.preprocessing))
-        model.restore(safetensors.numpy.load(weights))
+        arrays = safetensors.numpy.load(weights)
+        if any(np.isnan(array).any() for array in arrays.values()):
+            raise ValueError("some weights are not numbers")
+        model.restore(arrays)
     except (OSError, RuntimeError, LookupError, ValueError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder}: the model is damaged: {' '.join(str(error).split())[:200]}") from None
     model.name = versioned_name(card.architecture, weights)

@@ -29,6 +29,7 @@ class PreprocessingSettings(Section):
 
 class ModelSettings(Section):
     model: str = Field("hybrid", description="A name from `metercast models`, or a folder written by `train`")
+    shadow_model: str | None = Field(None, description="A candidate that `run` scores live, and never publishes")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto`, `cpu` or `cuda`")
     online: OnlineSettings = OnlineSettings()
     preprocessing: PreprocessingSettings = PreprocessingSettings()

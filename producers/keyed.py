@@ -20,10 +20,12 @@ def keyed_messages(table: pa.Table, topic: str, partitioner: Partitioner) -> Out
     return Outgoing(topic, partitions, list(map(keys.__getitem__, codes.tolist())), json_rows(table))
 
 
-def readings_partitioner(client: Client, topics: TopicSettings, preferred: str | None = None) -> Partitioner:
-    """By the hash that the topic already uses: a meter's readings must all land in one partition."""
+def readings_partitioner(
+    client: Client, topics: TopicSettings, preferred: str | None = None, first: int = 0
+) -> Partitioner:
+    """By the hash that the topic uses, as its partitions from `first` on show it. A meter must keep to one."""
     partitioner = Partitioner(ensure_topic(client, topics.readings, topics.partitions), preferred)
-    spans = client.offsets(topics.readings, range(partitioner.partitions)) if topics.check_keys else {}
+    spans = client.offsets(topics.readings, range(first, partitioner.partitions)) if topics.check_keys else {}
     latest = {partition: span[-SAMPLE_MESSAGES:] for partition, span in spans.items()}
     for partition, messages in client.read(topics.readings, latest):
         if not partitioner.explains(filter(None, set(messages.keys)), partition):

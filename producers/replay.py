@@ -31,3 +31,15 @@ def _paced(batches: Iterable[Readings], speed: float) -> Iterator[Readings]:
             due, previous = due + min(start - (start if previous is None else previous), HOUR) / speed, start
             time.sleep(max(0, due - time.monotonic()))
             yield Readings(readings.meter_ids, rows)
+
+
+def as_they_end(batches: Iterable[Readings]) -> Iterator[Readings]:
+    """What is already over at once, and the rest when it is."""
+    for readings in batches:
+        rows = readings.rows
+        while len(rows):
+            is_over = rows["start"] + rows["interval_s"] <= time.time()
+            if is_over.any():
+                yield Readings(readings.meter_ids, rows[is_over])
+            rows = rows[~is_over]
+            time.sleep(1 if len(rows) else 0)

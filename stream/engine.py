@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Flags, Floats, Ints
 from stream.baselines import baseline_forecasts
 from stream.blending import Blend, blend, finish_later_hours
 from stream.calendar import DAY, WEEK
@@ -17,9 +17,10 @@ from stream.days import DAILY, daily_table, next_day
 from stream.features import KNOWN_HOURS, SCALE
 from stream.forecasts import FORECAST, Basis, forecast_table
 from stream.ingest import Ingest, Receipt
-from stream.layout import BASELINES, KWH, OUTPUTS
+from stream.layout import BASELINES, HISTORY_HOURS, KWH, OUTPUTS
 from stream.readings import Readings
 from stream.settings import MAX_HORIZON
+from stream.shadow import Shadow
 from stream.site import Site
 from stream.store import MeterStore
 from stream.sweeping import Due, due_meters, note_swept
@@ -28,6 +29,7 @@ from stream.windows import Model, Windows, flatlined, join_windows
 log = logging.getLogger(__name__)
 
 SHORT_HISTORY_HOURS = DAY
+TRIAL_WINDOWS = 32
 FALLBACKS = [Basis.SHORT_HISTORY, Basis.FLATLINE, Basis.MODEL_ERROR]
 FAILURES = ("error", "out_of_memory", "not_a_number")
 
@@ -50,6 +52,7 @@ class Scores(NamedTuple):
     scale: Floats
     published: Floats  # (n, OUTPUTS)
     medians: dict[str, Floats]  # of the unblended `network`, the baselines and the challengers; NaN for none
+    shadow: Floats | None = None  # (n, OUTPUTS), if there is a shadow model
 
 
 @dataclass
@@ -86,6 +89,8 @@ class Engine:
         """No forecast is given for hours that start before `publish_from`; the week before it warms up the blend."""
         self.site, self.settings, self.calendar = site, site.settings, site.calendar
         self.model, self.challengers = model, challengers
+        self.shadow: Shadow | None = None
+        self.latest_windows: Windows | None = None  # a few that the model served, to try a new one on
         self._publish_from, self._logged = publish_from, set[str]()
         self._ingest = Ingest(site, self.calendar.hour_of(publish_from or 0) - WEEK)
 
@@ -113,15 +118,31 @@ class Engine:
     def sweep(self, store: MeterStore, due: Due, now: float) -> Step:
         """Forecast the coming hours for meters that are behind. It changes only what keeps it from doing so twice."""
         step, windows, most = Step(), self._ingest.current_windows(store, due.rows), int(due.last.max())
-        forecasts = np.full((windows.size, most, len(OUTPUTS)), np.nan, np.float32)
-        forecasts[:, :MAX_HORIZON], basis = self._predict(windows, min(most, MAX_HORIZON), step)
-        finish_later_hours(windows, forecasts, baselines := baseline_forecasts(windows.load, most))
+        forecasts, baselines, basis = self._later_hours(windows, most, step)
         horizons, meter_ids = np.arange(1, most + 1), [store.ids[row] for row in due.rows.tolist()]
         wanted = (due.first[:, None] <= horizons) & (horizons <= due.last[:, None])
         table = forecast_table(meter_ids, windows, forecasts, wanted, basis, self.model.name, self.calendar)
         step.tables.append(self._finished(table, baselines[wanted], windows.trigger_hour.repeat(wanted.sum(1))))
         note_swept(store, due, self.calendar.hour_of(int(now)) + 1)
         return step
+
+    def outlook(self, store: MeterStore, hours: int) -> tuple[Windows, Floats, Basis] | None:
+        """For showing the store's first meter: its window and next hours, the first of them as it was published."""
+        meter = store.meters[0]
+        if not meter["slots_per_hour"] or np.isnan(meter["hours"][meter["closed"] % HISTORY_HOURS]):
+            return None
+        windows = self._ingest.current_windows(store, np.zeros(1, int))
+        (forecasts,), _, (basis,) = self._later_hours(windows, hours, Step())
+        if meter["pending_hour"] == meter["closed"] + 1:
+            forecasts[0] = meter["pending"]
+        return windows, forecasts, Basis(basis)
+
+    def _later_hours(self, windows: Windows, hours: int, step: Step) -> tuple[Floats, Floats, Ints]:
+        """Forecasts that no meter learns from, with their baselines and their basis."""
+        forecasts = np.full((windows.size, hours, len(OUTPUTS)), np.nan, np.float32)
+        forecasts[:, :MAX_HORIZON], basis = self._predict(windows, min(hours, MAX_HORIZON), step)
+        finish_later_hours(windows, forecasts, baselines := baseline_forecasts(windows.load, hours))
+        return forecasts, baselines, basis
 
     def _forecast(self, parts: list[tuple[MeterStore, Windows]], step: Step) -> None:
         windows, horizon = join_windows([windows for _, windows in parts]), self.settings.horizon
@@ -144,7 +165,9 @@ class Engine:
             table = daily_table(meter_ids, origins, in_day, forecasts[:, :, KWH], basis, name, self.calendar)
             baselines = batch.baselines.sum(1, where=in_day[:, :, None])
             step.daily_tables.append(self._finished(table, baselines, windows.trigger_hour))
-        step.scores.append(self._score(meter_ids, windows, scored))
+        step.scores.append(self._score(meter_ids, windows, scored, basis == Basis.MODEL))
+        if len(served := np.flatnonzero(basis == Basis.MODEL)[:TRIAL_WINDOWS]):
+            self.latest_windows = windows.take(served)
 
     def _finished(self, table: pa.Table, baselines: Floats, trigger_hours: Ints) -> pa.Table:
         """With what a backtest needs, and without what starts too early. The start is the second column."""
@@ -176,12 +199,18 @@ class Engine:
                 log.error("%s failed (%s); falling back to the baselines", self.model.name, cause, exc_info=problem)
         return forecasts, np.select([is_short, is_flat, failed], FALLBACKS, Basis.MODEL)
 
-    def _score(self, meter_ids: Sequence[str], windows: Windows, scored: Floats) -> Scores:
+    def _score(self, meter_ids: Sequence[str], windows: Windows, scored: Floats, served: Flags) -> Scores:
         rows = np.flatnonzero(~np.isnan(scored[:, 0]))
         medians = dict(zip(("network", *BASELINES), scored[rows, len(OUTPUTS) :].T, strict=True))
         for challenger in self.challengers:
             forecasts = challenger.step(meter_ids, windows)
             medians[challenger.name] = np.where(windows.outcome_hour == windows.origin, forecasts, np.nan)[rows]
+        shadowed = None
+        try:
+            shadowed = self.shadow.step(meter_ids, windows, served)[rows] if self.shadow else None
+        except Exception:
+            log.exception("the shadow model failed, and is dropped")
+            self.shadow = None
         return Scores(
             meter_ids=[meter_ids[row] for row in rows.tolist()],
             hour=windows.outcome_hour[rows],
@@ -189,4 +218,5 @@ class Engine:
             scale=windows.statistics[rows, SCALE],
             published=scored[rows, : len(OUTPUTS)],
             medians=medians,
+            shadow=shadowed,
         )

@@ -33,6 +33,10 @@ class MeterStore:
     def used_rows(self) -> Ints:
         return np.delete(np.arange(len(self.ids)), list(self._free))
 
+    def row(self, meter_id: str) -> int:
+        """Or -1. Unlike `find`, this may be called from another thread."""
+        return self._rows.get(meter_id, -1)
+
     def find(self, meter_ids: Sequence[str]) -> Ints:
         """The row of each meter, or -1."""
         if meter_ids is not self._last_lookup[0]:  # all batches of a file share their ids

@@ -1,7 +1,11 @@
-"""The tests' broker: one node, with a TLS listener that wants a client certificate and a SASL listener."""
+"""The tests' brokers: one node with TLS and SASL listeners, and a replicated pair."""
+
+import signal
+from contextlib import ExitStack
 
 import trustme
 from cryptography.hazmat.primitives import serialization
+from kafka import KafkaAdminClient
 
 from deploy.kafka.broker import Broker
 from tests.support import free_port
@@ -28,6 +32,14 @@ listener.name.sasl_ssl.plain.sasl.jaas.config={modules}.plain.PlainLoginModule r
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={modules}.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={modules}.scram.ScramLoginModule required;
 """
+REPLICATED = """\
+default.replication.factor=2
+offsets.topic.replication.factor=2
+transaction.state.log.replication.factor=2
+broker.session.timeout.ms=6000
+broker.heartbeat.interval.ms=500
+leader.imbalance.check.interval.seconds=5
+"""
 
 
 def _key(certificate, encryption):
@@ -53,3 +65,28 @@ class SecuredBroker(Broker):
         modules = "org.apache.kafka.common.security"
         secured = SECURED.format(listeners=listeners, folder=folder, modules=modules, password=PASSWORD)
         super().__init__(folder, ports["PLAINTEXT"], ports["CONTROLLER"], QUICK + secured)
+
+
+class Pair(ExitStack):
+    """Each holds every partition and leads half, so none is leaderless while the second restarts."""
+
+    def __init__(self, folder):
+        super().__init__()
+        controller_port = free_port()
+        first, self._second = (
+            Broker(folder / name, free_port(), controller_port, QUICK + REPLICATED, joins=name == "second")
+            for name in ("first", "second")
+        )
+        self.address = first.address
+        for broker in (first, self._second):
+            broker.start()
+            self.callback(broker.stop, signal.SIGKILL)
+
+    def restart_one(self, how):
+        self._second.stop(how)
+        self._second.start()
+
+    def is_balanced(self):
+        with KafkaAdminClient(bootstrap_servers=self.address) as admin:
+            partitions = [partition for topic in admin.describe_topics() for partition in topic["partitions"]]
+        return all(len(p["isr_nodes"]) == 2 and p["leader_id"] == p["replica_nodes"][0] for p in partitions)

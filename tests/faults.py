@@ -19,7 +19,7 @@ from kafka import KafkaProducer
 from producers.keyed import keyed_messages, readings_partitioner
 from producers.records import readings_table
 from stream.readings import Readings
-from tests.broker import SecuredBroker
+from tests.broker import Pair
 from tests.service import CLIENTS, Service
 from tests.support import assert_same_forecasts, forecasts_of, messy_fleet, shipped_engine, wait_for
 
@@ -89,12 +89,9 @@ class FaultRun:
             blocker.abort_transaction()
 
     def _restart_broker(self, _):
-        # A worker that finds no broker at its start exits at once.
-        self._wait_until(lambda: all("metrics at" in worker.output for worker in self.workers))
-        self._producer.close()
-        del self._producer
-        self.service.broker.stop(self.rng.choice([signal.SIGKILL, signal.SIGTERM]))
-        self.service.broker.start()
+        """It leads partitions, and may coordinate the group and transactions."""
+        self._wait_until(self.service.broker.is_balanced)
+        self.service.broker.restart_one(self.rng.choice([signal.SIGKILL, signal.SIGTERM]))
 
     def _start(self):
         self.started.append(self.service.start("run", kafka__client=self.rng.choice(self.clients), **TIMEOUTS))
@@ -135,15 +132,10 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
-        broker = SecuredBroker(folder)
-        broker.start()
-        try:
-            with Service(broker, folder, CLIENTS[0], PARTITIONS) as service:
-                clients = CLIENTS if arguments.client == "mixed" else [arguments.client]
-                run = FaultRun(service, clients, arguments.seed, len(kinds))
-                got, wanted = run.run(kinds)
-        finally:
-            broker.stop(signal.SIGKILL)
+        with Pair(folder) as brokers, Service(brokers, folder, CLIENTS[0], PARTITIONS) as service:
+            clients = CLIENTS if arguments.client == "mixed" else [arguments.client]
+            run = FaultRun(service, clients, arguments.seed, len(kinds))
+            got, wanted = run.run(kinds)
         print(f"{dict(Counter(kinds))}; {run.sent:,} readings; {len(got):,} forecasts of {len(wanted):,}")
         print(f"{run.seen('during a restore')} rebalances during a restore; {run.seen('done again')} fenced commits")
         assert_same_forecasts(got, wanted)

@@ -49,10 +49,11 @@ class Process:
         assert "Traceback" not in self.output
         return self
 
-    def get(self, path):
+    def get(self, path, **headers):
         assert self.popen.poll() is None, self.output
+        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", headers=headers)
         try:
-            with urllib.request.urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+            with urllib.request.urlopen(request, timeout=10) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
@@ -91,7 +92,9 @@ class Service(ExitStack):
     def __init__(self, broker, folder, client, partitions=4):
         super().__init__()
         self.broker, self.folder, self.group = broker, folder, f"test-{uuid.uuid4().hex[:8]}"
-        self.topics = {name: f"{self.group}.{name}" for name in ("readings", "forecasts", "daily", "rejected")}
+        self.topics = {
+            name: f"{self.group}.{name}" for name in ("readings", "forecasts", "daily", "rejected", "totals")
+        }
         kafka = {"bootstrap_servers": broker.address, "group_id": self.group, "client": client}
         kafka |= {"session_timeout": "6s", "transaction_timeout": "10s", "retry_for": "60s"}
         settings = {"kafka": kafka, "topics": self.topics | {"partitions": partitions}, "metrics": {"port": 0}}
@@ -118,7 +121,7 @@ class Service(ExitStack):
         """One to run in this process."""
         settings, progress = self.settings(**settings), Progress(600)
         engine = Engine(site_of(settings), model or load_model("hybrid").model)
-        metrics = Metrics("model", "cpu", progress)
+        metrics = Metrics(settings, progress)
         return Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress, clock)
 
     def in_background(self, worker):

@@ -1,7 +1,9 @@
 """Builders and runners that the tests share."""
 
 import os
+import shutil
 import socket
+import subprocess
 import time
 from pathlib import Path
 
@@ -52,6 +54,16 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return result
+
+
+def in_a_browser(address, folder):
+    """The page's DOM, as Chromium has it once loaded."""
+    require(browser := shutil.which("chromium"), "needs Chromium: `apt install chromium`")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={folder / 'profile'}"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [browser, *flags, "--dump-dom", address]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
 
 
 def series(kwh, interval_s=900, start=T0, **columns):

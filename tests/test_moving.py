@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from confluent_kafka import Producer
 
 from tests.service import METERS, reading
 from tests.support import ROOT, assert_same_forecasts, wait_for
@@ -34,6 +35,23 @@ def test_meters_move_with_no_forecast_lost_or_doubled(service, wanted, run, move
     assert [record["reason"] for key, record in service.read("rejected") if key == "left"] == ["moved"] * (
         move == "partitions"
     )
+
+
+def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service, wanted, run):
+    topic, new = service.topics["readings"], {"kafka__group_id": f"{service.group}-new"}
+    run("replay", "first.csv", topics__partitions=1)
+    run("run", "--until-idle")
+    run("state", "export", "--output", "state.zip")
+    service.admin().create_partitions({topic: 5})
+    wait_for(lambda: service.connect().partition_count(topic) == 5)
+    assert "showing its hash" in run("state", "import", "state.zip", status=2, **new).err
+    producer = Producer({"bootstrap.servers": service.broker.address})
+    for line in pd.read_csv("second.csv").to_json(orient="records", lines=True).splitlines():
+        producer.produce(topic, line, line.split('"')[3])
+    producer.flush()
+    run("state", "import", "state.zip", **new)
+    run("run", "--until-idle", **new)
+    assert_same_forecasts(service.forecasts(), wanted)
 
 
 def test_an_erased_meter_starts_afresh_and_the_others_go_on(service, wanted, run):

@@ -9,6 +9,7 @@ import xgboost
 from scipy import stats
 from sklearn import ensemble, svm
 
+from models.examples import Examples
 from models.interface import Budget
 from models.point import features
 from models.point.preprocessing import Preprocessor
@@ -132,7 +133,8 @@ def test_only_a_lone_gap_is_interpolated():
 def test_interpolation_is_for_training_alone_and_never_uses_a_target():
     kwh = np.arange(100.0)
     kwh[50] = nan
-    examples = examples_of(hourly_fleet(kwh[None]))
+    examples = examples_of(hourly_fleet(100 - kwh[None]))  # falling, as a rising series is taken for a register
+    examples = Examples(examples.windows._replace(load=100 - examples.windows.load), 100 - examples.targets)
     preprocessor = Preprocessor.fit(PreprocessingSettings(interpolate=True, scaling="min-max"), examples)
     hour, average = examples.windows.origin - T0 // 3600, 44.5
     for is_training, filling in ((True, 50), (False, average)):
@@ -212,3 +214,10 @@ def test_features_describe_the_target_hour(examples):
     wanted = {"24h_amplitude": 2, "24h_value": 2, "168h_slope": 1, "168h_value": 0, "12h_amplitude": 0, "last_week": 2}
     assert {name: values[name] for name in wanted} == pytest.approx(wanted, abs=1e-4)
     assert [len(features.tabular(history, extra)) for extra in (0, 1)] == list(map(features.tabular_width, (0, 1)))
+
+
+def test_a_smaller_sample_has_every_hour_and_every_meter():
+    examples = examples_of(fleet(2, 30, interval_s=3600))
+    sample = Preprocessor.fit(PreprocessingSettings(), examples).sample(examples, True)
+    history = sample.at_most(examples.size // 4).history
+    assert (len(history), len(set(history.local_hour % 24)), len(set(history.row))) == (examples.size // 4, 24, 2)

@@ -1,12 +1,9 @@
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pandas as pd
 
-from tests.support import require
+from tests.support import in_a_browser
 
 
 def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
@@ -17,16 +14,11 @@ def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
 
 
 def test_the_report_in_a_browser(cli, tmp_path):
-    require(browser := shutil.which("chromium"), "needs Chromium: `apt install chromium`")
     hostile = "<script>document.title='hacked'</script>$\\frac$"
     cli("simulate", "--meters", 3, "--days", 10, "--output", "in.csv")
     pd.read_csv("in.csv").replace("sim-000002", hostile).to_csv("in.csv", index=False)
     cli("backtest", "in.csv", "--from", "2026-01-12", "--delivery-every", "4h", "--report", "report.html")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [browser, *flags, "--dump-dom", (tmp_path / "report.html").as_uri()]
-    page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    page = in_a_browser((tmp_path / "report.html").as_uri(), tmp_path)
     assert "<title>metercast backtest: in.csv</title>" in page
     assert "<script" not in page
     assert "<td>&lt;script&gt;" in page

@@ -193,7 +193,10 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
 
 @pytest.mark.parametrize(
     ("messages", "cause"),
-    [([(None, reading("m", 0))], "without a key"), ([(b"m", reading("m", n), n) for n in range(4)], "no single known")],
+    [
+        ([(None, reading("m", n)) for n in range(20)], "without a key"),
+        ([(b"m", reading("m", n), n) for n in range(4)], "no single known"),
+    ],
     ids=["unkeyed", "two partitions"],
 )
 def test_a_meter_that_may_be_split_over_partitions_stops_the_worker(service, run, messages, cause):

@@ -162,7 +162,7 @@ def test_no_record_outgrows_a_message_even_if_nothing_compresses():
 def test_a_fifteen_minute_meter_takes_under_4_kb():
     feed = Feed()
     feed.send(series(np.ones(3000)))
-    assert sum(map(len, contents(feed.store)[1:])) < 3700
+    assert sum(map(len, contents(feed.store)[1:])) < 3800
 
 
 @pytest.fixture

@@ -11,6 +11,9 @@ from stream.transport.settings import Name
 
 class BridgeSettings(Section):
     topic: Name | None = Field(None, description="The Kafka topic to read, if not MQTT")
+    metrics_port: int | None = Field(
+        None, ge=0, le=65535, description="For its own `/metrics`, `/healthz` and `/readyz`"
+    )
     registry_url: Annotated[str, Field(pattern=r"^https?://[^\s@]+$")] | None = Field(
         None, description="Of the schema registry, for Avro"
     )

@@ -3,7 +3,6 @@
 usage: broker.py fetch | start | stop | tool CLASS [ARGUMENT...]
 """
 
-import base64
 import os
 import shutil
 import signal
@@ -11,7 +10,6 @@ import socket
 import subprocess
 import sys
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -38,6 +36,13 @@ transaction.state.log.num.partitions=4
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 """
+JOINING = """\
+process.roles=broker
+node.id=2
+listeners=PLAINTEXT://127.0.0.1:{port}
+advertised.listeners=PLAINTEXT://127.0.0.1:{port}
+"""
+CLUSTER = "metercast-local-kafkaA"  # 16 bytes in Base64
 
 
 class BrokerError(Exception):
@@ -72,10 +77,14 @@ def _is_listening(port: int) -> bool:
 
 
 class Broker:
-    def __init__(self, folder: Path, port: int, controller_port: int, extra_properties: str = "") -> None:
+    def __init__(
+        self, folder: Path, port: int, controller_port: int, extra_properties: str = "", joins: bool = False
+    ) -> None:
+        """One that `joins` is a second broker of the node that has this controller port."""
         self.folder, self.port, self.address = folder, port, f"127.0.0.1:{port}"
         self._properties = PROPERTIES.format(port=port, controller_port=controller_port, data=folder / "data")
-        self._properties += extra_properties
+        self._properties += JOINING.format(port=port) * joins + extra_properties
+        self._format = ["format", "-t", CLUSTER, *(() if joins else ["--standalone"])]
         self._pid_file = folder / "pid"
 
     def start(self) -> None:
@@ -88,10 +97,9 @@ class Broker:
         self.folder.mkdir(parents=True, exist_ok=True)
         config, log_path = self.folder / "server.properties", self.folder / "broker.log"
         config.write_text(self._properties)
-        cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
         with log_path.open("w") as log:
             if not (self.folder / "data").exists():
-                storage = java("kafka.tools.StorageTool", "format", "--standalone", "-t", cluster, "-c", config)
+                storage = java("kafka.tools.StorageTool", *self._format, "-c", config)
                 subprocess.run(storage, stdout=log, stderr=log, check=False)
             process = subprocess.Popen(
                 java("kafka.Kafka", config), stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True

@@ -4,7 +4,7 @@ from contextlib import closing
 from metercast.console import Shown
 from metercast.inputs import recording_of, site_of
 from metercast.settings import Settings
-from producers.replay import replay
+from producers.replay import as_they_end, replay
 from stream.transport.clients import connect
 
 
@@ -13,5 +13,6 @@ def main(arguments: Namespace, settings: Settings) -> None:
         closing(connect(settings.kafka)) as client,
         recording_of(arguments.files, settings, site_of(settings)) as recording,
     ):
-        replay(Shown("publishing", recording, recording.count), client, settings.topics, arguments.speed)
+        batches = Shown("publishing", recording, recording.count)
+        replay(as_they_end(batches) if arguments.live else batches, client, settings.topics, arguments.speed)
     print(f"{recording.count:,} readings published to {settings.topics.readings}")

@@ -7,8 +7,10 @@ from consumers.worker import Worker
 from metercast.health import serving
 from metercast.inputs import calendar_note, parse_time, site_of
 from metercast.metrics import Metrics
+from metercast.rollout import Rollout
 from metercast.settings import Settings
 from metercast.signals import stopped_by_signals
+from metercast.status import StatusPage
 from models.devices import choose_device
 from models.folder import load_model
 from models.online import challengers
@@ -19,20 +21,20 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    start = parse_time(arguments.start, "--from", settings)
     model = load_model(settings.model).on(choose_device(settings.device))
-    engine = Engine(
-        site_of(settings), model, challengers(settings.online), parse_time(arguments.start, "--from", settings)
-    )
-    progress = Progress(settings.kafka.retry_for.total_seconds())
-    metrics = Metrics(model.name, str(model.device), progress)
+    engine = Engine(site_of(settings), model, challengers(settings.online), start)
+    metrics = Metrics(settings, progress := Progress(settings.kafka.retry_for.total_seconds()))
     worker = Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress)
+    page = StatusPage(worker, metrics, settings.metrics)
     with (
-        serving(metrics, progress, settings.metrics) as address,
+        serving(metrics.registry, progress, settings.metrics.host, settings.metrics.port, page) as address,
         progress.watched(),
         stopped_by_signals(worker.stopping),
     ):
         client = connect(settings.kafka)
-        log.info("%s on %s; %s; metrics at %s/metrics", model.name, model.device, calendar_note(settings), address)
+        log.info("on %s; %s; status and metrics at %s", model.device, calendar_note(settings), address)
+        worker.between_transactions = Rollout(engine, metrics, settings, arguments.config, arguments.reload).check
         # A poll makes tens of thousands of objects, and each collection would walk all of PyTorch's as well.
         gc.freeze()
         gc.set_threshold(100_000)

@@ -70,5 +70,6 @@ class Sample(NamedTuple):
         return Sample(self.history.take(rows), self.targets[rows])
 
     def at_most(self, count: int) -> "Sample":
-        """Evenly spread."""
-        return self.take(slice(None, None, -(-len(self.targets) // count)))
+        """At random, since a stride would keep to some hours of the day, or to some meters."""
+        rows = np.random.default_rng(0).permutation(len(self.targets))[:count]
+        return self.take(np.sort(rows)) if count < len(self.targets) else self

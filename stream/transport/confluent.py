@@ -260,7 +260,8 @@ class _Subscription:
         if self._assignment is None or int.from_bytes(membership[_GENERATION], sys.byteorder, signed=True) <= 0:
             return Poll({}, None, None)
         was_renewed, self._is_renewed = self._is_renewed, False
-        return Poll({}, membership, self._assignment) if was_renewed else Poll(polled, membership, None)
+        oldest_at = next((message.timestamp()[1] for message in batch if not message.error()), 0) / 1000
+        return Poll({}, membership, self._assignment) if was_renewed else Poll(polled, membership, None, oldest_at)
 
     def resume(self, partition: int, offset: int) -> None:
         self._positions[partition], self._has_resumed = offset, True

@@ -48,6 +48,7 @@ class Poll(NamedTuple):
     messages: Mapping[int, Messages]  # by partition; none unless there is a membership and no new assignment
     membership: object | None  # proof of owning the partitions, for the commit; None while the group rebalances
     assignment: frozenset[int] | None  # if it was renewed; all its partitions are paused until `resume`
+    oldest_at: float = 0  # Kafka's own stamp on the message that has waited longest, in seconds
 
 
 class Subscription(Protocol):

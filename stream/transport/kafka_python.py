@@ -222,7 +222,8 @@ class _Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
         if renewals != self._reported_renewals:
             self._reported_renewals = renewals
             return Poll({}, membership, frozenset(place.partition for place in self._consumer.assignment()))
-        return Poll({place.partition: _messages(records) for place, records in polled.items()}, membership, None)
+        oldest_at = min((records[0].timestamp for records in polled.values()), default=0) / 1000
+        return Poll({at.partition: _messages(records) for at, records in polled.items()}, membership, None, oldest_at)
 
     def _membership(self) -> object | None:
         # After a missed poll the generation is -1, which the broker would accept without fencing.

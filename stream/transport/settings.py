@@ -107,7 +107,7 @@ class TopicSettings(Section):
     daily: Name = Field("metercast.daily", description="Output of daily forecasts, if `daily` is on")
     weather: Name = Field("metercast.weather", description="Input, read if some meter has a weather station")
     rejected: Name = Field("metercast.rejected", description="Messages that could not be used, with the reason")
-    totals: Name = Field("metercast.totals", description="Reserved for feeder totals; not written")
+    totals: Name = Field("metercast.totals", description="Output of `metercast totals`, keyed by feeder")
     partitions: int = Field(24, ge=1, le=10_000, description="Of the topics that metercast creates")
     check_keys: bool = Field(
         True, description="Stop if a meter's readings could reach two partitions; turn off for a custom partitioner"

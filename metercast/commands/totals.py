@@ -1,0 +1,22 @@
+from argparse import Namespace
+from functools import partial
+
+from consumers.progress import Progress
+from consumers.totals import total_rounds
+from metercast.inputs import site_of
+from metercast.instruments import Instruments
+from metercast.retrying import retried
+from metercast.settings import Settings
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    instruments = Instruments(progress := Progress(settings.kafka.retry_for.total_seconds()))
+    published = instruments.counter("totals", "Totals published", complete=["true", "false"])
+    overloads = instruments.counter("totals_over_rating", "Totals whose forecast passed the feeder's rating")
+    deadline_s = settings.totals.deadline.total_seconds()
+    rounds = partial(total_rounds, site_of(settings), settings.kafka, settings.topics, deadline_s, arguments.until_idle)
+    with instruments.served(settings.metrics.host, settings.totals.metrics_port):
+        for total in retried(rounds, progress, arguments.until_idle):
+            published.labels(str(total.complete).lower()).inc()
+            overloads.inc(total.over_rating)
+    print(f"{instruments.total('totals_total'):,.0f} totals published to {settings.topics.totals}")

@@ -1,0 +1,42 @@
+"""The outer loop of `bridge` and `totals`: go on until told to stop, and start again when Kafka fails."""
+
+import logging
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from typing import TypeVar
+
+from consumers.progress import Progress
+from metercast.signals import stopped_by_signals
+from stream.transport.interface import TransportError
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+
+RETRY_S = 1
+
+
+def retried(
+    start: Callable[[], Generator[Sequence[Item] | None, None, None]], progress: Progress, until_idle: bool
+) -> Iterator[Item]:
+    """`start` gives rounds of committed work: empty when there is none left, and None when it cannot yet tell."""
+    stopping, has_started = threading.Event(), False
+    with progress.watched(), stopped_by_signals(stopping):
+        while not stopping.is_set():
+            try:
+                with closing(start()) as rounds:
+                    for items in rounds:
+                        has_started = True
+                        if items is not None:
+                            progress.made()
+                            progress.blocked_by(None)
+                            yield from items
+                        if stopping.is_set() or (until_idle and items is not None and not items):
+                            return
+            except TransportError as error:
+                if not has_started:
+                    raise
+                progress.blocked_by(str(error))
+                log.warning("%s; starting again from the last commit", error)
+                stopping.wait(RETRY_S)
