@@ -75,12 +75,6 @@ class Worker:
             time.sleep(0.2)
         return metrics
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.process.send_signal(signal.SIGSTOP)
-        yield
-        self.process.send_signal(signal.SIGCONT)
-
 
 @contextmanager
 def worker(group: str, client: str, scratch: Path, *more: str) -> Iterator[Worker]:

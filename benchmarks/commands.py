@@ -11,9 +11,9 @@ class Run(NamedTuple):
     seconds: float
     peak_mb: float
 
-    def report(self, name: str, readings: int) -> str:
-        rate = readings / self.seconds
-        return f"{name}: {readings:,} readings in {self.seconds:.1f} s, {rate:,.0f} a second, {self.peak_mb:,.0f} MB"
+    def report(self, name: str, count: int, unit: str = "readings") -> str:
+        rate = count / self.seconds
+        return f"{name}: {count:,} {unit} in {self.seconds:.1f} s, {rate:,.0f} a second, {self.peak_mb:,.0f} MB"
 
 
 def metercast(*arguments: object) -> Run:

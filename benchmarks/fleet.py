@@ -12,12 +12,14 @@ from models.folder import load_model
 from producers.simulator import simulate
 from stream.calendar import Calendar
 from stream.engine import Engine
+from stream.ingest import Ingest
 from stream.readings import Readings
 from stream.settings import EngineSettings
 from stream.site import Site
 from stream.state.records import FORMAT, encode
 from stream.state.transfer import Manifest, Parcel, parcels
 from stream.store import MeterStore
+from stream.windows import Windows
 
 ORIGINALS, HISTORY_DAYS, LATER_DAYS = 1000, 22, 2
 START = 1_767_571_200
@@ -59,3 +61,8 @@ def readings(count: int, quarters: range) -> Iterator[Readings]:
         rows = np.resize(_originals()[1][quarter], count)
         rows["meter"], rows["temperature_c"], rows["humidity_pct"] = np.arange(count), np.nan, np.nan
         yield Readings(ids, rows)
+
+
+def windows(count: int) -> Windows:
+    """At the end of the history."""
+    return Ingest(Site(EngineSettings())).current_windows(_originals()[0], np.arange(count) % ORIGINALS)

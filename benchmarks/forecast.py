@@ -1,35 +1,57 @@
-"""`metercast forecast` from start to exit, on simulated 15-minute meters.
+"""`metercast forecast` from start to exit, beside Bytewax.
 
-usage: python -m benchmarks.forecast [--meters 20000] [--days 21] [--format parquet]
+usage: python -m benchmarks.forecast [--meters 100000] [--days 3] [--minutes 15] [--format parquet] [--peers PYTHON]
 
-Exits 1 below the target rate. Three weeks by default, so that all but the first day is forecast by the network.
+A meter's first day needs no network, so the rate of the later days is given too. PYTHON has Bytewax and river.
 """
 
 import argparse
-import sys
+import subprocess
 import tempfile
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from benchmarks.commands import metercast
 
-TARGET_READINGS_PER_S = 60_000
+PROCESSES = 2
 
 
-def main() -> int:
+def bytewax(python: Path, readings: Path, job: str) -> float:
+    """Seconds, without its start."""
+    command = [python, Path(__file__).parent / "peers/bytewax_flow.py", readings, job]
+    processes = [
+        subprocess.Popen([*command, str(number), str(PROCESSES)], cwd=readings.parent, stdout=subprocess.PIPE)
+        for number in range(PROCESSES)
+    ]
+    return max(float(process.communicate()[0]) for process in processes)
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--meters", type=int, default=20_000)
-    parser.add_argument("--days", type=int, default=21)
+    parser.add_argument("--meters", type=int, default=100_000)
+    parser.add_argument("--days", type=int, default=3)
+    parser.add_argument("--minutes", type=int, default=15, help="of a reading")
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
+    parser.add_argument("--peers", type=Path)
     arguments = parser.parse_args()
+    meters, a_day = arguments.meters, arguments.meters * 1440 // arguments.minutes
     with tempfile.TemporaryDirectory() as scratch:
-        readings, forecasts = (Path(scratch, f"{name}.{arguments.format}") for name in ("readings", "forecasts"))
-        for meters, days in ((1, 2), (arguments.meters, arguments.days)):  # the first fills the compiler's cache
-            metercast("simulate", "--meters", meters, "--days", days, "--seed", 7, "--output", readings)
-            run = metercast("forecast", readings, "--output", forecasts)
-    count = arguments.meters * arguments.days * 96
-    print(run.report("forecast", count))
-    return int(count / run.seconds < TARGET_READINGS_PER_S)
+        runs, output = {}, Path(scratch, f"forecasts.{arguments.format}")
+        for name, count, days in (("compiled", 1, 2), ("first", meters, 1), ("all", meters, arguments.days)):
+            readings, interval = Path(scratch, f"{name}.{arguments.format}"), f"{arguments.minutes}min"
+            metercast("simulate", "--meters", count, "--days", days, "--interval", interval, "--output", readings)
+            runs[name] = metercast("forecast", readings, "--output", output)
+        print(runs["all"].report("forecast", a_day * arguments.days))
+        later_s = runs["all"].seconds - runs["first"].seconds
+        print(f"after the first day: {a_day * (arguments.days - 1) / later_s:,.0f} a second")
+        if arguments.peers:
+            hours = Path(scratch, "hours.parquet")
+            pq.write_table(pq.read_table(Path(scratch, "first.parquet"))[: a_day // 6], hours)
+            for job in ("reading", "hour"):
+                rate = a_day // 6 / bytewax(arguments.peers, hours, job)
+                print(f"Bytewax, a forecast each {job}: {rate:,.0f} readings a second")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,38 +1,60 @@
 """The model step alone: from windows with full history to forecasts, the network's input features included.
 
-usage: python -m benchmarks.model [--device auto] [--horizon 1]
+usage: python -m benchmarks.model [--device auto] [--horizon 1] [--peers PYTHON]
+
+PYTHON has chronos-forecasting. On a GPU, the step is also timed with its windows already there.
 """
 
 import argparse
+import subprocess
+import tempfile
 import time
+from collections.abc import Callable
+from pathlib import Path
 
-from models.devices import choose_device
+import numpy as np
+import torch
+
+from benchmarks import fleet
+from models.batch import to_batch
+from models.devices import CPU, choose_device
 from models.folder import load_model
-from producers.simulator import simulate
-from stream.calendar import Calendar
-from stream.ingest import Ingest, Receipt
-from stream.settings import EngineSettings
-from stream.site import Site
-from stream.store import MeterStore
-from stream.windows import join_windows
+from stream.features import SCALE
 
-START, SECONDS = 1_767_571_200, 5
+SECONDS = 5
+
+
+def rate(step: Callable[[], object], windows: int) -> float:
+    step()
+    began, count = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - began) < SECONDS:
+        step()
+        count += windows
+    return count / seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--horizon", type=int, default=1)
+    parser.add_argument("--peers", type=Path)
     arguments = parser.parse_args()
-    model, calendar, store = load_model("hybrid").on(choose_device(arguments.device)), Calendar(), MeterStore()
-    ingest = Ingest(Site(EngineSettings()), first_origin=calendar.hour_of(START) + 21 * 24)
-    batches = simulate(341, 22, START, 900, 7, calendar)
-    windows = join_windows([part for readings in batches for part in ingest.windows(store, readings, Receipt())])
-    model.predict(windows, arguments.horizon)
-    began, count = time.perf_counter(), 0
-    while (seconds := time.perf_counter() - began) < SECONDS:
-        count += len(model.predict(windows, arguments.horizon))
-    print(f"{count / seconds:,.0f} windows a second on {model.device}, {arguments.horizon} h ahead")
+    device, horizon = choose_device(arguments.device), arguments.horizon
+    model, windows = load_model("hybrid").on(device), fleet.windows(8192 if device == CPU else 1 << 17)
+    ours = rate(lambda: model.predict(windows, horizon), windows.size)
+    print(f"{ours:,.0f} windows a second on {device}, {horizon} h ahead")
+    if device != CPU:
+        batch, some = to_batch(windows, device), windows.take(slice(1000))
+        resident = rate(lambda: (model.on_device(batch, horizon), torch.cuda.synchronize()), windows.size)
+        difference = np.abs(model.predict(some, horizon) - load_model("hybrid").on(CPU).predict(some, horizon))
+        print(f"{resident:,.0f} from device memory")
+        print(f"at most {(difference.max((1, 2)) / some.statistics[:, SCALE]).max():.1e} scales from the CPU's")
+    if arguments.peers:
+        with tempfile.NamedTemporaryFile(suffix=".npy") as loads:
+            np.save(loads.name, windows.load[:256])
+            command = [arguments.peers, Path(__file__).parent / "peers/chronos_2.py", loads.name, str(device)]
+            theirs = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        print(f"Chronos-2, at its best batch size: {theirs:,.1f} a second; {ours / theirs:,.0f} times")
 
 
 if __name__ == "__main__":

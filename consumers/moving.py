@@ -110,7 +110,7 @@ def _dealt(export: ZipFile, partitioner: Partitioner, resources: ExitStack) -> Z
     dealt = resources.enter_context(ZipFile(resources.enter_context(TemporaryFile()), "w"))  # noqa: SIM115
     for number, name in enumerate(name for name in export.namelist() if name != MANIFEST):
         store = unpacked([decode(export.read(name), Parcel)])
-        targets = np.array([partitioner.place(meter_id.encode()) for meter_id in store.ids])
+        targets = partitioner.places(list(map(str.encode, store.ids)))
         for target in np.unique(targets):
             (parcel,) = parcels(store, np.flatnonzero(targets == target))
             dealt.writestr(f"{target}/{number}", encode(parcel))

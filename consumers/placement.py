@@ -35,9 +35,10 @@ class Placement:
         """Sets aside what was left unread, from before the topic grew, for meters that now live elsewhere."""
         if not (self.checks_keys and messages.offsets and messages.offsets[0] < until):
             return messages, []
+        places = self._partitioner.places([key or b"" for key in messages.keys])
         stays = [
-            offset >= until or key is None or self._partitioner.place(key) == partition
-            for key, offset in zip(messages.keys, messages.offsets, strict=True)
+            offset >= until or key is None or place == partition
+            for key, offset, place in zip(messages.keys, messages.offsets, places, strict=True)
         ]
         detail = "the topic gained partitions and this meter moved to another; send the reading again"
         moved = [Rejection.of(partition, messages, n, "moved", detail) for n, stay in enumerate(stays) if not stay]

@@ -9,6 +9,7 @@ import msgspec
 from stream.readings import MAX_ID_LENGTH
 
 ABSENT = math.inf  # which JSON cannot say, unlike null
+UNREADABLE = ("not_json", "invalid_field", "too_large")  # the reasons that any decoder can give
 
 _Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 _NumericId = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]

@@ -127,7 +127,7 @@ class _Shift:
         keys = [(total.feeder or "fleet").encode() for total in totals]
         values = list(map(msgspec.json.encode, totals))
         return [
-            Outgoing(self._topics.totals, list(map(self._partitioner.place, keys)), keys, values),
+            Outgoing(self._topics.totals, self._partitioner.places(keys).tolist(), keys, values),
             state_messages(self._state_topic, 0, entries),
         ]
 

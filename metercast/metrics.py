@@ -6,6 +6,7 @@ from collections import deque
 import numpy as np
 
 from consumers.progress import Progress
+from consumers.reading import UNREADABLE
 from consumers.transaction import Committed
 from consumers.worker import Checked
 from metercast.instruments import Instruments
@@ -15,10 +16,11 @@ from models.drift import Drift
 from stream.calendar import HOUR, Calendar
 from stream.engine import FAILURES
 from stream.forecasts import Basis
-from stream.readings import Outcome
+from stream.readings import REJECTIONS, Outcome
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 30, 120, 600)
 MESSAGES = (1, 10, 100, 1000, 10_000, 100_000)
+REASONS = [*UNREADABLE, "no_key", "wrong_key", "moved", "too_many_meters", *(each.name.lower() for each in REJECTIONS)]
 RATE_CHECKS = 30  # that the status page's throughput spans: about a minute
 
 
@@ -28,7 +30,7 @@ class Metrics(Instruments):
         counter, gauge = self.counter, self.gauge
         self._outcomes, bases = [outcome.name.lower() for outcome in Outcome], [basis.name.lower() for basis in Basis]
         self._readings = counter("readings", "Decoded readings, by what became of them", outcome=self._outcomes)
-        self._rejected = counter("rejected_messages", "Messages sent to the rejected topic", reason=["invalid_field"])
+        self._rejected = counter("rejected_messages", "Messages sent to the rejected topic", reason=REASONS)
         self._replaced = counter("replaced_readings", "Readings replaced by a window average", cause=["gap", "outlier"])
         self._discarded = counter(
             "discarded_readings", "Held readings given up, as nothing confirmed or completed them"

@@ -29,4 +29,6 @@ class Batch(NamedTuple):
 
 
 def to_batch(windows: Windows, device: torch.device) -> Batch:
-    return Batch._make(torch.from_numpy(getattr(windows, name)).to(device) for name in Batch._fields)
+    columns = (torch.from_numpy(getattr(windows, name)) for name in Batch._fields)
+    # A copy from pinned memory does not hold up the host.
+    return Batch._make(c.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else c for c in columns)

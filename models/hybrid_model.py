@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.batch import to_batch
+from models.batch import Batch, to_batch
 from models.devices import CPU
 from models.examples import Examples
 from models.hybrid import Hybrid
@@ -17,7 +17,8 @@ from models.validation import validation_error
 from stream.arrays import Floats
 from stream.windows import Windows
 
-CPU_CHUNK = 2048  # windows; larger chunks fall out of the processor's cache
+# In windows. Larger chunks fall out of a processor's cache, or take more than a few GB of a GPU.
+CHUNKS = {"cpu": 2048, "cuda": 65_536}
 
 BATCH = 1024
 LEARNING_RATE = 1e-3
@@ -29,15 +30,15 @@ class HybridModel:
     def __init__(self, network: Hybrid, device: torch.device = CPU) -> None:
         self.name, self.network, self.device = "hybrid", network.eval(), device
 
-    @torch.inference_mode()
     def predict(self, windows: Windows, horizon: int) -> Floats:
-        ahead = torch.arange(horizon, device=self.device)
-        chunk = CPU_CHUNK // (1 + horizon // 8) if self.device.type == "cpu" else windows.size
-        parts = []
-        for first in range(0, windows.size, chunk):
-            batch = to_batch(windows.take(slice(first, first + chunk)), self.device)
-            parts.append(batch.to_kwh(self.network(batch, ahead)))
-        return torch.cat(parts).cpu().numpy()
+        chunk = CHUNKS[self.device.type] // (1 + horizon // 8)
+        chunks = (windows.take(slice(first, first + chunk)) for first in range(0, windows.size, chunk))
+        # Nothing waits for a GPU until the last line, so it works on one chunk while the next is copied.
+        return torch.cat([self.on_device(to_batch(part, self.device), horizon) for part in chunks]).cpu().numpy()
+
+    @torch.inference_mode()
+    def on_device(self, batch: Batch, horizon: int) -> Tensor:
+        return batch.to_kwh(self.network(batch, torch.arange(horizon, device=self.device)))
 
     def fit(self, training: Examples, validation: Examples, budget: Budget) -> int:
         rng = np.random.default_rng(budget.seed)

@@ -15,7 +15,8 @@ from stream.engine import Challenger
 from stream.features import SCALE, statistics_of
 from stream.windows import Windows
 
-LESSON_ROWS = 256  # river takes one gradient step for each call
+# river takes one gradient step for each call, and a call is slow. So lessons grow as there is less left to learn.
+FIRST_LESSON_ROWS, LESSON_SHARE = 256, 200
 MOST_SCALES = 20
 MOST_UNITS = 100
 
@@ -41,7 +42,7 @@ class Linear:
     LAGS = np.array([2, 3, DAY - 1, DAY, DAY + 1, 2 * DAY, 2 * DAY + 1, WEEK, WEEK + 1])
 
     def __init__(self) -> None:
-        self._regression = _regressor(0.05)
+        self._regression, self._seen = _regressor(0.05), 0
 
     def step(self, meter_ids: Sequence[str], windows: Windows) -> Floats:  # noqa: ARG002
         rows = np.flatnonzero(~np.isnan(windows.load[:, -2]))
@@ -55,8 +56,9 @@ class Linear:
         targets = (windows.last_actual[rows] - previous) / scale
 
         forecasts = np.full(windows.size, np.nan, np.float32)
-        for first in range(0, len(rows), LESSON_ROWS):
-            part = slice(first, first + LESSON_ROWS)
+        size, self._seen = max(FIRST_LESSON_ROWS, self._seen // LESSON_SHARE), self._seen + len(rows)
+        for first in range(0, len(rows), size):
+            part = slice(first, first + size)
             lesson, real = pd.DataFrame(features[part]), np.isfinite(targets[part])
             forecasts[rows[part]] = previous[part] + scale[part] * self._regression.predict_many(lesson).to_numpy()
             if real.any():

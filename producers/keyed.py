@@ -1,6 +1,5 @@
 """Table rows as JSON messages keyed by meter."""
 
-import numpy as np
 import pyarrow as pa
 
 from producers.records import json_rows
@@ -16,7 +15,7 @@ SAMPLE_MESSAGES = 200  # from each partition, to tell which hash placed them
 def keyed_messages(table: pa.Table, topic: str, partitioner: Partitioner) -> Outgoing:
     meters = table["meter_id"].combine_chunks().dictionary_encode()
     keys, codes = meters.dictionary.cast(pa.binary()).to_pylist(), meters.indices.to_numpy()
-    partitions = np.array(list(map(partitioner.place, keys)), int)[codes].tolist()
+    partitions = partitioner.places(keys)[codes].tolist()
     return Outgoing(topic, partitions, list(map(keys.__getitem__, codes.tolist())), json_rows(table))
 
 

@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from stream.arrays import Flags, Floats, Ints
 from stream.baselines import baseline_forecasts
 from stream.blending import Blend, blend, finish_later_hours
-from stream.calendar import DAY, WEEK
+from stream.calendar import DAY, HOUR, WEEK
 from stream.days import DAILY, daily_table, next_day
 from stream.features import KNOWN_HOURS, SCALE
 from stream.forecasts import FORECAST, Basis, forecast_table
 from stream.ingest import Ingest, Receipt
 from stream.layout import BASELINES, HISTORY_HOURS, KWH, OUTPUTS
-from stream.readings import Readings
-from stream.settings import MAX_HORIZON
+from stream.readings import Readings, reading_rows
+from stream.settings import MAX_HORIZON, EngineSettings
 from stream.shadow import Shadow
 from stream.site import Site
 from stream.store import MeterStore
@@ -72,6 +72,12 @@ class Step:
     @property
     def days(self) -> pa.Table:
         return _joined(self.daily_tables, DAILY)
+
+
+def compile_kernels(model: Model) -> None:
+    """Those that every feed needs. The first time after an install, this takes too long to do inside a group."""
+    rows = reading_rows(2, start=HOUR * np.array([400_000, 400_001]), interval_s=HOUR, kwh=1)
+    Engine(Site(EngineSettings()), model).step([(MeterStore(), Readings(["m"], rows))])
 
 
 def _joined(tables: list[pa.Table], schema: pa.Schema) -> pa.Table:

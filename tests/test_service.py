@@ -178,7 +178,7 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
         reading("m", -100): "too_late",
     }
     mixed = [value for hour, wrong in enumerate(bad) for value in (reading("m", hour), wrong)]
-    partition = Partitioner(4).place(b"m")
+    partition = Partitioner(4).places([b"m"]).item()
     service.produce([*((b"m", value) for value in [*mixed, b'"' * 900_000]), (None, reading("m", 8), partition)])
     run("run", "--until-idle")
     assert list(service.forecasts()["last_hour_kwh"]) == [1.5] * len(bad)
@@ -255,7 +255,7 @@ def test_lost_input_and_changed_settings_are_refused(service, run):
 
 
 def test_a_transactional_feed_whose_markers_expire(service, run):
-    topic, place = service.topics["readings"], Partitioner(4).place(b"m")
+    topic, place = service.topics["readings"], Partitioner(4).places([b"m"]).item()
     service.produce([])
     with KafkaProducer(bootstrap_servers=service.broker.address, transactional_id=service.group) as producer:
         producer.init_transactions()

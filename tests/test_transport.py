@@ -3,13 +3,16 @@
 import time
 from contextlib import closing
 
+import numpy as np
 import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.partitioner.default import murmur2
 
 from stream.errors import InputError
 from stream.transport import interface
 from stream.transport.clients import ensure_topic
 from stream.transport.interface import Commit, Fenced, Outgoing, TransportError
+from stream.transport.partitioning import HASHES, Partitioner
 from tests.service import CLIENTS
 from tests.support import wait_for
 
@@ -187,3 +190,10 @@ def test_options_pass_through_unless_they_are_unknown_or_would_break_the_guarant
     for name, message in (("isolation.level", "sets isolation.level itself"), ("no.such", "no.such")):
         with pytest.raises(InputError, match=named(message)):
             service.connect(kafka__options=f"{{{named(name)}: 1}}")
+
+
+def test_the_hashes_are_the_producers():
+    rng = np.random.default_rng(0)
+    keys = [rng.bytes(length) for length in rng.integers(0, 40, 500)]
+    assert Partitioner(97).places(keys).tolist() == [(murmur2(key) & 0x7FFFFFFF) % 97 for key in keys]
+    assert HASHES["fnv1a"]([b"a", b"foobar"]).tolist() == [2**32 - 0xE40C292C, 2**32 - 0xBF9CF968]  # Sarama negates

@@ -72,7 +72,7 @@ class Outlet:
                     values.append(self._encode(own[first : first + READINGS_PER_MESSAGE] if len(own) > 1 else own[0]))
         rejected = self._topics.rejected, self._rejected_partitions
         return [
-            Outgoing(self._topics.readings, list(map(self._partitioner.place, keys)), keys, values),
+            Outgoing(self._topics.readings, self._partitioner.places(keys).tolist(), keys, values),
             *(rejected_messages(some, topic, *rejected) for topic, some in rejections.items()),
         ]
 

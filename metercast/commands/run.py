@@ -14,7 +14,7 @@ from metercast.status import StatusPage
 from models.devices import choose_device
 from models.folder import load_model
 from models.online import challengers
-from stream.engine import Engine
+from stream.engine import Engine, compile_kernels
 from stream.transport.clients import connect
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
         stopped_by_signals(worker.stopping),
     ):
         client = connect(settings.kafka)
+        compile_kernels(model)
         log.info("on %s; %s; status and metrics at %s", model.device, calendar_note(settings), address)
         worker.between_transactions = Rollout(engine, metrics, settings, arguments.config, arguments.reload).check
         # A poll makes tens of thousands of objects, and each collection would walk all of PyTorch's as well.

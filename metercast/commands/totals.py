@@ -1,3 +1,4 @@
+import logging
 from argparse import Namespace
 from functools import partial
 
@@ -7,6 +8,8 @@ from metercast.inputs import site_of
 from metercast.instruments import Instruments
 from metercast.retrying import retried
 from metercast.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
@@ -18,5 +21,9 @@ def main(arguments: Namespace, settings: Settings) -> None:
     with instruments.served(settings.metrics.host, settings.totals.metrics_port):
         for total in retried(rounds, progress, arguments.until_idle):
             published.labels(str(total.complete).lower()).inc()
-            overloads.inc(total.over_rating)
+            if total.over_rating:
+                overloads.inc()
+                log.warning(
+                    "%r passes its rating at %s", total.feeder, total.target_start, extra={"feeder": total.feeder}
+                )
     print(f"{instruments.total('totals_total'):,.0f} totals published to {settings.topics.totals}")

@@ -9,7 +9,7 @@ import numpy as np
 from stream.arrays import Floats, Ints, Records
 from stream.calendar import DAY, HOUR, Calendar
 from stream.totals.book import CELL, FLEET, FORGOTTEN_AFTER, Book, Hour
-from stream.totals.calibration import Feeder, Unscored
+from stream.totals.calibration import Feeder
 
 SCORED_WITHIN = DAY + 2  # hours, as the slowest feeds bring a day's actuals
 ENOUGH_ACTUALS = 0.8  # of a total's meters; the rest are taken to have met their forecast
@@ -81,10 +81,9 @@ class Closer:
         missing = int(((cells["horizon"][rows] == 0) & (members.last_hour[rows] >= hour - FORGOTTEN_AFTER)).sum())
         kwh, spread = float(present["kwh"].sum()), float(np.sqrt(np.square(present["width"], dtype=float).sum()))
         feeder.closed = self.closed[number] = hour
-        feeder.unscored += [Unscored(hour, kwh, spread, len(present))] * bool(len(present))
         earlier = self._book.hours[hour - 1].grown(len(members))["actual"][rows] if hour - 1 in self._book.hours else []
         figures = [
-            *([kwh, *feeder.quantiles(kwh, spread)] if len(present) else [np.nan] * 4),
+            *([kwh, *feeder.issue(hour, kwh, spread, len(present))] if len(present) else [np.nan] * 4),
             np.sum(earlier, dtype=float) if len(earlier) else np.nan,
             own["kwh"].sum() if len(own) and own["horizon"].all() else np.nan,
         ]

@@ -1,22 +1,57 @@
 """The hashes by which Kafka's producers place a key. They differ, and mixing two splits a meter over partitions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from zlib import crc32
 
-from kafka.partitioner.default import murmur2
+import numpy as np
+
+from stream.arrays import Ints, compiled, kernel
+
+_WORD = 0xFFFFFFFF
 
 
-def _fnv1a(key: bytes) -> int:
+@compiled
+def _murmur2(key: Ints) -> int:
+    mixer, state = 0x5BD1E995, 0x9747B28C ^ len(key)
+    for first in range(0, len(key), 4):
+        word = 0
+        for place in range(first, min(first + 4, len(key))):
+            word |= key[place] << 8 * (place - first)
+        if first + 4 > len(key):
+            state = (state ^ word) * mixer & _WORD
+        else:
+            word = word * mixer & _WORD
+            state = (state * mixer ^ (word ^ word >> 24) * mixer) & _WORD
+    state = (state ^ state >> 13) * mixer & _WORD
+    return (state ^ state >> 15) & 0x7FFFFFFF
+
+
+@compiled
+def _fnv1a(key: Ints) -> int:
     state = 0x811C9DC5
     for byte in key:
-        state = (state ^ byte) * 0x01000193 & 0xFFFFFFFF
+        state = (state ^ byte) * 0x01000193 & _WORD
     return abs(state - (state >> 31 << 32))
 
 
-HASHES: dict[str, Callable[[bytes], int]] = {
-    "murmur2": lambda key: int(murmur2(key)) & 0x7FFFFFFF,  # Java and kafka-python
-    "crc32": crc32,  # librdkafka
-    "fnv1a": _fnv1a,  # Sarama
+@kernel
+def _hash_each(joined: Ints, lengths: Ints, is_murmur2: bool) -> Ints:
+    hashes, first = np.empty(len(lengths), np.int64), 0
+    for index, length in enumerate(lengths):
+        key, first = joined[first : first + length], first + length
+        hashes[index] = _murmur2(key) if is_murmur2 else _fnv1a(key)
+    return hashes
+
+
+def _hashes(keys: Sequence[bytes], is_murmur2: bool) -> Ints:
+    return _hash_each(np.frombuffer(b"".join(keys), np.uint8), np.fromiter(map(len, keys), int), is_murmur2)
+
+
+HASHES: dict[str, Callable[[Sequence[bytes]], Ints]] = {
+    "murmur2": partial(_hashes, is_murmur2=True),  # Java and kafka-python
+    "crc32": lambda keys: np.fromiter(map(crc32, keys), int),  # librdkafka
+    "fnv1a": partial(_hashes, is_murmur2=False),  # Sarama
 }
 
 
@@ -32,11 +67,11 @@ class Partitioner:
         return next(iter(self._candidates), None)
 
     def explains(self, keys: Iterable[bytes], partition: int) -> bool:
-        keys = list(keys)
-        self._candidates = [
-            name for name in self._candidates if all(HASHES[name](key) % self.partitions == partition for key in keys)
-        ]
+        if keys := list(keys):
+            self._candidates = [
+                name for name in self._candidates if (HASHES[name](keys) % self.partitions == partition).all()
+            ]
         return bool(self._candidates)
 
-    def place(self, key: bytes) -> int:
-        return HASHES[self._candidates[0]](key) % self.partitions
+    def places(self, keys: Sequence[bytes]) -> Ints:
+        return HASHES[self._candidates[0]](keys) % self.partitions

@@ -1,0 +1,48 @@
+"""The engine alone: an hour of 15-minute readings, already in columns, to forecasts, for meters with full history.
+
+usage: python -m benchmarks.engine [--device auto] [--batch-size 8192] [METERS...]
+"""
+
+import argparse
+import time
+
+from benchmarks import fleet
+from models.devices import choose_device
+from models.folder import load_model
+from stream.arrays import Floats
+from stream.engine import Engine
+from stream.settings import EngineSettings
+from stream.site import Site
+from stream.state.transfer import unpacked
+from stream.windows import Model, Windows
+
+
+class Timed:
+    def __init__(self, model: Model) -> None:
+        self.name, self._model, self.seconds = model.name, model, 0.0
+
+    def predict(self, windows: Windows, horizon: int) -> Floats:
+        began, forecasts = time.perf_counter(), self._model.predict(windows, horizon)
+        self.seconds += time.perf_counter() - began
+        return forecasts
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("meters", type=int, nargs="*", default=[1, 1000, 100_000, 1_000_000])
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--batch-size", type=int, default=EngineSettings().batch_size)
+    arguments = parser.parse_args()
+    model = Timed(load_model("hybrid").on(choose_device(arguments.device)))
+    engine = Engine(Site(EngineSettings(batch_size=arguments.batch_size)), model)
+    for meters in arguments.meters:
+        store, quarters = unpacked(fleet.history(meters)), list(fleet.readings(meters, range(8)))
+        for hour in (quarters[:4], quarters[4:]):  # the first warms up
+            began, model.seconds = time.perf_counter(), 0
+            count = sum(len(engine.step([(store, readings)]).forecasts) for readings in hour)
+            seconds = time.perf_counter() - began
+        print(f"{meters:,} meters: {count:,} forecasts in {seconds:.3f} s, {model.seconds:.3f} s of it in the model")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""`metercast replay` from start to exit, beside each client's bare loop over messages that are already encoded.
+
+usage: python -m benchmarks.replay
+"""
+
+import time
+
+import confluent_kafka
+import kafka
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks import fleet
+from benchmarks.cluster import ADDRESS, cluster, flags
+from benchmarks.commands import metercast
+from producers.records import json_rows, readings_table
+
+METERS, QUARTERS = 100_000, {"kafka-python": 12, "confluent": 96}
+TOPIC, BARE_MESSAGES = "metercast.readings", 800_000
+
+
+def bare_rate(client: str, table: pa.Table) -> float:
+    """With the settings that metercast gives it."""
+    if client == "confluent":
+        options = {"enable.idempotence": True, "linger.ms": 100, "compression.type": "lz4"}
+        options |= {"queue.buffering.max.messages": BARE_MESSAGES, "delivery.report.only.error": True}
+        producer = confluent_kafka.Producer({"bootstrap.servers": ADDRESS, **options})
+        send = producer.produce
+    else:
+        options = {"linger_ms": 1000, "batch_size": 256 * 1024, "compression_type": "lz4", "metrics_enabled": False}
+        producer = kafka.KafkaProducer(bootstrap_servers=ADDRESS, **options)
+        send = producer.send
+    messages = list(zip(json_rows(table), table["meter_id"].cast(pa.binary()).to_pylist(), strict=True))
+    began = time.perf_counter()
+    for value, key in messages:
+        send(TOPIC, value, key)
+    producer.flush()
+    return len(messages) / (time.perf_counter() - began)
+
+
+def main() -> None:
+    with cluster() as scratch:
+        for client, quarters in QUARTERS.items():
+            table = pa.concat_tables(map(readings_table, fleet.readings(METERS, range(quarters))))
+            pq.write_table(table.select(["meter_id", "timestamp", "kwh"]), path := scratch / "readings.parquet")
+            run, bare = metercast("replay", path, *flags("replay", client)), bare_rate(client, table[:BARE_MESSAGES])
+            print(run.report(f"replay, {client}", len(table)))
+            print(f"  bare loop: {bare:,.0f} a second; {len(table) / run.seconds / bare:.0%}")
+
+
+if __name__ == "__main__":
+    main()
