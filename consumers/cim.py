@@ -9,13 +9,14 @@ import msgspec
 
 from consumers.decoder import MAX_MESSAGE_BYTES
 from consumers.reading import Reading, Unusable, seconds_of, stamp_of
+from stream.calendar import HOUR
 from stream.settings import StampSettings
 
 _MINUTES = {1: 10, 2: 15, 3: 1, 5: 30, 6: 5, 7: 60, 10: 2, 14: 3, 31: 20}  # by measuringPeriod
 _CHANNELS = {0: "net", 1: "import", 19: "export", 4: "net"}  # by flowDirection
 _DELTA, _TOTALS, _WH, _W = 4, (1, 3, 9), 72, 38  # accumulations and units
 _WHOLE_METER = (0, 224, 225, 768, 769)  # phases: none, ABC, ABCN, and both legs of a split phase
-_ESTIMATED = "8"  # the category in the middle of a quality code
+_ESTIMATED, _MISSING = ["8"], ["5", "259"]  # a quality code's category, and its index, which follow its system
 
 
 class _Type(NamedTuple):
@@ -26,7 +27,7 @@ class _Type(NamedTuple):
 
 
 def cim_readings(content: bytes, settings: StampSettings) -> list[Reading]:
-    """Active energy and power. Other quantities, single phases and time-of-use shares are left out."""
+    """Active energy and power. Other quantities, single phases, time-of-use shares and daily sums are left out."""
     if len(content) > MAX_MESSAGE_BYTES:
         raise Unusable("too_large", f"the message has more than {MAX_MESSAGE_BYTES:,} bytes")
     try:
@@ -48,13 +49,14 @@ def _of_meter(meter: Element, settings: StampSettings) -> Iterator[Reading]:
     for owner, elements in blocks + [(single, [single]) for single in meter.findall("{*}Readings")]:
         reference = owner.find("{*}ReadingType")
         if kind := _type_of("" if reference is None else reference.get("ref", "")):
-            yield from (_reading(meter_id, element, kind, settings) for element in elements)
+            readings = (_reading(meter_id, element, kind, settings) for element in elements)
+            yield from (reading for reading in readings if (reading.interval_s or 0) <= HOUR)
 
 
 def _type_of(code: str) -> _Type | None:
     if len(codes := code.split(".")) != 18:
         raise ValueError(f"the ReadingType {code[:80]!r} does not have 18 parts")
-    _, aggregate, period, accumulation, flow, commodity, *_, tou, peak, tier, phases, exponent, unit, _ = map(
+    macro, aggregate, period, accumulation, flow, commodity, *_, tou, peak, tier, phases, exponent, unit, _ = map(
         int, codes
     )
     if aggregate or tou or peak or tier or commodity > 2 or phases not in _WHOLE_METER or flow not in _CHANNELS:
@@ -62,6 +64,8 @@ def _type_of(code: str) -> _Type | None:
     field = (
         "kw" if unit == _W else "kwh" if accumulation == _DELTA else "register_kwh" if accumulation in _TOTALS else ""
     )
+    if field != "register_kwh" and (macro or (period and period not in _MINUTES and field == "kwh")):
+        return None  # a day's or a bill's energy, which is no interval's
     interval_s = 60 * _MINUTES[period] if period in _MINUTES and field == "kwh" else None
     return _Type(field, _CHANNELS[flow], 10.0**exponent / 1000, interval_s) if field and unit in (_W, _WH) else None
 
@@ -78,12 +82,14 @@ def _reading(meter_id: str, element: Element, kind: _Type, settings: StampSettin
         raise ValueError("an interval's length is given neither by its ReadingType nor by the interval setting")
     value = float(element.findtext("{*}value") or "nan") * kind.factor
     qualities = [quality.get("ref", "") for quality in element.iterfind("{*}ReadingQualities/{*}ReadingQualityType")]
+    marks = [quality.split(".")[1:] for quality in qualities]
+    is_estimate = any(mark[:1] == _ESTIMATED for mark in marks)
     fields = {
         "meter_id": meter_id,
         "timestamp": stamp_of(end - (interval_s or 0)),  # the standard stamps an interval at its end
-        kind.field: value if isfinite(value) else None,
+        kind.field: value if isfinite(value) and (is_estimate or _MISSING not in marks) else None,
         "interval_s": interval_s,
         "channel": kind.channel,
-        "estimated": any(quality.split(".")[1:2] == [_ESTIMATED] for quality in qualities) or None,
+        "estimated": is_estimate or None,
     }
     return msgspec.convert(fields, Reading)
