@@ -6,18 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from consumers.units import UNITS, find_unit
 from stream.settings import Duration, Section, StampSettings
-
-# kWh per unit; for a power, per unit held for an hour.
-UNITS = {"Wh": 1e-3, "kWh": 1.0, "MWh": 1e3, "W": 1e-3, "kW": 1.0, "MW": 1e3}
-
-
-def find_unit(word: str) -> str | None:
-    return next((unit for unit in UNITS if unit.lower() == word.strip().lower()), None)
 
 
 def _known_unit(word: str) -> str:
-    if (unit := find_unit(word)) is None:
+    if (unit := word if word in UNITS else find_unit(word)) is None:
         raise ValueError(f"choose from {', '.join(UNITS)}")
     return unit
 
@@ -35,14 +29,17 @@ Columns = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if is
 
 class FileSettings(StampSettings):
     unit: Annotated[str, AfterValidator(_known_unit)] | None = Field(
-        None, description="`Wh`, `kWh`, `MWh`, or the mean power in `W`, `kW`, `MW`; else taken from the column's name"
+        None, description="`mWh`, `Wh`, `kWh`, `MWh`, or a mean power: `mW`, `W`, `kW`, `MW`; else as the data says"
     )
     stamp: Literal["start", "end"] = Field("start", description="Whether a file's stamps `start` or `end` an interval")
     cumulative: bool = Field(False, description="The values are a register's totals")
     time_column: Columns = Field((), description="Column of the stamps; repeat it for a date and a time")
     value_column: Columns = Field((), description="Column of the values; repeat it to add several up")
-    export_column: Columns = Field((), description="Column of exported energy, which is subtracted; repeatable")
-    meter_column: str | None = Field(None, description="Column of the meter ids; a file without one is one meter")
+    export_column: Columns = Field((), description="Column of exported energy to subtract, or `none`; repeatable")
+    meter_column: str | None = Field(None, description="Column of the meter ids, `@sheet`, or `none` for one meter")
+    channel_column: str | None = Field(None, description="Column that tells rows of import from rows of export")
+    export_channel: Columns = Field((), description="Its label for export, or the label's first words; repeatable")
+    import_channel: Columns = Field((), description="Its labels for import, to add up; else any but reactive energy")
     wide: bool = Field(False, description="Each column of numbers is a meter")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         None, description="`dmy`, `mdy` or `ymd`; else the only one that fits the file"

@@ -21,9 +21,10 @@ WEATHER = ("weather_file", "weather_station")
 STAMPS = ("stamp_timezone", "interval")
 VALUES = ("unit", "stamp", "cumulative", "meters_table")
 COLUMNS = ("time_column", "value_column", "export_column", "meter_column", "wide")
-FILES = (*STAMPS, *VALUES, *COLUMNS, "date_order", "decimal", "encoding")
+CHANNELS = ("channel_column", "export_channel", "import_channel")
+FILES = (*STAMPS, *VALUES, *COLUMNS, *CHANNELS, "date_order", "decimal", "encoding")
 MODEL = ("model", "device", "horizon")
-REPEATED = ("time_column", "value_column", "export_column")
+REPEATED = ("time_column", "value_column", "export_column", "export_channel", "import_channel")
 
 PAPERS = ("gru-tcn-attention", "rcnn-lstm", "panama-ml", "sfba-mlp")
 

@@ -17,14 +17,14 @@ from stream.site import Site
 
 
 def site_of(settings: Settings) -> Site:
-    site = Site(settings, read_meters(settings.meters_table, settings.encoding) if settings.meters_table else None)
+    site = Site(settings, read_meters(settings.meters_table, settings) if settings.meters_table else None)
     if settings.stamp_timezone is None and {meter.timezone for meter in site.meters.values()} - {
         None,
         settings.timezone,
     }:
         note("stamps without an offset are read in --timezone, whatever zone the meters table gives")
     if settings.weather_file:
-        read_weather(settings.weather_file, site, settings.encoding)
+        read_weather(settings.weather_file, site, settings)
     return site
 
 

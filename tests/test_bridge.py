@@ -43,7 +43,18 @@ def plain(**fields):
     return {"meter_id": "m", "timestamp": AT} | fields
 
 
-@pytest.mark.parametrize("stamp", [T0, T0 * 1000 + 3, str(T0 * 10**9), "2026-01-05 01:00", "2026-01-05T05:30:00+0530"])
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        T0,
+        T0 * 1000 + 3,
+        str(T0 * 10**9),
+        "2026-01-05 01:00",
+        "2026-01-05T05:30:00+0530",
+        "202601050100",
+        20260105010000,
+    ],
+)
 def test_epoch_and_iso_stamps(stamp):
     assert translate({"meter_id": "m", "timestamp": stamp, "kwh": "0.5"}, timezone="Europe/Zurich") == [plain(kwh=0.5)]
 
@@ -112,6 +123,23 @@ def test_epoch_and_iso_stamps(stamp):
             {"message__value": "v", "unit": "kWh", "meters": {"m": Meter(kind="register")}},
             [plain(register_kwh=7)],
         ),
+        (plain(v=250, u="kWh"), {"message__value": "v", "message__unit": "u", "unit": "Wh"}, [plain(kwh=0.25)]),
+        (plain(power_mw=60000), {"message__value": "power_mw", "unit": "mW"}, [plain(kw=0.06)]),
+        (plain(kw=4), {"interval": "15min"}, [plain(kw=4, interval_s=900)]),
+        (plain(a_kwh=1, b_kwh=None), {"message__value": "a_kwh", "message__export": "b_kwh"}, [plain(kwh=1)]),
+        (plain(a_kwh=None, b_kwh=2), {"message__value": "a_kwh", "message__export": "b_kwh"}, [plain(kwh=-2)]),
+        (
+            [plain(kwh=kwh, channel=name) for kwh, name in enumerate(["A+", "A-", "R+"])],
+            {"message__export_channels": "A-"},
+            [plain(kwh=0, channel="import"), plain(kwh=1, channel="export")],
+        ),
+        (
+            [plain(kwh=kwh, channel=name) for kwh, name in enumerate(["E1", "V1"])],
+            {"message__import_channels": "E1"},
+            [plain(kwh=0, channel="import")],
+        ),
+        (plain(kwh="n/a", q="X"), {"message__quality": "q", "message__invalid": "X"}, [plain(kwh=None)]),
+        (plain(**{"1.8.0": {"value": 5}}), {"message__value": "1.8.0.value", "unit": "kWh"}, [plain(kwh=5)]),
     ],
 )
 def test_layouts(message, settings, wanted):
@@ -137,9 +165,31 @@ def test_a_message_that_does_not_fit_is_rejected_with_the_cause(value, detail):
     assert detail in translate(value).detail
 
 
+@pytest.mark.parametrize(
+    ("message", "settings", "detail"),
+    [
+        (plain(kwh=1, dir="export"), {"message__channel": "direction"}, "no `direction`"),
+        (plain(kwh=1, dur=1800), {"message__interval_s": "duration"}, "no `duration`"),
+        (plain(kwh=99, r=[{"timestamp": AT}]), {"message__readings": "r"}, "none of `kwh`"),
+        (plain(r=[{"kwh": 1}, {"kwh": 2}]), {"message__readings": "r"}, "no `timestamp` of their own"),
+        (plain(v=1, u="mW"), {"message__value": "v", "message__unit": "u"}, "`u` is 'mW'"),
+        (plain(kwh=1, u="Wh"), {"message__value": "kwh", "message__unit": "u"}, "the value is called 'kwh'"),
+    ],
+)
+def test_paths_that_do_not_fit_the_message_are_named(message, settings, detail):
+    assert detail in translate(message, **settings).detail
+
+
+@pytest.mark.parametrize("settings", [{"message__unit": "u"}, {"message__value": "power_mw"}])
+def test_a_unit_in_doubt_stops_the_bridge_at_its_start(settings):
+    with pytest.raises(InputError, match=r"message\.value"):
+        translate(plain(kwh=1), **settings)
+
+
 def cim(code, stamp="2026-01-05T01:15:00+01:00", quality="1.0.0"):
     return f"""<IntervalBlocks><IntervalReadings><timeStamp>{stamp}</timeStamp><value>1500</value><ReadingQualities>
-    <ReadingQualityType ref="{quality}"/></ReadingQualities></IntervalReadings><ReadingType ref="{code}"/></IntervalBlocks>"""
+    <ReadingQualityType ref="{quality}"/></ReadingQualities></IntervalReadings>
+    <ReadingType ref="{code}"/></IntervalBlocks>"""
 
 
 def test_iec_61968_9():
@@ -149,12 +199,16 @@ def test_iec_61968_9():
         cim("0.0.2.4.1.1.12.0.0.0.0.0.0.0.0.3.73.0"),  # reactive
         cim("0.0.2.4.1.1.12.0.0.0.0.1.0.0.0.0.72.0"),  # one tariff's share
         cim("0.0.2.4.1.1.12.0.0.0.0.0.0.0.128.0.72.0"),  # one phase
+        cim("11.0.4.4.1.1.12.0.0.0.0.0.0.0.0.3.72.0"),  # a day's
+        cim("0.0.4.4.1.1.12.0.0.0.0.0.0.0.0.3.72.0"),  # 24 hours'
+        cim("0.0.2.4.19.1.12.0.0.0.0.0.0.0.0.0.72.0", quality="2.5.259"),  # known to be missing
     ]
     message = f"""<MeterReadings xmlns="http://iec.ch/TC57/2011/MeterReadings#"><MeterReading>{"".join(blocks)}
     <Meter><Names><name>m</name></Names></Meter></MeterReading></MeterReadings>""".encode()
     assert translate(message, message__format="cim") == [
         plain(kwh=1.5, interval_s=900, channel="import", estimated=True),
         plain(register_kwh=1500, channel="export"),
+        plain(kwh=None, interval_s=900, channel="export"),
     ]
     assert translate(message[:-9], message__format="cim").reason == "not_xml"
     assert "no reading of active energy" in translate(message.replace(b".72.", b".29."), message__format="cim").detail

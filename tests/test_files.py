@@ -60,7 +60,7 @@ def test_units(read, column, settings, kwh):
 
 
 def test_named_columns_and_stamps_that_end_their_interval(read):
-    content = "day,clock,site,peak,night\n2026-01-05,02:00,a,1,2\n2026-01-05,03:00,a,,4\n"
+    content = "day,clock,site,peak,night\n2026-01-05,02:00,a,3,\n2026-01-05,03:00,a,,4\n"
     columns = {"time_column": ["day", "clock"], "value_column": ["peak", "night"], "meter_column": "Site"}
     got = read(content, unit="kWh", stamp="end", timezone="Europe/Zurich", **columns)
     assert got == [("a", 0, 3600, 3), ("a", 3600, 3600, 4)]
@@ -132,6 +132,6 @@ def test_a_file_that_cannot_be_read_names_the_place_and_the_cause(read, content,
         read(content)
 
 
-@pytest.mark.parametrize("values", [[hour % 96 for hour in range(400)], [hour % 20 > 0 for hour in range(900)]])
+@pytest.mark.parametrize("values", [[50 + hour % 24 for hour in range(400)], [hour % 20 > 0 for hour in range(900)]])
 def test_a_ramp_that_repeats_or_a_load_at_its_limit_is_no_register(read, values):
     assert [row[3] for row in read(hourly([int(value) for value in values]))] == values

@@ -246,11 +246,12 @@ def green_button(*streams):
     for number, (flow, unit, seconds, values) in enumerate(streams):
         base = f"https://utility.example/espi/1_1/resource/Subscription/5/UsagePoint/1/MeterReading/{number}"
         readings = "".join(
-            f"<e:IntervalReading><e:timePeriod><e:duration>{seconds}</e:duration><e:start>{T0 + seconds * slot}</e:start>"
-            f"</e:timePeriod><e:value>{value}</e:value></e:IntervalReading>"
+            f"<e:IntervalReading><e:timePeriod><e:duration>{seconds}</e:duration>"
+            f"<e:start>{T0 + seconds * slot}</e:start></e:timePeriod><e:value>{value}</e:value></e:IntervalReading>"
             for slot, value in enumerate(values)
         )
-        kind = f"<e:flowDirection>{flow}</e:flowDirection><e:intervalLength>{seconds}</e:intervalLength><e:uom>{unit}</e:uom>"
+        kind = f"<e:flowDirection>{flow}</e:flowDirection><e:intervalLength>{seconds}</e:intervalLength>"
+        kind += f"<e:uom>{unit}</e:uom>"
         entries += [
             (f'<link rel="self" href="{base}/IntervalBlock/1"/>', f"<e:IntervalBlock>{readings}</e:IntervalBlock>"),
             (f'<link rel="self" href="{base}"/><link rel="related" href="type/{number}"/>', "<e:MeterReading/>"),

@@ -8,13 +8,15 @@ import pyarrow.compute as pc
 
 from consumers.files.columns import Columns
 from consumers.files.numbers import without_missing
+from consumers.files.picker import words_of
 from consumers.files.tables import Table
+from consumers.units import names_a_unit
 from stream.arrays import Flags, Ints
 from stream.errors import InputError
 from stream.readings import MAX_ID_LENGTH
 
 _TOTALS = r"^(grand |sub ?)?(total|totals|totaal|totale|sum|summe|gesamt|average|mean|min|max)\b"
-_TRUE, _FALSE = ["true", "1", "yes", "y", "t"], ["false", "0", "no", "n", "f"]
+_TRUE, _FALSE = ["true", "1", "yes", "y", "t", "e", "estimated"], ["false", "0", "no", "n", "f", "a", "actual"]
 
 
 class Cells:
@@ -24,7 +26,7 @@ class Cells:
         self.table, self.names, self._times = table, table.header.names, columns.times
         self._columns = dict(zip(columns.places, map(_trimmed, arrays), strict=True))
         self.lines = first_line + np.arange(len(arrays[0]))
-        time = self._columns[columns.times[0]]
+        time = self._columns[columns.times.places[0]]
         if is_text(time):
             ends = pc.min_max(time)
             if len(time) and ends["min"].as_py()[:1].isdigit() and ends["max"].as_py()[:1].isdigit():  # as is usual
@@ -36,8 +38,11 @@ class Cells:
         if is_odd.any():
             is_data = np.ones(len(is_odd), bool)
             is_data[is_odd] = self._is_data(columns, np.flatnonzero(is_odd))
-            self._columns = {place: column.filter(is_data) for place, column in self._columns.items()}
-            self.lines = self.lines[is_data]
+            self.keep(is_data)
+
+    def keep(self, wanted: Flags) -> None:
+        self._columns = {place: column.filter(wanted) for place, column in self._columns.items()}
+        self.lines = self.lines[wanted]
 
     def error(self, index: int, problem: str) -> InputError:
         return InputError(f"{self.table.locate(int(self.lines[index]))}: {problem}")
@@ -49,19 +54,29 @@ class Cells:
         return self.cast(place, self._columns[place], pa.string(), "text").fill_null("")
 
     def stamp_texts(self) -> pa.Array:
-        parts = [self.text(place) for place in self._times]
-        if len(parts) == 1:
+        times = self._times
+        parts = [self.text(place) for place in times.places]
+        if len(parts) > 1 and not pc.all(pc.utf8_is_alpha(parts[1])).as_py():
+            # A spreadsheet's date may carry a midnight, and a time may be a range.
+            parts[0] = pc.replace_substring_regex(parts[0], r"[ T]00:00(:00(\.0+)?)?$", "")
+            parts[1] = pc.replace_substring_regex(parts[1], r"^(\d\d?:\d\d) ?- ?(\d\d?:\d\d)$", r"\1 - \2")
+        if times.is_hhmm:
+            parts[1] = pc.replace_substring_regex(pc.utf8_lpad(parts[1], 4, "0"), r"^(\d\d)(\d\d)$", r"\1:\2")
+        if times.has_minutes:
+            parts[1:] = [pc.binary_join_element_wise(parts[1], pc.utf8_lpad(parts[2], 2, "0"), ":")]
+        if times.period_s:
             return parts[0]
-        # A spreadsheet's date may carry a midnight, and a time may be a range.
-        date = pc.replace_substring_regex(parts[0], r"[ T]00:00(:00(\.0+)?)?$", "")
-        is_zone = pc.all(pc.utf8_is_alpha(parts[1])).as_py()
-        clock = pc.replace_substring_regex(parts[1], r"^(\d\d?:\d\d) ?- ?(\d\d?:\d\d)$", r"\1 - \2")
-        return pc.binary_join_element_wise(parts[0] if is_zone else date, clock, *parts[2:], " ")
+        parts += [] if times.zone is None else [self.text(times.zone)]
+        return pc.ascii_rtrim_whitespace(pc.binary_join_element_wise(*parts, " ")) if len(parts) > 1 else parts[0]
+
+    def labels(self, place: int) -> tuple[list[str], Ints]:
+        """The different texts, and which each cell has."""
+        encoded = self.text(place).dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
     def ids(self, place: int) -> tuple[list[str], Ints]:
-        encoded = self.text(place).dictionary_encode()
-        meter_ids, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        lengths = pc.utf8_length(encoded.dictionary).to_numpy()[codes]
+        meter_ids, codes = self.labels(place)
+        lengths = np.fromiter(map(len, meter_ids), int)[codes]
         if len(wrong := np.flatnonzero((lengths == 0) | (lengths > MAX_ID_LENGTH))):
             raise self.error(wrong[0], f"{self.names[place]} must have 1 to {MAX_ID_LENGTH} characters")
         return meter_ids, codes
@@ -96,14 +111,25 @@ class Cells:
 
     def _is_data(self, columns: Columns, indices: Ints) -> Flags:
         """Of rows without a stamp. Those that are data then fail, with their line."""
-        texts = {place: _trimmed(column.take(indices).cast(pa.string())) for place, column in self._columns.items()}
+        texts = {place: self.text(place).take(indices) for place in self._columns}
         values = [texts[place] for place in (*columns.values, *columns.exports)]
         has_value = np.any([_flags(pc.match_substring_regex(column, r"^[-+.,\d ]*\d")) for column in values], 0)
         is_total = np.any(
             [_flags(pc.match_substring_regex(text, _TOTALS, ignore_case=True)) for text in texts.values()], 0
         )
-        is_header = _flags(pc.equal(texts[columns.times[0]], self.names[columns.times[0]] or "\n"))
+        time = columns.times.places[0]
+        is_header = _flags(pc.equal(texts[time], self.names[time] or "\n"))
+        for row in np.flatnonzero(~has_value & ~is_total & _flags(pc.not_equal(values[0], ""))):
+            for place in (*columns.values, *columns.exports):
+                self._check_header(indices[row], place, texts[place][row].as_py(), is_header[row])
         return has_value & ~is_total & ~is_header  # type: ignore[no-any-return]
+
+    def _check_header(self, index: int, place: int, text: str, is_header: bool) -> None:
+        """Exports that were joined end to end may differ in their units or the order of their columns."""
+        is_name = is_header or text in self.names or (names_a_unit(text) and len(text) < 40)
+        if is_name and not {*words_of(text)} <= {*words_of(self.names[place])}:
+            problem = f"a second header has {text[:60]!r} for {self.names[place]!r}"
+            raise self.error(index, f"{problem}; save each table as a file of its own")
 
 
 def is_text(column: pa.Array) -> bool:

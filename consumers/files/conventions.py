@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from consumers.files.cells import Cells, is_text
 from consumers.files.columns import Columns
-from consumers.files.numbers import decimal_evidence, tidied, with_points, without_missing
-from consumers.files.stamps import ORDERS, Stamps, Written, zone_offsets
+from consumers.files.numbers import find_decimal, tidied, with_points, without_missing
+from consumers.files.stamps import DAY_S, ORDERS, Stamps, Written, zone_offsets
 from consumers.files.tables import Table
 from consumers.settings import FileSettings
 from stream.arrays import Floats
+from stream.calendar import HOUR
+from stream.errors import InputError
 
 _HAS_OFFSET = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$")
 
@@ -27,6 +29,9 @@ class Conventions:
         self._zone = settings.stamp_zone
         self.date_order: str | None = settings.date_order
         self.decimal: str | None = settings.decimal
+        weather = [place for name, place in columns.extras.items() if name in ("temperature_c", "humidity_pct")]
+        self._numeric, self._took_points = [*columns.values, *columns.exports, *weather], False
+        self._expects_points = not table.may_have_decimal_commas(self._numeric)
 
     def batches(self) -> Iterator[Cells]:
         first_line = 0
@@ -38,24 +43,42 @@ class Conventions:
     def numbers(self, cells: Cells, place: int) -> Floats:
         column = cells.raw(place)
         if is_text(column):
-            # Among semicolons, 1.234 may well be a whole number.
-            if self.decimal == "point" or (self.decimal is None and ";" not in self._table.kind):
+            if self.decimal == "point" or (self.decimal is None and self._expects_points):
                 with suppress(pa.ArrowInvalid):
-                    return _floats(column.cast(pa.float64()))
+                    return self._with_points(column)
                 with suppress(pa.ArrowInvalid):
-                    return _floats(without_missing(column).cast(pa.float64()))
+                    return self._with_points(without_missing(column))
             self.decimal = self.decimal or self._find_decimal()
+            if self.decimal == "comma" and self._took_points:
+                raise InputError(f"{self._table.label}: it has points, and further down decimal commas; pass --decimal")
             column = with_points(tidied(without_missing(column)), self.decimal)
         example = "1234,5" if self.decimal == "comma" else "1234.5"
         return _floats(cells.cast(place, column, pa.float64(), f"a number such as {example}"))
 
     def stamps(self, cells: Cells) -> Stamps:
-        times = self._columns.times
-        column, is_typed = cells.raw(times[0]), pa.types.is_timestamp(cells.raw(times[0]).type) and len(times) == 1
-        if not is_typed:
+        times, stamps = self._columns.times, self._as_written(cells)
+        if times.period_s:
+            periods = self.numbers(cells, times.places[1])
+            if len(wrong := np.flatnonzero(~((periods >= 1) & (periods * times.period_s <= DAY_S + HOUR)))):
+                raise cells.error(wrong[0], f"a day has no period {periods[wrong[0]]:g}; check --interval")
+            of_day_s = (periods.astype(int) - 1) * times.period_s
+            stamps = stamps._replace(seconds=stamps.seconds + of_day_s, of_day_s=of_day_s, counts_hours=periods > 0)
+        if times.midnight_is_24:
+            stamps = stamps._replace(seconds=stamps.seconds + DAY_S * (stamps.of_day_s == 0))
+        return stamps._replace(is_local=stamps.is_local & (not times.is_utc))
+
+    def _with_points(self, texts: pa.Array) -> Floats:
+        floats = _floats(texts.cast(pa.float64()))
+        self._took_points = self._took_points or pc.any(pc.match_substring(texts, ".")).as_py()
+        return floats
+
+    def _as_written(self, cells: Cells) -> Stamps:
+        times = self._columns.times.places
+        column, is_single = cells.raw(times[0]), len(times) == 1 and self._columns.times.zone is None
+        if not (is_single and pa.types.is_timestamp(column.type)):
             column = cells.stamp_texts()
             with suppress(pa.ArrowInvalid):  # ISO 8601 needs no taking apart
-                if len(times) == 1:
+                if is_single:
                     column = column.cast(pa.timestamp("ns", "UTC" if _HAS_OFFSET.search(column[0].as_py()) else None))
         if pa.types.is_timestamp(column.type):
             if column.null_count:
@@ -78,39 +101,37 @@ class Conventions:
         return written.stamps(self.date_order or "dmy").take(codes)
 
     def _find_date_order(self) -> str:
-        orders, example = list(ORDERS), None
+        orders, example, ends = list(ORDERS), None, {order: list[int]() for order in ORDERS}
         for cells in self.batches():
             texts = cells.stamp_texts()
             written = Written(pc.unique(texts), self._offsets)
             fits = {order: (written.fits(order).sum(), -written.misnamed(order, self._zone)) for order in orders}
             orders = [order for order in orders if fits[order] == max(fits.values())]
-            # A year of two digits comes first only if nothing else fits.
+            for order in orders:
+                seconds = [*ends[order], *written.stamps(order).seconds[written.fits(order)].tolist()]
+                ends[order] = [min(seconds), max(seconds)] if seconds else []
+            # A year of two digits seldom comes first. When it does, the other orders take its days for years.
             usual = [order for order in orders if order != "ymd"] or orders
+            spans_s = {order: np.ptp(ends[order] or [0]) for order in orders}
+            if "ymd" in orders and all(spans_s[order] > 5 * (spans_s["ymd"] + DAY_S) for order in usual):
+                problem = f"in {texts[0].as_py()!r} and the rest, the year may be first"
+                raise cells.error(0, f"{problem}; pass --date-order ymd or {usual[0]}")
             if len(usual) == 1:
-                return usual[0]
+                if "ymd" not in orders or spans_s["ymd"] > DAY_S:
+                    return usual[0]
+                continue
             if example is None and written.differ(*usual):
                 example = cells.error(
                     0, f"in {texts[0].as_py()!r} and the rest, day or month may be first; pass --date-order dmy or mdy"
                 )
-        if example:
+        if example and {"dmy", "mdy"} <= {*orders}:
             raise example
-        return "dmy"
+        return orders[0]
 
     def _find_decimal(self) -> str:
-        doubt, columns = None, self._columns
-        weather = [place for name, place in columns.extras.items() if name in ("temperature_c", "humidity_pct")]
-        for cells in self.batches():
-            for place in (*columns.values, *columns.exports, *weather):
-                texts = tidied(without_missing(cells.text(place)))
-                decimal, index = decimal_evidence(texts)
-                if decimal:
-                    return decimal
-                if index >= 0 and doubt is None:
-                    problem = f"{cells.names[place]} is {texts[index].as_py()!r}, which may be a decimal or a thousand"
-                    doubt = cells.error(index, f"{problem}; pass --decimal point or comma")
-        if doubt:
-            raise doubt
-        return "point"
+        return find_decimal(
+            (cells.names[place], cells.text(place), cells.error) for cells in self.batches() for place in self._numeric
+        )
 
 
 def _floats(column: pa.Array) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from consumers.files.numbers import looks_like_number
 from consumers.files.stamps import looks_like_date
-from consumers.settings import find_unit
+from consumers.units import find_unit
 
 SAMPLE_ROWS = 300
 
@@ -34,8 +34,10 @@ def find_header(rows: Sequence[Row], known_name: str | None) -> Header:
     dates = Counter(place for row in rows for place, cell in enumerate(row[:20]) if looks_like_date(cell))
     column = max(sorted(dates), key=dates.__getitem__, default=0)
     dated = [number for number, row in enumerate(rows) if column < len(row) and looks_like_date(row[column])]
-    if not dated:
-        line = next(number for number, row in enumerate(rows) if filled(row))
+    key = _key(known_name or "")
+    named = [number for number, row in enumerate(rows) if key and key in map(_key, row)]
+    if not dated or (named and named[0] > dated[-1]):  # any dates are in the titles
+        line = next(iter(named or [number for number, row in enumerate(rows) if filled(row)]))
         return Header(list(rows[line]), line, line + 1)
     usual = sorted(filled(rows[number]) for number in dated)[len(dated) // 2]
     first = next(number for number in dated if filled(rows[number]) >= usual)
@@ -43,7 +45,7 @@ def find_header(rows: Sequence[Row], known_name: str | None) -> Header:
     candidates = [
         number for number in above if filled(rows[number]) > max(usual / 2, 1) and not _is_units(rows[number])
     ]
-    named = [number for number in above if (known_name or "\n").lower() in map(str.lower, rows[number])]
+    named = [number for number in named if number in above]
     wordy = [number for number in candidates if not any(map(looks_like_number, rows[number]))]
     if not (lines := named or (wordy if wordy and filled(rows[wordy[-1]]) >= usual else candidates)):
         return Header([f"column {place + 1}" for place in range(len(rows[first]))], None, dated[0])
@@ -52,6 +54,10 @@ def find_header(rows: Sequence[Row], known_name: str | None) -> Header:
         units = [*rows[line + 1], *[""] * len(names)]
         return Header([f"{name} {unit}".strip() for name, unit in zip(names, units, strict=False)], line, line + 2)
     return Header(names, line, line + 1)
+
+
+def _key(name: str) -> str:
+    return name.lower().replace(" ", "_")
 
 
 def _is_units(row: Row) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from consumers.files.rows import MeterCodes, new_rows
 from consumers.files.sources import Source
 from consumers.files.tables import text_of
-from consumers.settings import UNITS, find_unit
+from consumers.units import UNITS, find_unit
 from stream.arrays import Records
 from stream.calendar import HOUR
 from stream.errors import InputError
@@ -21,21 +21,23 @@ CHANNELS = {"E": IMPORT, "B": EXPORT}  # by the first letter of a stream's suffi
 DAYS_AT_ONCE = 2000
 
 
-def is_nem12(source: Source, encoding: str) -> bool:
+def nem12_delimiter(source: Source, encoding: str) -> str | None:
+    """None for any other file. A spreadsheet may have saved it with semicolons or tabs."""
     with text_of(source, encoding) as text:
-        return bool(re.match(r'\s*("?100"?,"?NEM1[23]|200,\w+,.*\n300,)', text.read(1000), re.IGNORECASE))
+        match = re.match(r'\s*(?:"?100"?([,;\t])"?NEM1[23]|200([,;\t])\w+\2.*\n300\2)', text.read(1000), re.IGNORECASE)
+    return match[1] or match[2] if match else None
 
 
 class Nem12Reader:
-    def __init__(self, source: Source, encoding: str) -> None:
-        self._source, self._encoding, self.label = source, encoding, str(source)
+    def __init__(self, source: Source, encoding: str, delimiter: str) -> None:
+        self._source, self._encoding, self._delimiter, self.label = source, encoding, delimiter, str(source)
         self._suffixes: dict[str, int] = {}
 
     def rows(self, meters: MeterCodes) -> Iterator[Records]:
         days: list[Records] = []
         stream, is_complete = None, False
         with text_of(self._source, self._encoding) as text:
-            for line, cells in enumerate(csv.reader(text)):
+            for line, cells in enumerate(csv.reader(text, delimiter=self._delimiter)):
                 kind = cells[0].strip() if cells else ""
                 if kind != "400" and len(days) >= DAYS_AT_ONCE:
                     yield np.concatenate(days)
@@ -69,13 +71,13 @@ class Nem12Reader:
         nmi, suffix, unit, interval_s = (
             cells[1].strip(),
             cells[4].strip().upper(),
-            find_unit(cells[7]),
+            find_unit(cells[7].upper()),
             int(cells[8]) * 60,
         )
         if suffix[:1] not in CHANNELS:
             return new_rows(0)
         if not (unit and nmi and interval_s > 0 and HOUR % interval_s == 0):
-            raise ValueError(f"it needs an NMI, a unit of {', '.join(UNITS)} and an interval that divides an hour")
+            raise ValueError("it needs an NMI, a unit of energy or power and an interval that divides an hour")
         return new_rows(
             24 * HOUR // interval_s,
             start=np.arange(0, 24 * HOUR, interval_s),
@@ -96,7 +98,7 @@ def _day(cells: list[str], stream: Records, line: int) -> Records:
     rows["reading"]["start"] += int(
         datetime.strptime(cells[1].strip(), "%Y%m%d").replace(tzinfo=MARKET_TIME).timestamp()
     )
-    rows["reading"]["kwh"] *= [float(cell or "nan") for cell in cells[2 : 2 + len(stream)]]
+    rows["reading"]["kwh"] *= [float(cell.replace(",", ".") or "nan") for cell in cells[2 : 2 + len(stream)]]
     _qualify(rows, quality)
     return rows
 

@@ -13,7 +13,9 @@ from typing import IO
 
 import numpy as np
 
-from consumers.files.nem12 import Nem12Reader, is_nem12
+from consumers.files.columns import SHEET
+from consumers.files.nem12 import Nem12Reader, nem12_delimiter
+from consumers.files.picker import NONE
 from consumers.files.rows import ROW, MeterCodes, Reader
 from consumers.files.sources import Source, sources_of
 from consumers.files.table_reader import TableReader
@@ -55,6 +57,23 @@ class Recording:
             yield Readings(self.meter_ids, in_time_order(np.frombuffer(b"".join(map(bytes, due)), READING)))
 
 
+class _Origins:
+    def __init__(self, readers: Sequence[Reader]) -> None:
+        self._readers = readers
+
+    def error(self, row: Record, problem: str) -> InputError:
+        return InputError(f"{self._readers[row['file']].locate(int(row['line']))}: {problem}")
+
+    def difference(self, row: Record, other: Record) -> str | None:
+        reader, earlier = self._readers[row["file"]], self._readers[other["file"]]
+        if reader is earlier and isinstance(reader, TableReader):
+            return reader.difference(int(row["line"]), int(other["line"]))
+        if all(isinstance(each, TableReader) and each.is_unnamed_sheet for each in (reader, earlier)):
+            advice = f"if each sheet is a meter, pass --meter-column {SHEET}; if they overlap, --meter-column {NONE}"
+            return f"first in {earlier.label}; {advice}"
+        return None
+
+
 @contextmanager
 def read_files(
     paths: Sequence[Path],
@@ -68,9 +87,6 @@ def read_files(
     readers: list[Reader] = []
     if sum(map(len, sources.values())) > MOST_FILES:
         raise InputError(f"more than {MOST_FILES:,} files cannot be read at once")
-
-    def blame(row: Record, problem: str) -> InputError:
-        return InputError(f"{readers[row['file']].locate(int(row['line']))}: {problem}")
 
     with ExitStack() as stack:
         piles: list[IO[bytes]] = [stack.enter_context(SpooledTemporaryFile(PILE_MEMORY_BYTES)) for _ in range(PILES)]
@@ -89,7 +105,7 @@ def read_files(
         left_out = 0
         for number, pile in enumerate(piles, 1):
             pile.seek(0)
-            timeline = to_readings(np.frombuffer(pile.read(), ROW), settings, blame)
+            timeline = to_readings(np.frombuffer(pile.read(), ROW), settings, _Origins(readers))
             pile.seek(0)
             pile.truncate()
             pile.write(timeline.readings.view(np.uint8).data)
@@ -107,8 +123,8 @@ def _readers(source: Source, settings: FileSettings, known: Mapping[str, Meter])
     suffix = source.name.suffix.lower()
     if suffix == ".xml":
         return [xml_reader(source, settings)]
-    if suffix not in BINARY and is_nem12(source, settings.encoding):
-        return [Nem12Reader(source, settings.encoding)]
+    if suffix not in BINARY and (delimiter := nem12_delimiter(source, settings.encoding)):
+        return [Nem12Reader(source, settings.encoding, delimiter)]
     tables = open_tables(source, settings.encoding, next(iter(settings.time_column), None))
     return [TableReader(table, settings, known) for table in tables]
 

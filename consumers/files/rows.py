@@ -21,8 +21,8 @@ ROW = np.dtype(
     ]
 )
 # The stamp is on a local clock; it ends its interval; it is marked as the second of two equal ones; it may count hours
-# since midnight; it is a cell that each day has, even if the clocks skip it.
-LOCAL, ENDS, REPEAT, COUNTS_HOURS, FILLER = 1, 2, 4, 8, 16
+# since midnight; it is a cell that each day has, even if the clocks skip it; its value is one of several to add.
+LOCAL, ENDS, REPEAT, COUNTS_HOURS, FILLER, PART = 1, 2, 4, 8, 16, 32
 
 
 class MeterCodes(dict[str, int]):

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -21,6 +22,8 @@ UNPACKERS: dict[str, Callable[[Any], Any]] = {
     ".xz": lzma.open,
     ".zst": zstandard.open,
 }
+# macOS adds hidden files of its own, and portals add notes.
+_NOT_DATA = re.compile(r"(^|/)(\.|read_?me|licen[cs]e)[^/]*$|\.(pdf|md|html?|xslt?)$", re.IGNORECASE)
 DAMAGE = (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError, NotImplementedError)
 
 
@@ -72,5 +75,4 @@ def sources_of(path: Path) -> list[Source]:
         members = [entry for entry in zipfile.ZipFile(stream).infolist() if not entry.is_dir()]
     if any(entry.flag_bits & 1 for entry in members):
         raise InputError(f"{path}: the archive has a password; unpack it first")
-    # macOS adds hidden files of its own.
-    return [Source(path, entry.filename) for entry in members if not PurePosixPath(entry.filename).name.startswith(".")]
+    return [Source(path, entry.filename) for entry in members if not _NOT_DATA.search(entry.filename)]

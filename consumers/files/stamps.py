@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream.arrays import Flags, Ints
+from stream.arrays import Flags, Floats, Ints
 from stream.calendar import HOUR
 
 DAY_S = 86400
@@ -35,15 +35,17 @@ _MONTHS = (
 _NAME = rf"(?:{'|'.join(_MONTHS)})[a-zéû]*"
 _CLOCK = r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)? ?(?:(?P<half>[ap])\.?m\.?)?"
 _ZONE = r"(?:(?:utc|gmt)?(?P<sign>[+-])(?P<east>\d\d?):?(?P<east_minutes>\d\d)?|(?P<zone>[a-z]{1,5}))"
+_UNTIL = r" (?:-|to|bis) (?:[\d./-]{6,10}[ t])?\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?"  # the rest of a range
 _STAMP = (
     rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? +)?"
     rf"(?P<a>\d{{1,4}}|{_NAME})(?:st|nd|rd|th)?[-/., ]+"
     rf"(?P<b>\d{{1,2}}|{_NAME})(?:st|nd|rd|th)?[-/., ]+(?P<c>\d{{4}}|\d\d?)\.?"
-    rf"(?:(?:t|[,_]? +(?:at |- )?|_){_CLOCK}(?: (?:-|to) \d\d?:\d\d(?: ?[ap]m)?)? ?{_ZONE}?)?$"
+    rf"(?:(?:t|[,_]? +(?:at |- )?|_){_CLOCK}(?:{_UNTIL})? ?{_ZONE}?)?$"
 )
 _COMPACT = r"^((?:19|20)\d\d)(0\d|1[0-2])([0-3]\d)"
 _RESPELLINGS = (
-    (r"[\s\x{a0}\x{202f}]+", " "),
+    ("[\\s\u00a0\u202f]+", " "),
+    (r"^(199\d|20\d\d)(0[1-9]|1[0-2])([0-3]\d)([01]\d|2[0-4])$", r"\1-\2-\3 \4:00"),  # as an epoch, 2033 or later
     (_COMPACT + r"[t ]?(\d\d)(\d\d)(\d\d)(\D|$)", r"\1-\2-\3 \4:\5:\6\7"),
     (_COMPACT + r"[t ]?(\d\d)(\d\d)(\D|$)", r"\1-\2-\3 \4:\5\6"),
     (_COMPACT + r"(\D|$)", r"\1-\2-\3\4"),
@@ -62,6 +64,28 @@ def has_time(text: str) -> bool:
     return bool(match and (match["hour"] or (match["a"] is None and len(text) > 8)))
 
 
+def has_offset(text: str) -> bool:
+    """Or counts from 1970, and so needs none."""
+    match = _DATE.match(text := respelt(text.lower()))
+    return bool(match and (match["sign"] or match["zone"] in _UTC or match["a"] is None))
+
+
+def is_range(text: str) -> bool:
+    return bool(re.search(rf"(?:\d:\d\d|[ap]m){_UNTIL}|^\d\d?:\d\d ?- ?\d\d?:\d\d$", text.lower()))
+
+
+def respelt(text: str) -> str:
+    """A run of digits such as 202601131715 as the date and time that it is."""
+    for pattern, spelt in _RESPELLINGS:
+        text = re.sub(pattern, spelt, text)
+    return text
+
+
+def ticks_per_second(epoch: Floats | float) -> Floats:
+    """An epoch's unit shows in its size, since a stamp lies between 1971 and 2099."""
+    return np.asarray(1000.0 ** np.searchsorted([1e10, 1e13, 1e16], epoch, "right"))
+
+
 def seconds_of_day(text: str) -> int | None:
     """Of a cell such as 17:15, 5:15 PM or 17:15-17:30."""
     if not (match := _TIME_OF_DAY.fullmatch(text.lower())) or not (":" in text or match["half"]):
@@ -74,6 +98,7 @@ def zone_offsets(zone: ZoneInfo | None) -> dict[str, int]:
     """Seconds east of UTC, by the abbreviations that can be told apart: the given zone's, and UTC's."""
     seasons = [datetime(2025, month, 1, tzinfo=zone) for month in (1, 7) if zone]
     offsets = {str(day.tzname()).lower(): (day.utcoffset() or timedelta()) // timedelta(seconds=1) for day in seasons}
+    offsets |= {german: offsets[name] for name, german in (("cet", "mez"), ("cest", "mesz")) if name in offsets}
     return offsets | dict.fromkeys(_UTC, 0)
 
 
@@ -127,8 +152,7 @@ class Written:
         east += np.array([*self._offsets.values(), 0])[named]
         number = np.nan_to_num(self._number)
         is_excel, is_epoch = (number > 0) & (number < 1e5), number >= 1e5
-        ticks = 1000.0 ** ((number >= 1e11).astype(int) + (number >= 1e14) + (number >= 1e17))
-        choices = [(number - _EXCEL_EPOCH_DAYS) * DAY_S, number / ticks]
+        choices = [(number - _EXCEL_EPOCH_DAYS) * DAY_S, number / ticks_per_second(number)]
         seconds = np.select([is_excel, is_epoch], choices, self._days(order)[0] * DAY_S + of_day_s - east)
         is_local = ~is_epoch & self._is("sign", "") & (named < 0)
         counts_hours = ~self._is("hour", "") & self._is("minute", "") & self._is("half", "")

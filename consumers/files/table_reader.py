@@ -4,19 +4,24 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from consumers.channels import channel_of, likely_misspelt
 from consumers.files.cells import Cells
-from consumers.files.columns import choose_columns, words_of
+from consumers.files.columns import SHEET, choose_columns
 from consumers.files.conventions import Conventions
-from consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, REPEAT, MeterCodes, new_rows
+from consumers.files.picker import words_of
+from consumers.files.repeats import telling_column
+from consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, PART, REPEAT, MeterCodes, new_rows
 from consumers.files.stamps import DAY_S
 from consumers.files.tables import Table
-from consumers.settings import UNITS, FileSettings
+from consumers.settings import FileSettings
+from consumers.units import UNITS, agreed_unit
 from stream.arrays import Floats, Ints, Records
 from stream.calendar import HOUR
 from stream.errors import InputError
 from stream.readings import CHANNELS, ENERGY, EXPORT, IMPORT, KINDS, MAX_ID_LENGTH, POWER, REGISTER
 from stream.site import Meter
 
+MOST_CHANNELS = 100
 _FACTORS = np.array(list(UNITS.values()))
 _IS_POWER = np.array([unit.endswith("W") for unit in UNITS])
 _KINDS = {"energy": ENERGY, "register": REGISTER, "power": POWER}
@@ -28,14 +33,25 @@ class TableReader:
         self.label, self.locate = table.label, table.locate
         self._columns = choose_columns(table, settings)
         self._conventions, self._is_local = Conventions(table, self._columns, settings), False
+        self._meter_id = (settings.meter_column == SHEET and table.sheet) or table.source.name.stem
+        self.is_unnamed_sheet = bool(table.sheet) and self._columns.meter is None and not settings.meter_column
+        self._channels: dict[str, tuple[int, int] | None] = {}  # by label
+        self._has_true_repeats = False
 
     def rows(self, meters: MeterCodes) -> Iterator[Records]:
+        columns = self._columns
         for cells in self._conventions.batches():
-            rows, columns = self._stamped(cells), self._columns
+            channels = None if columns.channel is None else self._keep_channels(cells, columns.channel)
+            if not len(cells.lines):
+                continue
+            rows = self._stamped(cells)
+            if channels is not None:
+                rows["reading"]["channel"], rows["series"] = channels.T
+                rows["flags"] |= PART
             if columns.layout == "wide":
                 meter_ids, codes = [cells.names[place][:MAX_ID_LENGTH] for place in columns.values], np.zeros(1, int)
             elif columns.meter is None:  # a file without a meter column is one meter
-                meter_ids, codes = [self._table.source.name.stem], np.zeros(1, int)
+                meter_ids, codes = [self._meter_id], np.zeros(1, int)
             else:
                 meter_ids, codes = cells.ids(columns.meter)
             rows["reading"]["meter"] = codes
@@ -47,6 +63,20 @@ class TableReader:
                 readings["kind"] = np.where(stated < 0, readings["kind"], stated)
             readings["meter"] = meters.of(meter_ids)[readings["meter"]]
             yield rows
+        if name := likely_misspelt(self._channels, self._settings.import_channel, self._settings.export_channel):
+            problem = f"no row has the channel {name!r}; check --import-channel and --export-channel"
+            raise InputError(f"{self.label}: {problem}; it has {', '.join(map(repr, list(self._channels)[:12]))}")
+
+    def difference(self, line: int, other: int) -> str | None:
+        """What tells two rows with one stamp apart, as advice. This reads the file again, so it looks only once."""
+        place = None if self._has_true_repeats else telling_column(self._table, self._columns, line, other)
+        if place is None:
+            self._has_true_repeats = True
+            return None
+        advice = "name it with --meter-column, with --channel-column for import and export, or with --time-column"
+        if place == self._columns.channel:
+            advice = "check --export-channel, and name each label to add up with --import-channel"
+        return f"and the column {self._table.header.names[place]!r} tells them apart; {advice}"
 
     def describe(self) -> dict[str, str]:
         columns, header, settings = self._columns, self._table.header, self._settings
@@ -57,22 +87,41 @@ class TableReader:
 
         units = ", ".join(sorted({unit or "the row's unit" for unit in (columns.values | columns.exports).values()}))
         clock = f"on the clock of {settings.stamp_zone}" if self._is_local else "with their own offsets"
+        clock = "in UTC" if columns.times.is_utc else clock
+        channels = ", ".join(
+            f"{label!r} is {CHANNELS[use[0]] if use else 'left out'}" for label, use in self._channels.items()
+        )
         order = f", dates as {self._conventions.date_order}" if self._conventions.date_order else ""
-        edge = "a row a day" if columns.layout == "days" else f"at the {settings.stamp} of each interval"
-        meter = f"one, named {self._table.source.name.stem!r}" if columns.meter is None else named([columns.meter])
+        edge = "a row a day" if columns.layout == "days" else f"at the {columns.times.edge} of each interval"
+        meter = f"one, named {self._meter_id!r}" if columns.meter is None else named([columns.meter])
         return {
             "format": self._table.kind
             + (
                 ", no header" if header.line is None else f", header in row {header.line + 1}" * bool(header.first_line)
             ),
-            "time": f"{named(columns.times)}, {clock}{order}, {edge}",
+            "time": f"{named(columns.times.places)}, {clock}{order}, {edge}",
             "values": named(columns.values)
             + f" less {named(columns.exports, ' and ')}" * bool(columns.exports)
             + f", in {units}"
             + ", as register totals" * settings.cumulative
-            + ", with decimal commas" * (self._conventions.decimal == "comma"),
+            + ", with decimal commas" * (self._conventions.decimal == "comma")
+            + f"; {channels}" * bool(channels),
             "meters": "a column each" if columns.layout == "wide" else meter,
         } | ({"also": named(list(columns.extras.values()), ", ")} if columns.extras else {})
+
+    def _keep_channels(self, cells: Cells, place: int) -> Ints:
+        """Drops the rows of other channels. Gives each of the rest its channel and series."""
+        (labels, codes), settings = cells.labels(place), self._settings
+        self._channels |= {
+            label: channel_of(label, settings.import_channel, settings.export_channel) for label in labels
+        }
+        if len(self._channels) > MOST_CHANNELS:
+            raise InputError(
+                f"{self.label}: {cells.names[place]} has over {MOST_CHANNELS} labels; check --channel-column"
+            )
+        channels: Ints = np.array([self._channels[label] or (-1, 0) for label in labels])[codes]
+        cells.keep(is_used := channels[:, 0] >= 0)
+        return channels[is_used]
 
     def _stamped(self, cells: Cells) -> Records:
         """A row for each of the table's, with all but its meter and value."""
@@ -82,15 +131,15 @@ class TableReader:
             raise cells.error(
                 int(stamps.is_local.argmax()), "the stamps have no UTC offset; name their zone with --timezone"
             )
-        if "stamp" not in settings.model_fields_set and (is_24 := stamps.of_day_s >= DAY_S).any():
+        is_settled = "stamp" in settings.model_fields_set or self._columns.times.period_s
+        if not is_settled and (is_24 := stamps.of_day_s >= DAY_S).any():
             raise cells.error(
                 int(is_24.argmax()), "hour 24 suggests that stamps end their intervals; pass --stamp end, or start"
             )
         flags = LOCAL * stamps.is_local | REPEAT * stamps.is_repeat | COUNTS_HOURS * stamps.counts_hours
-        rows = new_rows(
-            len(flags), start=stamps.seconds, line=cells.lines, of_day_s=stamps.of_day_s, interval_s=settings.interval_s
-        )
-        rows["flags"], readings = flags | ENDS * (settings.stamp == "end"), rows["reading"]
+        rows = new_rows(len(flags), start=stamps.seconds, line=cells.lines, of_day_s=stamps.of_day_s)
+        rows["flags"], readings = flags | ENDS * (self._columns.times.edge == "end"), rows["reading"]
+        readings["interval_s"] = settings.interval_s or self._columns.times.period_s
         for name in {"temperature_c", "humidity_pct"} & extras.keys():
             readings[name] = self._conventions.numbers(cells, extras[name]).clip(-1e9, 1e9)
         if "estimated" in extras:
@@ -106,35 +155,45 @@ class TableReader:
 
     def _values(self, cells: Cells, units: Mapping[int, str | None]) -> tuple[Floats, Ints]:
         """By column and row: the values in kWh or kW, and their kinds."""
-        codes = np.array([[list(UNITS).index(unit) if unit else -1] for unit in units.values()])
-        if self._columns.unit is not None and (codes < 0).any():
-            stated = cells.choices(self._columns.unit, list(UNITS), f"one of {', '.join(UNITS)}")
-            if (stated < 0).any():
-                raise cells.error(int(stated.argmin()), "the unit is empty; pass --unit")
-            codes = np.where(codes < 0, stated, codes)
+        codes = np.array([self._units(cells, place, unit) for place, unit in units.items()])
         values = np.array([self._conventions.numbers(cells, place) for place in units]) * _FACTORS[codes]
         if self._settings.cumulative and _IS_POWER[codes].any():
             raise InputError(f"{self.label}: --cumulative needs a unit of energy, and this is one of power")
         kinds = np.where(_IS_POWER[codes], POWER, REGISTER if self._settings.cumulative else ENERGY)
         return values, np.broadcast_to(kinds, values.shape)
 
+    def _units(self, cells: Cells, place: int, unit: str | None) -> Ints:
+        """Indices of UNITS: one for the column, or one for each row."""
+        labels, codes = ([], np.zeros(0, int)) if self._columns.unit is None else cells.labels(self._columns.unit)
+        if unit or self._columns.unit is None:
+            if len(stated := sorted({label.lower() for label in labels} - {""})) > 1:
+                problem = f"one --unit cannot cover rows in {stated[0][:20]!r} and {stated[1][:20]!r}"
+                raise InputError(f"{self.label}: {problem}; leave it out, or choose rows with --channel-column")
+            return np.array([list(UNITS).index(unit or "")])
+        indices = np.zeros(len(labels), int)
+        for code, label in enumerate(labels):
+            try:
+                indices[code] = list(UNITS).index(agreed_unit(cells.names[place], label))
+            except ValueError as error:
+                raise cells.error(int((codes == code).argmax()), f"{cells.names[self._columns.unit]} {error}") from None
+        return indices[codes]
+
     def _long(self, cells: Cells, rows: Records) -> Records:
         columns = self._columns
         (values, kinds), count = self._values(cells, columns.values | columns.exports), len(columns.values)
-        if len(values) > 1 and (kinds != kinds[:1]).any():
+        if len(values) == 1:
+            rows["reading"]["kwh"], rows["reading"]["kind"] = values[0], kinds[0]
+            return rows
+        if (kinds != kinds[:1]).any():
             raise cells.error(0, "the value columns mix energy and power")
-        if len(values) > 1 and self._settings.cumulative:  # each register rolls over by itself
-            rows = np.tile(rows, (len(values), 1))
-            rows["series"] = np.arange(len(values))[:, None]
-            rows["reading"]["channel"][:count], rows["reading"]["channel"][count:] = IMPORT, EXPORT
-            rows["reading"]["kwh"], rows["reading"]["kind"] = values, kinds
-            return rows.ravel()
-        net = values[0] if len(values) == 1 else np.nansum(values[:count], 0) - np.nansum(np.abs(values[count:]), 0)
-        rows["reading"]["kwh"], rows["reading"]["kind"] = (
-            np.where(np.isnan(values[:count]).all(0), np.nan, net),
-            kinds[0],
-        )
-        return rows
+        # Each column stays a series for now, to be checked, and to roll over, by itself.
+        rows = np.tile(rows, (len(values), 1))
+        rows["series"] = rows["series"] * len(values) + np.arange(len(values))[:, None]
+        rows["flags"] |= PART
+        readings = rows["reading"]
+        readings["channel"][:count], readings["channel"][count:] = readings["channel"][:count].clip(IMPORT), EXPORT
+        readings["kwh"], readings["kind"] = values, kinds
+        return rows.ravel()
 
     def _plain(self, cells: Cells, rows: Records) -> Records:
         """Of a row's `kwh`, `register_kwh` and `kw`, the first that it has."""
@@ -155,7 +214,7 @@ class TableReader:
         interval_s = self._columns.interval_s
         rows = self._spread(cells, rows)
         rows["of_day_s"] = np.arange(len(rows))[:, None] * interval_s
-        rows["flags"] = rows["flags"] & LOCAL | COUNTS_HOURS | FILLER
+        rows["flags"] = rows["flags"] & (LOCAL | PART) | COUNTS_HOURS | FILLER
         rows["reading"]["start"] += rows["of_day_s"]
         rows["reading"]["interval_s"] = interval_s
         return rows.T[~np.isnan(rows["reading"]["kwh"].T)]  # type: ignore[no-any-return]

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import date, timedelta
 from itertools import islice
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -37,6 +37,7 @@ class Table(ABC):
     """Rows are counted from 0, at the first after the header."""
 
     kind: str
+    delimiter = sheet = ""
     header: Header
     sample: Sequence[Row]  # the first rows that are not blank, as text, each as wide as the header
 
@@ -49,6 +50,10 @@ class Table(ABC):
 
     def locate(self, row: int) -> str:
         return f"{self.label}, row {self.header.first_line + row + 1}"
+
+    def may_have_decimal_commas(self, places: Sequence[int]) -> bool:
+        """If so, 1.234 may well be a whole number."""
+        return self.delimiter not in ("", ",") or any("," in row[place] for row in self.sample for place in places)
 
     def _take(self, rows: Sequence[Row], known_name: str | None) -> None:
         if not any(map(filled, rows)):
@@ -211,6 +216,7 @@ def _sheets(source: Source, known_name: str | None) -> list[Table]:
     ]
     tables: list[Table] = [_Sheet(source, sheets[name], known_name) for name in names]
     for name, table in zip(names, tables, strict=True):
+        table.sheet = name
         table.label += f", sheet {name!r}" * (len(sheets) > 1)
     return tables
 
@@ -220,6 +226,8 @@ def _cell_text(value: object) -> str:
         return repr(value).removesuffix(".0")
     if isinstance(value, timedelta):  # as 24:00 is
         return "{}:{:02}".format(*divmod(round(value.total_seconds() / 60), 60))
+    if isinstance(value, date) and str(value).removesuffix(" 00:00:00") in ("1899-12-31", "1900-01-01"):
+        return "24:00"  # which Excel keeps as its first day
     return "" if value is None else str(value).strip()
 
 

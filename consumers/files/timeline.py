@@ -3,26 +3,25 @@
 These need all of a meter's rows at once, in the order of the file.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from consumers.files.checks import Origins, check_series, refuse
 from consumers.files.netting import netted
-from consumers.files.rows import ENDS, LOCAL
+from consumers.files.parts import add_parts
+from consumers.files.rows import ENDS, LOCAL, PART
 from consumers.files.zones import starts_in_utc
 from consumers.settings import FileSettings
 from stream.admission import COARSER_STEPS, JITTER, as_interval
-from stream.arrays import Flags, Floats, Ints, Record, Records, compiled, kernel
+from stream.arrays import Flags, Ints, Records, compiled, kernel
 from stream.calendar import HOUR, phase_of
-from stream.errors import InputError
-from stream.readings import ENERGY, EXPORT, NET, POWER
-from stream.rising import REGISTER_RISES
+from stream.readings import ENERGY, NET, POWER
 
-Blame = Callable[[Record, str], InputError]  # names the file and line of a row
-
-NO_INTERVAL = "their meter's stamps show no step that divides an hour; if it has one, pass --interval"
-MOST_CONFLICTS = 0.05  # of a meter's rows: more than this are not corrections
+NO_INTERVAL = (
+    "their meter's stamps show no step that divides an hour; daily totals cannot be used, "
+    "and for short readings with gaps pass --interval"
+)
 
 
 class Timeline(NamedTuple):
@@ -30,7 +29,7 @@ class Timeline(NamedTuple):
     left_out: int  # rows, for want of an interval
 
 
-def to_readings(rows: Records, settings: FileSettings, blame: Blame) -> Timeline:
+def to_readings(rows: Records, settings: FileSettings, origins: Origins) -> Timeline:
     rows, series = _by_series(rows)
     readings, phase_s = rows["reading"], phase_of(settings.timezone)
     is_stated = readings["interval_s"] > 0
@@ -49,12 +48,15 @@ def to_readings(rows: Records, settings: FileSettings, blame: Blame) -> Timeline
     if settings.stamp_zone and (rows["flags"] & LOCAL).any():
         readings["start"], is_filler, is_impossible = starts_in_utc(rows, series, settings.stamp_zone)
         fix = "if the file ignores daylight saving, pass a fixed zone such as --stamp-timezone Etc/GMT-1"
-        _refuse(rows, is_impossible, blame, f"the clocks of {settings.stamp_zone} skipped this time; {fix}")
+        refuse(rows, is_impossible, origins, f"the clocks of {settings.stamp_zone} skipped this time; {fix}")
         rows, series = _by_series(rows[~is_filler])
         readings = rows["reading"]
     elif (ends := rows["flags"] & ENDS > 0).any():
         readings["start"] -= readings["interval_s"] * ends
-    _check_values(rows, series, blame)
+    check_series(rows, series, settings, origins)
+    if (rows["flags"] & PART).any():
+        rows, series = _by_series(add_parts(rows, series))
+        readings = rows["reading"]
     return Timeline(in_time_order(_as_net_energy(readings, series, phase_s)), left_out)
 
 
@@ -99,11 +101,6 @@ def _as_net_energy(readings: Records, series: Ints, phase_s: int) -> Records:
     return np.concatenate([readings[~is_raw], *parts])
 
 
-def _refuse(rows: Records, wrong: Flags, blame: Blame, problem: str) -> None:
-    if wrong.any():
-        raise blame(rows[wrong.argmax()], problem)
-
-
 @kernel
 def _find_intervals(series: Ints, starts: Ints, intervals: Ints) -> None:
     first = 0
@@ -131,35 +128,3 @@ def _meter_intervals(starts: Ints, intervals: Ints) -> None:
         intervals[index] = settled
     if not settled:
         intervals[:] = smallest
-
-
-def _check_values(rows: Records, series: Ints, blame: Blame) -> None:
-    """Refuse the two kinds of file that would otherwise give plausible but wrong forecasts."""
-    readings = rows["reading"]
-    conflicts, is_register = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
-    _find_faults(series, readings["start"].copy(), readings["kwh"].copy(), conflicts, is_register)
-    problem = "stamps keep repeating with other values; if the file holds several meters, name their column with"
-    _refuse(rows, conflicts, blame, f"{problem} --meter-column")
-    is_register &= (readings["kind"] == ENERGY) & (readings["channel"] != EXPORT)
-    _refuse(rows, is_register, blame, "this meter's values only ever rise, as a register's do; pass --cumulative")
-
-
-@kernel
-def _find_faults(series: Ints, starts: Ints, values: Floats, conflicts: Flags, is_register: Flags) -> None:
-    """Marks one row of each series that has the fault."""
-    first = conflict = count = changes = rises = 0
-    highest = last = np.nan
-    for index in range(len(series)):
-        value = values[index]
-        if not np.isnan(value):
-            if abs(value - last) > 0 and starts[index] == starts[index - 1]:
-                conflict, count = conflict if count else index, count + 1
-            # Nearly every change of a register is a new high, despite the odd drop to zero. A rollover starts afresh.
-            after = values[min(index + 1, len(values) - 1)]
-            is_rollover = value > 0 and after >= value and after < highest / 100
-            changes, rises = changes + (abs(value - last) > 0), rises + (value > highest)
-            highest, last = value if is_rollover or not value <= highest else highest, value
-        if index + 1 == len(series) or series[index + 1] != series[index]:
-            conflicts[conflict] |= count > max(MOST_CONFLICTS * (index + 1 - first), COARSER_STEPS)
-            is_register[first] = rises >= REGISTER_RISES and rises > 0.8 * changes
-            first, count, changes, rises, highest, last = index + 1, 0, 0, 0, np.nan, np.nan

@@ -11,6 +11,7 @@ from consumers.decoder import MAX_MESSAGE_BYTES, Decoder
 from consumers.files.rows import MeterCodes, new_rows
 from consumers.files.sources import Source
 from consumers.reading import Unusable
+from consumers.units import UNITS, find_unit
 from stream.arrays import Records
 from stream.calendar import HOUR
 from stream.errors import InputError
@@ -86,6 +87,7 @@ class GreenButtonReader:
                 continue
             owner = next(iter(_links(entry, "self", "up")), "").rpartition("/IntervalBlock")[0]
             kinds = [types[link] for link in type_links.get(owner, []) if link in types] or list(types.values())
+            kinds = kinds or _own_type(entry)
             if len(set(kinds)) != 1:
                 raise InputError(f"{self.locate(number)}: nothing says which ReadingType this block has")
             (channel, factor, stated_s), point = kinds[0], _usage_point(owner) or self._source.name.stem
@@ -120,6 +122,14 @@ class GreenButtonReader:
             elif entry.find("{*}content/{*}MeterReading") is not None:
                 links[address] = _links(entry, "related")
         return types, links
+
+
+def _own_type(entry: Element) -> list[_Type]:
+    """Some feeds have no ReadingType, and give a unit and a length in the block."""
+    unit = find_unit(entry.findtext(".//{*}unitOfMeasure", "")) or ""
+    is_electric = entry.findtext(".//{*}serviceType", "electric").strip().lower().startswith("electric")
+    interval_s = int(entry.findtext(".//{*}secondsPerInterval", "0"))
+    return [_Type(NET if is_electric else None, UNITS[unit], interval_s)] if unit.endswith("h") else []
 
 
 def _usage_point(address: str) -> str:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, REPEAT
+from consumers.files.stamps import DAY_S
 from stream.arrays import Flags, Ints, Records
 
 _WAYS = ("earliest", "latest")
@@ -39,6 +40,9 @@ def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> tuple[Ints, Fl
     readings = [read(shift) for shift in shifts]
     clashes = [_clashes(starts, series, ~is_filler) for starts, is_filler, _ in readings]
     misfits = [np.bincount(rows["file"], 2 * clash + each[2]) for clash, each in zip(clashes, readings, strict=True)]
+    # No clock has a 25th hour, even on the file's last day, where it clashes with nothing.
+    is_beyond = counts_hours & (flags & FILLER == 0) & (rows["of_day_s"] - lengths >= DAY_S)
+    misfits[-1] -= np.bincount(rows["file"], is_beyond)
     chosen = np.argmin(misfits, 0)[rows["file"]], np.arange(len(rows))
     starts, is_filler, skipped = (np.array(column)[chosen] for column in zip(*readings, strict=True))
     return starts, is_filler, skipped & _clashes(starts, series, ~is_filler, clock)
