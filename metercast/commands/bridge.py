@@ -6,6 +6,7 @@ from contextlib import closing
 from consumers.bridge.from_kafka import bridge_kafka
 from consumers.bridge.translation import Outlet, Translated, Translator
 from consumers.progress import Progress
+from consumers.reading import UNREADABLE
 from metercast.inputs import site_of
 from metercast.instruments import Instruments
 from metercast.retrying import retried
@@ -14,6 +15,8 @@ from stream.errors import InputError
 from stream.transport.clients import connect
 
 log = logging.getLogger(__name__)
+
+REASONS = (*UNREADABLE, "not_avro", "not_xml")
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
@@ -24,7 +27,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     translator = Translator(settings.message, settings.bridge, settings, site_of(settings).meters)
     instruments = Instruments(progress := Progress(settings.kafka.retry_for.total_seconds()))
     passed = instruments.counter("bridged_readings", "Readings that the bridge published")
-    rejected = instruments.counter("rejected_messages", "Messages sent to the rejected topic", reason=())
+    rejected = instruments.counter("rejected_messages", "Messages sent to the rejected topic", reason=REASONS)
     reasons = set()
     with instruments.served(settings.metrics.host, settings.bridge.metrics_port):
         for _, readings, rejection in retried(lambda: _rounds(settings, translator), progress, arguments.until_idle):
