@@ -24,11 +24,11 @@ def slot_for(step_s: int) -> int:
 
 
 @kernel
-def integrate(entries: Records, kind: int, first_s: int, slot_s: int, slots: Records) -> None:
+def integrate(entries: Records, kind: int, first_s: int, slot_s: int, slots: Records, exports: bool = False) -> None:
     """Add a channel's ENTRY rows, in time order, to TALLY slots that start at `first_s`. Export counts as negative."""
     starts, values = entries["start"].astype(np.int64), entries["value"].copy()
     channel = entries[0].channel
-    steps, last = register_steps(starts, values, channel) if kind == REGISTER else values, 0
+    steps, last = register_steps(starts, values, channel, exports) if kind == REGISTER else values, 0
     for index in range(kind != ENERGY, len(entries)):
         start, end, estimated = starts[last], starts[index], entries[last].estimated
         if kind == ENERGY:

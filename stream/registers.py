@@ -8,7 +8,7 @@ from stream.readings import EXPORT, NET
 
 # A step is believable up to this many times the register's usual high rate, or this many kW if that is more.
 STEP_FACTOR, SMALLEST_LIMIT_KW = 20.0, 100.0
-WRAP_SHARE = 0.25  # of that limit: a meter swap must not pass for a rollover
+WRAP_SHARE = 0.25  # of that limit: a meter swap must not pass for a rollover, nor a glitch for one step of export
 JITTER_KWH = 0.1  # a backward step up to this size is rounding
 RETURN_S = 48 * HOUR  # a total that dropped may come back for this long
 ZERO_EXPORT_S = 3 * HOUR  # an export register that shows zero for longer has been reset, and the sun is down
@@ -20,11 +20,13 @@ SKIPPED = np.inf
 
 
 @compiled
-def register_steps(starts: Ints, totals: Floats, channel: int) -> Floats:
+def register_steps(starts: Ints, totals: Floats, channel: int, exports: bool) -> Floats:
     """The energy up to each total from the last believed one: NaN over a meter swap, SKIPPED for one not believed.
 
-    Later totals decide about a doubtful one, so the newest may be skipped for now.
+    Later totals decide about a doubtful one, so the newest may be skipped for now. `exports` says that the meter
+    is known to have exported before these totals.
     """
+    totals = np.abs(totals) if channel == EXPORT else totals  # some meters count export downwards
     steps, limit_kw = np.full(len(totals), SKIPPED), _limit_kw(starts, totals)
     steps[:1] = np.nan
     last, level, index, was_falling = 0, totals[0], 1, False
@@ -32,13 +34,15 @@ def register_steps(starts: Ints, totals: Floats, channel: int) -> Floats:
         total, most = totals[index], limit_kw * max(starts[index] - starts[last], 60) / HOUR
         step, is_newest = total - level, index == len(totals) - 1
         goes_on_falling = not is_newest and 0 < totals[index + 1] < total
-        if channel == NET and total and 0 < -step <= most and (was_falling or goes_on_falling):
+        may_export = channel == NET and total != 0 and 0 < -step <= most
+        if may_export and (was_falling or goes_on_falling or (exports and -step <= WRAP_SHARE * most)):
             pass  # a net register runs backwards under export
         elif -JITTER_KWH <= step < 0:
             step, total = 0.0, level
         elif not 0 <= step <= most:
             back = _return_of(starts, totals, last, level, index, limit_kw)
             if back:
+                exports |= may_export and -step <= most / STEP_FACTOR  # small dips that recur are no glitches
                 index = back
                 continue
             wrapped = _wrapped(level, total, WRAP_SHARE * most)
@@ -51,9 +55,9 @@ def register_steps(starts: Ints, totals: Floats, channel: int) -> Floats:
                 continue
             if step < 0:
                 step = step if channel == NET and total and -step <= most and np.isnan(wrapped) else wrapped
-            elif totals[index + 1] - total < step / STEP_FACTOR:  # else the load really is that much higher now
+            elif is_newest or totals[index + 1] - total < step / STEP_FACTOR:  # else the load is that much higher now
                 step = np.nan
-        steps[index], was_falling = step, step < 0
+        steps[index], was_falling, exports = step, step < 0, exports or step < 0
         last, level, index = index, total, index + 1
     return steps
 
