@@ -1,13 +1,11 @@
-"""Whether a reading can be placed in time: its length must be known, and a long jump must be confirmed."""
+"""Whether a reading can be placed in time: its length must be known, and its stamp must lie on the grid."""
 
 import numpy as np
 
 from stream.arrays import Record, compiled
 from stream.calendar import HOUR
-from stream.layout import HISTORY_HOURS, MAX_HELD, Rules
+from stream.layout import MAX_HELD
 
-JUMP_HOURS = 12  # a clock that confuses a.m. and p.m. jumps this far
-TRIAL_HOURS = 48  # for this long after a jump or a start, the meter may still go back
 COARSER_STEPS = 12  # a learnt interval gives way to a longer step that repeats this often, as losses seldom do
 FINER_STEPS = 3
 JITTER = 0.1  # of an interval: how far a stamp may lie from its place
@@ -69,45 +67,3 @@ def follow_interval(meter: Record, start: int) -> None:
         meter.step_s, meter.last_start = step_s, start
     if step_s and meter.step_count >= (FINER_STEPS if step_s < meter.learnt_interval_s else COARSER_STEPS):
         meter.learnt_interval_s = step_s
-
-
-@compiled
-def is_return(meter: Record, rules: Rules, hour: int) -> bool:
-    """Whether an hour that is too late lies in what a recent jump skipped, so that the jump may have been wrong."""
-    skipped = meter.jumped_from < hour < min(meter.jumped_to, meter.newest - rules.correction_hours)
-    return bool(skipped and meter.newest - meter.jumped_to < TRIAL_HOURS)
-
-
-@compiled
-def is_jump(meter: Record, rules: Rules, hour: int) -> bool:
-    return bool(meter.slots_per_hour) and (hour - meter.newest >= JUMP_HOURS or is_return(meter, rules, hour))
-
-
-@compiled
-def confirms_jump(meter: Record, start: int) -> bool:
-    """A second stamp near the held one. A meter that reports only now and then may take days to send it."""
-    after = start - meter.held[0].start
-    return bool(meter.held_count and after and -JUMP_HOURS * HOUR < after < HISTORY_HOURS * HOUR)
-
-
-@compiled
-def mute_since_jump(meter: Record) -> None:
-    """Before going back, note the hours already forecast from, so that none is published twice."""
-    spans, first, last = meter.muted, meter.jumped_to, meter.origin
-    if spans[-1, 1] > meter.jumped_from:  # all can still come round, so the two furthest become one
-        spans[0, 0] = min(spans[0, 0], spans[1, 0])
-        for index in range(1, len(spans) - 1):
-            spans[index, 0], spans[index, 1] = spans[index + 1, 0], spans[index + 1, 1]
-    place = len(spans) - 1
-    while place and spans[place - 1, 1] < last:
-        spans[place, 0], spans[place, 1] = spans[place - 1, 0], spans[place - 1, 1]
-        place -= 1
-    spans[place, 0], spans[place, 1] = first, last
-
-
-@compiled
-def is_muted(meter: Record, hour: int) -> bool:
-    muted = False
-    for span in meter.muted:
-        muted |= span[0] <= hour <= span[1]
-    return muted

@@ -15,15 +15,25 @@ _ESTIMATED = 1 << 60
 
 @compiled
 def can_backfill(meter: Record, rules: Rules, reading: Record, hour: int, interval_s: int) -> bool:
-    if not 0 <= meter.closed - hour < HISTORY_HOURS or interval_s % 60 or np.isnan(reading.kwh):
+    if interval_s % 60 or is_sentinel(reading.kwh, interval_s, rules) or not has_room(meter, hour, reading.estimated):
         return False
-    if is_sentinel(reading.kwh, interval_s, rules):
-        return False
-    kwh, largest = abs(reading.kwh * meter.multiplier), 0.0
+    return is_believable(meter, rules, reading.kwh * meter.multiplier, interval_s)
+
+
+@compiled
+def has_room(meter: Record, hour: int, estimated: bool) -> bool:
+    """Whether the hour is in the history and holds nothing as good."""
+    known = kwh_at(meter, hour) if estimated else actual_at(meter, hour)
+    return bool(0 <= meter.closed - hour < HISTORY_HOURS and np.isnan(known))
+
+
+@compiled
+def is_believable(meter: Record, rules: Rules, kwh: float, interval_s: int) -> bool:
+    """A null is not."""
+    largest = 0.0
     for known in meter.hours:
         largest = abs(known) if abs(known) > largest else largest
-    is_empty = np.isnan(kwh_at(meter, hour) if reading.estimated else actual_at(meter, hour))
-    return bool(is_empty and (kwh <= SMALLEST_OUTLIER_KWH or kwh * HOUR / interval_s <= rules.outlier_factor * largest))
+    return abs(kwh) <= SMALLEST_OUTLIER_KWH or abs(kwh) * HOUR / interval_s <= rules.outlier_factor * largest
 
 
 @compiled

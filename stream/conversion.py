@@ -5,41 +5,87 @@ Slots are worked out afresh from the log, so the order in which readings arrive 
 
 import numpy as np
 
-from stream.admission import JUMP_HOURS, is_return
 from stream.arrays import Record, Records, compiled
+from stream.backfill import has_room, is_believable
 from stream.calendar import HOUR
 from stream.clock import PAGES, Work, close_through, move_to, settle_from
-from stream.history import note_weather
+from stream.history import note_weather, set_hour
 from stream.integration import LONGEST_GAP_S, LONGEST_STEP_S, TALLY, integrate, slot_for
-from stream.layout import ESTIMATE, PAGE_ENTRIES, RECEIVED, Rules
-from stream.log import MOST_PAGES, insert, is_heard, keep, log_of, make_room
-from stream.readings import CHANNELS, ENERGY, NET, REGISTER, Outcome
+from stream.jumps import JUMP_HOURS
+from stream.layout import ESTIMATE, HISTORY_HOURS, PAGE_ENTRIES, RECEIVED, Rules
+from stream.log import MOST_PAGES, insert, is_heard, log_of, make_room
+from stream.readings import CHANNELS, ENERGY, EXPORT, IMPORT, NET, REGISTER, Outcome
 from stream.slots import is_complete, is_sentinel, overwrite
 
 NEIGHBOURS = 4  # entries either side of a new one, whose slots it may change
+CROWDED = MOST_PAGES * PAGE_ENTRIES // 2  # a log with more entries may not reach back over the correction window
 
 
 @compiled
-def convert(meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int) -> Outcome:
-    """The reading lies `offset_s` after hour 0. Only interval energy has an `interval_s`."""
+def convert(
+    meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int, latest: int
+) -> Outcome:
+    """The reading lies `offset_s` after hour 0, and those before it reached hour `latest`. Only energy has a length."""
     hour, start = offset_s // HOUR, offset_s + rules.phase_s
-    if is_return(meter, rules, hour) or not meter.slots_per_hour:
-        keep(meter, work.entries, 0, start, -1)
-        move_to(meter, work, rules, hour, interval_s or HOUR)
-    elif JUMP_HOURS <= hour - meter.newest <= LONGEST_GAP_S // HOUR and reading.kind == REGISTER:
-        meter.jumped_from, meter.jumped_to = meter.newest, hour  # its energy is spread, but the clock may be wrong
+    if hour - latest >= JUMP_HOURS or not meter.slots_per_hour:
+        if reading.kind == REGISTER and meter.slots_per_hour and hour - latest <= LONGEST_GAP_S // HOUR:
+            meter.jumped_from, meter.jumped_to = latest, hour  # its energy is spread, but the clock may be wrong
+        else:
+            move_to(meter, work, rules, hour, interval_s or HOUR)
+        for channel in (IMPORT, EXPORT):  # an outage of the whole meter does not show that one channel has ended
+            if meter.heard[channel] < hour and is_heard(meter, rules, channel, latest):
+                meter.heard[channel] += hour - latest - JUMP_HOURS
     # Netted or integrated, an error code could no longer be told from a load.
     if is_sentinel(reading.kwh, interval_s or HOUR, rules) or (np.isnan(reading.kwh) and reading.kind != ENERGY):
         return Outcome.ACCEPTED
-    work.counters[PAGES] += make_room(meter, work.entries, rules, work.counters[PAGES])
-    if meter.log_count > MOST_PAGES * PAGE_ENTRIES // 2 and start < log_of(meter, work.entries)[0].start:
+    work.counters[PAGES] += make_room(meter, work.entries, rules, start, work.counters[PAGES])
+    if meter.log_count > CROWDED and start < log_of(meter, work.entries)[0].start:
         return Outcome.TOO_LATE
     index = insert(meter, work.entries, reading, start, interval_s, rules.phase_s)
     if index < 0:
         return Outcome.REPEATED
     is_late = _derive(meter, work, rules, index, reading.kind)
+    if hour <= meter.newest - rules.correction_hours:  # it may bound the newest hour that has no slots
+        _fill_around(meter, work, rules, hour)
     note_weather(meter, reading, min(hour, meter.newest))
     return Outcome.LATE if is_late else Outcome.ACCEPTED
+
+
+@compiled
+def convert_old(meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int) -> Outcome:
+    """A reading too old for the slots may still fill the hour that it lies in, or a neighbour that it bounds."""
+    hour, start = offset_s // HOUR, offset_s + rules.phase_s
+    is_known = meter.heard[reading.channel] and meter.kinds[reading.channel] == reading.kind
+    is_wanted = _is_open(meter, hour) or (reading.kind != ENERGY and _is_open(meter, hour - 1))
+    is_void = np.isnan(reading.kwh) or is_sentinel(reading.kwh, interval_s or HOUR, rules)
+    if not (is_known and is_wanted) or is_void or meter.log_count >= CROWDED:
+        return Outcome.TOO_LATE
+    work.counters[PAGES] += make_room(meter, work.entries, rules, start, work.counters[PAGES])
+    if insert(meter, work.entries, reading, start, interval_s, rules.phase_s) < 0:
+        return Outcome.REPEATED
+    _fill_around(meter, work, rules, hour)
+    return Outcome.LATE
+
+
+@compiled
+def _fill_around(meter: Record, work: Work, rules: Rules, hour: int) -> None:
+    """Straight into the history."""
+    first_s = (hour - 1) * HOUR + rules.phase_s
+    end_s = min(hour + 2, meter.newest - rules.correction_hours) * HOUR + rules.phase_s
+    for number, tally in enumerate(_net(meter, log_of(meter, work.entries), rules, first_s, end_s, HOUR, True)):
+        kwh, filled = tally.kwh * meter.multiplier, hour - 1 + number
+        is_open = has_room(meter, filled, True) if tally.estimated else _is_open(meter, filled)
+        if is_open and not tally.covered_s and is_believable(meter, rules, kwh, HOUR):
+            set_hour(meter, filled, kwh, tally.estimated)
+            if filled == hour:
+                meter.filling_hour, meter.filling_kwh, meter.filling_minutes = hour, 0, 0
+
+
+@compiled
+def _is_open(meter: Record, hour: int) -> bool:
+    """One sample can cover the hour being filled and the next, so these stay open for the rest of theirs."""
+    is_filling = 0 <= hour - meter.filling_hour <= 1 and meter.closed - hour < HISTORY_HOURS
+    return bool(is_filling or has_room(meter, hour, False))
 
 
 @compiled
@@ -58,11 +104,12 @@ def _derive(meter: Record, work: Work, rules: Rules, index: int, kind: int) -> b
     if end_s <= first_s:
         return False
 
-    slots, first_late = _net(meter, log, rules, first_s + rules.phase_s, end_s + rules.phase_s, slot_s), 1 << 40
+    slots = _net(meter, log, rules, first_s + rules.phase_s, end_s + rules.phase_s, slot_s, False)
+    first_late = 1 << 40
     for number, slot in enumerate(slots):
         offset_s = first_s + number * slot_s
         hour, flags = offset_s // HOUR, (RECEIVED | ESTIMATE * slot.estimated) * (slot.covered_s == 0)
-        if (flags or hour <= meter.newest) and not is_return(meter, rules, hour):
+        if flags or hour <= meter.newest:
             ring = move_to(meter, work, rules, hour, slot_s)
             if overwrite(meter, ring, offset_s, slot_s, slot.kwh, flags) and hour <= meter.closed:
                 first_late = min(first_late, hour)
@@ -91,14 +138,17 @@ def _slot_s(meter: Record, log: Records, index: int, kind: int) -> tuple[int, bo
 
 
 @compiled
-def _net(meter: Record, log: Records, rules: Rules, first_s: int, end_s: int, slot_s: int) -> Records:
-    """TALLY slots whose `covered_s` is 0 if every channel that the meter then had is there in full."""
+def _net(meter: Record, log: Records, rules: Rules, first_s: int, end_s: int, slot_s: int, is_old: bool) -> Records:
+    """TALLY slots whose `covered_s` is 0 if every channel that the meter then had is there in full.
+
+    For old slots, the log no longer shows when a channel began.
+    """
     slots, newest = np.zeros((end_s - first_s) // slot_s, TALLY), max(meter.heard[0], meter.heard[1], meter.heard[2])
     expected, own = np.zeros(len(slots), np.int64), np.empty(len(log), log.dtype)
     for channel in range(len(CHANNELS)):
         if not meter.heard[channel]:
             continue
-        kind, count, begins_s, ends_s = meter.kinds[channel], 0, end_s, end_s
+        kind, count, begins_s, ends_s = meter.kinds[channel], 0, first_s if is_old else end_s, end_s
         for entry in log:
             if entry.channel == channel:
                 begins_s = min(begins_s, entry.start)
@@ -108,7 +158,7 @@ def _net(meter: Record, log: Records, rules: Rules, first_s: int, end_s: int, sl
             ends_s = (meter.heard[channel] + 1) * HOUR + rules.phase_s
         expected[max(begins_s - first_s, 0) // slot_s : max(ends_s - first_s, 0) // slot_s] += slot_s
         if count:
-            integrate(own[:count], kind, first_s, slot_s, slots)
+            integrate(own[:count], kind, first_s, slot_s, slots, kind == REGISTER and (meter.hours < 0).any())
     for number, seconds in enumerate(expected):
         slots[number].covered_s = seconds - slots[number].covered_s if seconds else 1
     return slots

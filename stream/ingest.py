@@ -5,21 +5,23 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream.admission import confirms_jump, follow_interval, hold, is_jump, is_muted, is_return, learn_interval, snap
+from stream.admission import follow_interval, hold, learn_interval, snap
 from stream.arrays import Ints, Record, Records, compiled, kernel
 from stream.backfill import backfill, can_backfill
 from stream.calendar import HOUR
-from stream.clock import DISCARDED, GAPS, PAGES, POSITION, WINDOWS, Work, close_through, move_to, settle_from
-from stream.conversion import convert
-from stream.history import kwh_at, note_weather
-from stream.layout import ENTRY, MAX_HELD, NEVER_SWEPT, PAGE_SLOTS, SLOT, Rules
-from stream.log import MOST_PAGES, claim, needs_log
+from stream.clock import DISCARDED, GAPS, PAGES, POSITION, WINDOWS, Work, close_through, go_back, move_to, settle_from
+from stream.conversion import convert, convert_old
+from stream.history import note_weather
+from stream.jumps import JUMP_HOURS, confirms_jump, hold_jump, hours_to_return, latest_hour
+from stream.layout import ENTRY, MAX_HELD, PAGE_SLOTS, SLOT, Rules
+from stream.log import MOST_PAGES, claim, keep, needs_log
 from stream.readings import EARLIEST_START, ENERGY, EXPORT, LATEST_START, MAX_KWH, NET, Outcome, Readings
 from stream.rising import is_still_refused, only_rises
 from stream.site import Site
 from stream.slots import is_complete, place, ring_of, ring_pages
 from stream.store import MeterStore
-from stream.windows import HOLIDAY_DAYS, Windows, empty_windows, write_window
+from stream.triggers import trigger, write_window_from
+from stream.windows import HOLIDAY_DAYS, Windows, empty_windows
 
 _MOST_WINDOWS = MAX_HELD + 1  # that one reading can trigger, by releasing those held
 _NEEDS_LOG = -1
@@ -78,7 +80,7 @@ class Ingest:
                 yield self._completed(out.take(slice(counters[WINDOWS])))
 
     def current_windows(self, store: MeterStore, rows: Ints) -> Windows:
-        """As of each meter's newest closed hour, which must be known."""
+        """As of each meter's latest origin, which must be a known hour."""
         out, facts = empty_windows(len(rows)), self._site.facts([store.ids[row] for row in rows.tolist()])
         _write_windows(store.meters, store.pages.view(SLOT), self._rules, rows, facts, out)
         return self._completed(out)
@@ -97,7 +99,7 @@ def _write_windows(meters: Records, slots: Records, rules: Rules, rows: Ints, fa
     for index, row in enumerate(rows):
         meter = meters[row]
         _tell(meter, facts[index])
-        write_window(meter, ring_of(meter, slots, rules), rules, out, index)
+        write_window_from(meter, ring_of(meter, slots, rules), rules, int(meter.origin), out, index)
         out.row[index], out.trigger_hour[index] = row, meter.newest
 
 
@@ -126,17 +128,17 @@ def _ingest(
         if with_log is None and needs_log(meter, reading):
             return _NEEDS_LOG
         _tell(meter, facts[reading.meter])
-        outcome, released = _admit(meter, rules, reading, counters)
+        outcome, released, may_go_back = _admit(meter, rules, reading, counters)
         # The held readings go first, and then this one if it was not held with them.
         for index in range(released + (outcome == Outcome.ACCEPTED)):
             current = meter.held[index] if index < released else reading
-            result = _apply(meter, work, rules, current, with_log)
+            result = _apply(meter, work, rules, current, may_go_back, with_log)
             if current.start == reading.start:
                 outcome = result
             if current.ends_message and index < released:
-                _trigger(meter, work, rules, out)
+                trigger(meter, work, rules, out)
         if reading.ends_message:
-            _trigger(meter, work, rules, out)
+            trigger(meter, work, rules, out)
         for window in range(first_window, counters[WINDOWS]):
             out.row[window], out.trigger_hour[window] = row, meter.newest
         outcomes[counters[POSITION]] = outcome.value
@@ -150,12 +152,12 @@ def _tell(meter: Record, facts: Record) -> None:
 
 
 @compiled
-def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tuple[Outcome, int]:
-    """Whether the reading may be applied now, and how many held readings are to be applied before it."""
+def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tuple[Outcome, int, bool]:
+    """Whether the reading may be applied now, how many held readings go before it, and whether the meter goes back."""
     if not EARLIEST_START <= reading.start < LATEST_START or abs(reading.kwh) > MAX_KWH:
-        return Outcome.OUT_OF_RANGE, 0
+        return Outcome.OUT_OF_RANGE, 0, False
     if is_still_refused(meter, reading):
-        return Outcome.LIKELY_REGISTER, 0
+        return Outcome.LIKELY_REGISTER, 0, False
     hour = (reading.start - rules.phase_s) // HOUR
     if reading.kind == ENERGY and not reading.interval_s:
         follow_interval(meter, reading.start)
@@ -163,25 +165,41 @@ def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tupl
             crowded = meter.held_count == MAX_HELD
             hold(meter, reading)
             if not learn_interval(meter):
-                return Outcome.UNKNOWN_INTERVAL if crowded else Outcome.HELD, 0
+                return Outcome.UNKNOWN_INTERVAL if crowded else Outcome.HELD, 0, False
             meter.held_count = 0
-            return Outcome.HELD, MAX_HELD
-    jumps = is_jump(meter, rules, hour)
-    if jumps and confirms_jump(meter, reading.start):
-        meter.held_count = 0
-        return Outcome.ACCEPTED, 1
-    if jumps or hour > meter.newest:  # the meter's clock has gone elsewhere, so what was held had a wild stamp
-        counters[DISCARDED] += meter.held_count and (meter.held[0].start - rules.phase_s) // HOUR > meter.newest
-        meter.held_count = 0
-    if not jumps:
-        return Outcome.ACCEPTED, 0
-    hold(meter, reading)
-    # One from the past is most often just too late, so it is reported as such even while it is held.
-    return Outcome.HELD if hour > meter.newest else Outcome.TOO_LATE, 0
+            return Outcome.HELD, MAX_HELD, False
+    proof_hours = hours_to_return(meter, rules, reading, hour) if meter.jumped_from < hour < meter.jumped_to else -1
+    if proof_hours < 0 and hour - meter.newest < JUMP_HOURS and not meter.held_count:
+        return Outcome.ACCEPTED, 0, False
+    return _admit_jump(meter, rules, reading, proof_hours, counters)
 
 
 @compiled
-def _apply(meter: Record, work: Work, rules: Rules, reading: Record, with_log: bool | None) -> Outcome:
+def _admit_jump(
+    meter: Record, rules: Rules, reading: Record, proof_hours: int, counters: Ints
+) -> tuple[Outcome, int, bool]:
+    hour, held_hour = (reading.start - rules.phase_s) // HOUR, (meter.held[0].start - rules.phase_s) // HOUR
+    latest, held, is_back = latest_hour(meter), int(meter.held_count), proof_hours >= 0
+    jumps = is_back or (meter.slots_per_hour > 0 and hour - latest >= JUMP_HOURS)
+    if jumps and confirms_jump(meter, reading.start) and is_back == (held_hour < latest):
+        if proof_hours > 0 and hour - held_hour < proof_hours:
+            return Outcome.ACCEPTED, 0, False
+        meter.held_count = 0
+        return Outcome.ACCEPTED, 0 if proof_hours > 0 else held, is_back
+    # If the meter's clock has gone elsewhere, what was held had a wild stamp.
+    if (jumps or hour > latest) and reading.start != meter.held[0].start:
+        counters[DISCARDED] += held * (held_hour > latest)
+        meter.held_count = 0
+    if jumps:
+        hold_jump(meter, reading)
+    # One from the past is most often just late, so it is treated as such even while it is held.
+    return Outcome.HELD if jumps and not is_back else Outcome.ACCEPTED, 0, False
+
+
+@compiled
+def _apply(
+    meter: Record, work: Work, rules: Rules, reading: Record, may_go_back: bool, with_log: bool | None
+) -> Outcome:
     is_energy, offset_s = reading.kind == ENERGY, reading.start - rules.phase_s
     interval_s = int(reading.interval_s or meter.learnt_interval_s * is_energy)
     if is_energy and not interval_s:
@@ -192,19 +210,28 @@ def _apply(meter: Record, work: Work, rules: Rules, reading: Record, with_log: b
     elif is_energy:
         return Outcome.MISALIGNED
     hour, is_plain = offset_s // HOUR, is_energy and reading.channel == NET
-    if hour < meter.newest - rules.correction_hours and not is_return(meter, rules, hour):
+    if may_go_back and meter.jumped_from < hour < meter.jumped_to:
+        go_back(meter, ring_of(meter, work.slots, rules), hour)
+        if with_log is not None:
+            keep(meter, work.entries, offset_s + rules.phase_s, -1)
+    if hour < meter.newest - rules.correction_hours:
+        if with_log is not None and not is_plain:
+            return convert_old(meter, work, rules, reading, offset_s, interval_s * is_energy)
         if not (is_plain and can_backfill(meter, rules, reading, hour, interval_s)):
             return Outcome.TOO_LATE
         work.counters[DISCARDED] += backfill(meter, reading, offset_s, interval_s)
         return Outcome.LATE
     is_newest_energy = is_energy and reading.channel != EXPORT and hour >= meter.newest and not np.isnan(reading.kwh)
     if is_newest_energy and only_rises(meter, ring_of(meter, work.slots, rules), reading.kwh, hour):
+        if with_log is not None:
+            keep(meter, work.entries, 0, -1)
         return Outcome.LIKELY_REGISTER
     if with_log is not None:
+        latest = latest_hour(meter)
         if not claim(meter, work.entries, rules, reading, hour):
             return Outcome.SUPERSEDED
         if not is_plain:
-            return convert(meter, work, rules, reading, offset_s, interval_s * is_energy)
+            return convert(meter, work, rules, reading, offset_s, interval_s * is_energy, latest)
     elif not np.isnan(reading.kwh):
         meter.heard[NET] = max(meter.heard[NET], hour)
 
@@ -218,13 +245,3 @@ def _apply(meter: Record, work: Work, rules: Rules, reading: Record, with_log: b
     if is_complete(meter, ring, hour):
         close_through(meter, ring, rules, hour, work.counters)
     return Outcome.ACCEPTED
-
-
-@compiled
-def _trigger(meter: Record, work: Work, rules: Rules, out: Windows) -> None:
-    if meter.closed > meter.origin and not np.isnan(kwh_at(meter, int(meter.closed))):
-        muted = is_muted(meter, int(meter.closed))
-        if meter.closed >= rules.first_origin and not muted:
-            write_window(meter, ring_of(meter, work.slots, rules), rules, out, work.counters[WINDOWS])
-            work.counters[WINDOWS] += 1
-        meter.origin, meter.reach = meter.closed, NEVER_SWEPT if muted else rules.horizon

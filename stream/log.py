@@ -4,13 +4,16 @@ import numpy as np
 
 from stream.arrays import Record, Records, compiled
 from stream.calendar import HOUR
+from stream.integration import LONGEST_STEP_S
 from stream.layout import PAGE_ENTRIES, Rules
-from stream.readings import CHANNELS, EXPORT, IMPORT, NET, REGISTER
+from stream.readings import CHANNELS, EXPORT, IMPORT, NET, POWER, REGISTER
 
 FIRST_PAGES = 4
 MOST_PAGES = 2048  # 160 kB: two days of samples every 20 seconds, or two hours of one a second
 CONTEXT_HOURS = 3  # kept beyond the oldest hour that can be corrected
+BACKLOG_HOURS = 48  # and before an older reading that is filling a gap, for its other channel
 QUARTER_S = 900
+SAME_READ_S = 60  # totals closer together are one read of the meter
 
 
 @compiled
@@ -45,35 +48,56 @@ def claim(meter: Record, entries: Records, rules: Rules, reading: Record, hour: 
             if meter.heard[rival] and rival_rank != rank and (rival == channel or min(rival, channel) == NET):
                 if drops:
                     meter.heard[rival] = 0
-                    keep(meter, entries, 0, 1 << 40, rival)
-                elif rival_rank < rank and is_heard(meter, rules, rival, hour):
+                    keep(meter, entries, 1 << 40, rival)
+                elif is_heard(meter, rules, rival, hour) and _yields(meter, entries, reading, rival, rival_rank < rank):
                     return False
     meter.kinds[channel], meter.heard[channel] = reading.kind, max(meter.heard[channel], hour)
     return True
 
 
 @compiled
-def keep(meter: Record, entries: Records, first_s: int, end_s: int, dropped_channel: int) -> None:
-    """Only what lies in the span, and not that channel."""
+def _yields(meter: Record, entries: Records, reading: Record, rival: int, is_outranked: bool) -> bool:
+    """A register that is read too seldom to tell the hours ranks below power."""
+    if reading.kind == REGISTER and meter.kinds[rival] == POWER:
+        step_s = abs(reading.start - meter.last_start)
+        if step_s > LONGEST_STEP_S:
+            meter.last_start = reading.start
+        return not SAME_READ_S <= step_s <= LONGEST_STEP_S
+    if reading.kind == POWER and meter.kinds[rival] == REGISTER:
+        later_s = reading.start  # so that a first total has the time to be followed
+        for entry in log_of(meter, entries)[::-1]:
+            if entry.channel == rival:
+                if later_s - entry.start <= LONGEST_STEP_S:
+                    return True
+                later_s = entry.start
+        return False
+    return is_outranked
+
+
+@compiled
+def keep(meter: Record, entries: Records, end_s: int, dropped_channel: int) -> None:
+    """Only what starts before `end_s`, and not that channel."""
     log, count = log_of(meter, entries), 0
     for index in range(len(log)):
-        if first_s <= log[index].start < end_s and log[index].channel != dropped_channel:
+        if log[index].start < end_s and log[index].channel != dropped_channel:
             log[count], count = log[index], count + 1
     _clear(log[count:])
     meter.log_count = count
 
 
 @compiled
-def make_room(meter: Record, entries: Records, rules: Rules, free_page: int) -> int:
+def make_room(meter: Record, entries: Records, rules: Rules, start: int, free_page: int) -> int:
     """For one more entry. Returns the pages taken from `free_page` on."""
     log, capacity = log_of(meter, entries), meter.log_pages * PAGE_ENTRIES
     if len(log) < capacity:
         return 0
     if len(log):
         first_s = log[-1].start - (rules.correction_hours + CONTEXT_HOURS) * HOUR
+        if start < log[-1].start - rules.correction_hours * HOUR:
+            first_s = start - BACKLOG_HOURS * HOUR
         if meter.log_pages == MOST_PAGES:
             first_s = max(first_s, log[len(log) // 4].start)
-        keep(meter, entries, first_s, 1 << 40, -1)
+        _trim(meter, log, rules, first_s)
         if meter.log_count < 0.9 * capacity:
             return 0
     old = log_of(meter, entries)
@@ -82,6 +106,20 @@ def make_room(meter: Record, entries: Records, rules: Rules, free_page: int) -> 
         entries[free_page * PAGE_ENTRIES + index] = old[index]
     _clear(old)
     return int(meter.log_pages)
+
+
+@compiled
+def _trim(meter: Record, log: Records, rules: Rules, first_s: int) -> None:
+    """A channel keeps its last older entry too, or after an outage it would seem to have only just begun."""
+    anchors, count = np.full(len(CHANNELS), -1), 0
+    for index, entry in enumerate(log):
+        if entry.start < first_s and is_heard(meter, rules, entry.channel, (log[-1].start - rules.phase_s) // HOUR):
+            anchors[entry.channel] = index
+    for index in range(len(log)):
+        if log[index].start >= first_s or index == anchors[log[index].channel]:
+            log[count], count = log[index], count + 1
+    _clear(log[count:])
+    meter.log_count = count
 
 
 @compiled

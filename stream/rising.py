@@ -17,9 +17,11 @@ REFUSED = 255  # in place of the count of highs
 
 @compiled
 def is_still_refused(meter: Record, reading: Record) -> bool:
-    """Until the feed is put right, or its values fall a few times in a row, which shows that it was a load after all."""
-    if meter.records <= REFUSED - FALL_COST or reading.kind != ENERGY or reading.channel == EXPORT:
+    """Until the feed is put right, or its values fall a few times in a row, which shows that it was a load."""
+    if meter.records <= REFUSED - FALL_COST or reading.kind != ENERGY:
         return False
+    if reading.channel == EXPORT:  # alone, it would pass for the net energy
+        return True
     if np.float32(reading.kwh) >= meter.record_kwh:
         meter.record_kwh, meter.records = reading.kwh, REFUSED
     elif reading.kwh != 0 and not np.isnan(reading.kwh):

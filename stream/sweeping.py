@@ -26,19 +26,19 @@ class Due(NamedTuple):
 def due_meters(store: MeterStore, coming_hour: int, horizon: int) -> Due:
     """A meter that looks on time may just have had one of its rare deliveries, so only a good record spares it."""
     meters = store.meters[: len(store.ids)]
-    ahead, late_hour = coming_hour - meters["closed"], meters["late_hour"]
+    ahead, late_hour = coming_hour - meters["origin"], meters["late_hour"]
     is_punctual = (ahead <= ON_TIME) & (late_hour > 0) & (late_hour < coming_hour - DAY)
     rows = np.flatnonzero((ahead >= 1) & (ahead <= MAX_HORIZON) & ~is_punctual)
-    closed, reach = meters["closed"][rows], meters["reach"][rows].astype(int)
+    origin, closed, reach = meters["origin"][rows], meters["closed"][rows], meters["reach"][rows].astype(int)
     # State of format 1 did not keep the reach.
     first, last = np.maximum(np.where(reach, reach, horizon) + 1, ahead[rows]), ahead[rows] + horizon - 1
-    is_due = (first <= last) & (meters["origin"][rows] == closed)
-    is_due &= ~np.isnan(meters["hours"][rows, closed % HISTORY_HOURS])
+    is_due = (first <= last) & (closed - origin < HISTORY_HOURS)
+    is_due &= ~np.isnan(meters["hours"][rows, origin % HISTORY_HOURS])
     return Due(rows[is_due], first[is_due], last[is_due])
 
 
 def note_swept(store: MeterStore, due: Due, coming_hour: int) -> None:
     meters = store.meters
-    is_late = coming_hour - meters["closed"][due.rows] > ON_TIME
+    is_late = coming_hour - meters["origin"][due.rows] > ON_TIME
     meters["reach"][due.rows] = due.last
     meters["late_hour"][due.rows] = np.where(is_late, coming_hour, meters["late_hour"][due.rows].clip(ONLY_ON_TIME))

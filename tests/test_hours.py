@@ -83,13 +83,62 @@ def test_no_hour_is_forecast_from_twice_however_the_clock_jumps(seed):
     assert len(origins) == len(set(origins)) > 2
 
 
+@pytest.mark.parametrize("live", [1, 4, 28])
+@pytest.mark.parametrize("order", ["oldest first", "newest first", "between live hours"])
+def test_a_backlog_after_live_readings_loses_nothing_and_publishes_no_old_hour(live, order):
+    kwh, feed = np.random.default_rng(0).uniform(0.1, 0.3, (260, 4)), Feed()
+    missed, later = np.arange(100, 172), np.arange(172 + live, 260)
+    rest = {
+        "oldest first": np.r_[missed, later],
+        "newest first": np.r_[missed[::-1], later],
+        "between live hours": np.r_[np.c_[missed.reshape(12, 6), later[:12]].ravel(), later[12:]],
+    }[order]
+    rows = series(kwh.ravel()).reshape(260, 4)[np.r_[:100, 172 : 172 + live, rest]]
+    assert feed.send(rows.ravel()) == [*range(100), *range(172, 260)]
+    np.testing.assert_allclose(feed.history(range(260)), kwh.sum(1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("stray", [100, 105, 128, 130, 140])
+def test_a_few_readings_from_an_outage_leave_the_live_hours_alone(stray):
+    feed = Feed()
+    origins = feed.send(hours(0, 100), hours(172, 200), hours(stray, stray + 1), hours(200, 210))
+    assert origins == [*range(100), *range(172, 210)]
+    np.testing.assert_equal(feed.history([stray, *range(172, 210)]), 1)
+
+
+@pytest.mark.parametrize(("lasted", "silent", "proof"), [(1, 0, 0), (5, 2, 0), (28, 0, 3)])
+def test_a_longer_time_on_a_wrong_clock_takes_longer_to_give_up(lasted, silent, proof):
+    feed, back = Feed(), 100 + lasted + silent
+    origins = feed.send(hours(0, 100), hours(250, 250 + lasted), hours(back, 300))
+    assert sorted(origins) == [*range(100), *range(back + proof, 300)]
+    np.testing.assert_equal(feed.history(range(back, 300)), 1)
+
+
+def test_a_new_meters_recent_history_does_not_replace_its_live_hours():
+    feed = Feed()
+    assert feed.send(hours(200, 205), hours(0, 200), hours(205, 206)) == list(range(200, 206))
+    np.testing.assert_equal(feed.history(range(206)), 1)
+
+
+def test_a_late_reading_leaves_backfilled_hours_alone():
+    kwh, feed = np.random.default_rng(0).uniform(0.5, 1.5, 200), Feed()
+    feed.send(series(kwh, HOUR)[np.r_[:146, 155:200, 146:155]])
+    np.testing.assert_allclose(feed.history(range(200)), kwh, rtol=1e-6)
+
+
+def test_a_late_reading_after_going_back_leaves_earlier_hours_alone():
+    feed = Feed()
+    feed.send(hours(0, 100), hours(200, 201), hours(101, 104), series([0.5], start=T0 + 101 * HOUR))
+    np.testing.assert_equal(feed.history([98, 99, 101]), [1, 1, 1.25])
+
+
 def test_history_replayed_just_after_going_live_is_used_and_nothing_is_published_twice():
     assert sorted(Feed().send(hours(1000, 1005), hours(0, 1010))) == list(range(1010))
 
 
 def test_one_old_reading_of_a_new_meter_is_rejected():
     feed = Feed()
-    assert feed.send(hours(100, 102), hours(0, 1)[:1], hours(102, 103)) == [100, 101, 102]
+    assert feed.send(hours(400, 402), hours(0, 1)[:1], hours(402, 403)) == [400, 401, 402]
     assert (feed.receipt.outcomes[8], feed.receipt.discarded) == (Outcome.TOO_LATE, 0)
 
 

@@ -10,7 +10,7 @@ HOURS = range(72)
 nan = np.nan
 
 
-def home(seed=0, hours=len(HOURS)):
+def home(seed=0, hours=HOURS.stop):
     """Quarter-hours in whole watt-hours."""
     rng = np.random.default_rng(seed)
     return (rng.gamma(1.2, 0.1, 4 * hours) + (rng.random(4 * hours) < 0.05) * 2).round(3)
@@ -41,13 +41,14 @@ def hourly(kwh):
     return np.reshape(kwh, (-1, 4)).sum(1)
 
 
+def both(imports, exports):
+    return np.stack([imports, exports], 1).ravel()
+
+
 def ways(kwh, rng):
     glitchy = totals(kwh, 99_980) % 100_000
     glitchy[[50, 130, 131]] = 0  # inside their hours
     solar = rng.uniform(0, 0.5, len(kwh)).round(3)
-
-    def both(imports, exports):
-        return np.stack([imports, exports], 1).ravel()
 
     return {
         "energy": series(kwh),
@@ -106,6 +107,9 @@ def test_shuffling_repeating_and_batching_leave_the_same_history(way, seed):
         ([3, 4, 80_000, 80_002, 80_004], [1, None, 2, 2]),
         ([0, 5001, 5003, 5005], [nan, 2, 2]),
         ([500, 501, 499, 497, 498], [1, -2, -2, 1]),
+        ([500, 501, 499, 503, 504], [1, None, None, 1]),
+        ([500, 498, 496, 497, 495, 498, 499], [-2, -2, 1, -2, 3, 1]),
+        ([500, 498, 496, 497, 437, 499, 500], [-2, -2, 1, None, None, 1]),
         ([1e9, 1e9 + 0.001, 1e9 + 0.003], [0.001, 0.002]),
         ([0, 4000, 8100, 12_000], [4000, 4100, 3900]),
     ],
@@ -159,6 +163,113 @@ def test_channels_delivered_one_after_the_other_trigger_only_once_both_are_in():
     np.testing.assert_allclose(feed.history(range(48)), 1)
 
 
+@pytest.mark.parametrize("interval_s", [900, 1800, 3600])
+@pytest.mark.parametrize("is_one_message", [True, False])
+def test_a_day_of_one_channel_and_then_the_other_loses_nothing(interval_s, is_one_message):
+    feed, per_day = Feed(), 86400 // interval_s
+    kwh = np.random.default_rng(0).uniform(0, 1, (2, 4 * per_day))
+    days = np.stack([series(kwh[0], interval_s, channel=IMPORT), series(kwh[1], interval_s, channel=EXPORT)])
+    days = days.reshape(2, 4, per_day).swapaxes(0, 1)
+    days["ends_message"][:, :, :-1] = not is_one_message
+    origins, net = feed.send(days.ravel()), (kwh[0] - kwh[1]).reshape(96, -1).sum(1)
+    assert origins[-4:] == ([23, 47, 71, 95] if is_one_message else [92, 93, 94, 95])
+    np.testing.assert_allclose(feed.history(range(96)), net, atol=1e-5)
+    is_actual = ~np.isnan(feed.windows.last_actual)
+    np.testing.assert_allclose(feed.windows.last_actual[is_actual], net[origins][is_actual], atol=1e-5)
+    assert feed.receipt.discarded == 0
+
+
+def test_a_meter_with_one_channel_is_served_after_a_day():
+    assert Feed().send(series(home(hours=8), 3600, channel=IMPORT)) == list(range(25, 32))
+
+
+@pytest.mark.parametrize("way", ["energy channels", "register channels"])
+@pytest.mark.parametrize("gap", [20, 72])
+@pytest.mark.parametrize("first", [10, 39, 40, 64])  # with 39 or 40, the log is full just then
+def test_both_channels_are_waited_for_after_an_outage(way, gap, first):
+    kwh, feed = home(hours=first + gap + 5), Feed()
+    rows = ways(kwh, np.random.default_rng(0))[way]
+    is_register, live = way == "register channels", range(first + gap, first + gap + 5)
+    origins = feed.send(rows[: 8 * first + 2 * is_register], rows[8 * live.start :])
+    assert origins == [*range(first), *range(live.start - is_register, live.stop)]
+    np.testing.assert_allclose(feed.windows.last_actual[-5:], hourly(kwh)[-5:], atol=1e-5)
+    if is_register:
+        assert feed.windows.load[first, -1] == pytest.approx(hourly(kwh)[first : live.start].mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("way", ["energy channels", "register", "register channels", "power"])
+@pytest.mark.parametrize("live", [0.5, 4])
+def test_a_backlog_of_any_kind_publishes_no_hour_twice(way, live):
+    kwh, feed = home(hours=200), Feed()
+    rows = ways(kwh, np.random.default_rng(0))[way]
+    hour = (rows["start"] - T0) / 3600
+    origins = feed.send(rows[hour < 100], rows[(hour >= 172) & (hour < 172 + live)], rows[hour >= 100])
+    assert len(origins) == len(set(origins))
+    np.testing.assert_allclose(feed.history(range(130, 200)), hourly(kwh)[130:], atol=1e-5)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("live", [2, 28])
+@pytest.mark.parametrize("days", [(0, 1, 2, 3, 4), (4, 3, 2, 1, 0)], ids=str)
+@pytest.mark.parametrize("by_channel", [False, True])
+def test_a_backlog_of_any_kind_after_live_readings_loses_nothing(way, live, days, by_channel):
+    kwh, feed = home(hours=260), Feed()
+    rows = ways(kwh, np.random.default_rng(0))[way]
+    hour = (rows["start"] - T0) // 3600
+    backlog = [rows[(hour - 100) // 24 == day] for day in days]
+    backlog = [part[(part["channel"] * by_channel).argsort(kind="stable")] for part in backlog]
+    origins = feed.send(rows[hour < 100], rows[(hour >= 220) & (hour < 220 + live)], *backlog, rows[hour >= 220 + live])
+    assert [origin for origin in origins if not 99 <= origin < 220] == [*range(99), *range(220, 260)]
+    assert not set(origins) & set(range(100, 219))
+    np.testing.assert_allclose(feed.history(range(100, 260)), hourly(kwh)[100:], atol=1e-5)
+    assert feed.estimated(range(100, 260)) == []
+
+
+@pytest.mark.parametrize("way", ["energy channels", "register", "register channels", "power"])
+@pytest.mark.parametrize("ahead", [100, 9000])
+@pytest.mark.parametrize("lasted", [0.5, 3])
+def test_a_meter_of_any_kind_comes_back_from_a_wrong_clock(way, ahead, lasted):
+    kwh, feed = home(hours=220), Feed()
+    rows = ways(kwh, np.random.default_rng(0))[way]
+    rows["start"][(rows["start"] >= T0 + 100 * 3600) & (rows["start"] < T0 + (100 + lasted) * 3600)] += ahead * 3600
+    origins = feed.send(rows)
+    assert len(origins) == len(set(origins))
+    assert set(origins) >= set(range(104, 220))
+    np.testing.assert_allclose(feed.history(range(104, 220)), hourly(kwh)[104:], atol=1e-5)
+
+
+def test_an_export_register_may_count_downwards():
+    kwh, feed = home(), Feed()
+    rows = ways(kwh, np.random.default_rng(0))["register channels"]
+    rows["kwh"][1::2] *= -1
+    assert feed.send(rows) == list(HOURS)
+    np.testing.assert_allclose(feed.history(HOURS), hourly(kwh), atol=1e-5)
+
+
+def test_single_hours_of_export_are_kept_however_long_ago_the_last_one_was():
+    kwh, feed = np.full(200, 0.5), Feed()
+    kwh[[10, 11, 90, 130]] = -2
+    kwh[[91, 131]] = 2.5
+    feed.send(registers(totals(kwh), interval_s=3600))
+    np.testing.assert_allclose(feed.history(range(200)), kwh)
+
+
+def test_small_dips_that_recur_are_export():
+    kwh, feed = np.tile([0.5, -2, 2.5, 0.5], 20), Feed()
+    feed.send(registers(totals(kwh), interval_s=3600))
+    np.testing.assert_allclose(feed.history(range(80)), kwh)
+
+
+@pytest.mark.parametrize("is_register_first", [True, False])
+@pytest.mark.parametrize(("step", "factor"), [(96, 1), (4, 2), (1, 2)])
+def test_a_register_outranks_power_only_if_it_tells_the_hours(is_register_first, step, factor):
+    kwh, feed = home(), Feed()
+    rows = [samples(kwh, np.random.default_rng(0)), registers(totals(2 * kwh))[::step]]
+    rows = np.concatenate(rows[::-1] if is_register_first else rows)
+    assert set(feed.send(rows[rows["start"].argsort(kind="stable")])) >= set(HOURS[2:])
+    np.testing.assert_allclose(feed.history(HOURS[2:]), factor * hourly(kwh)[2:], atol=1e-5)
+
+
 def test_a_channel_that_falls_silent_is_no_longer_waited_for():
     feed, rows = Feed(), series(np.full(100, 2.0), 3600, channel=IMPORT)
     feed.send(series([0.5, 0.5], 3600, channel=EXPORT), rows)
@@ -206,6 +317,15 @@ def test_a_register_sent_as_energy_is_refused_until_the_feed_is_put_right(first,
     assert set(feed.receipt.outcomes[4 * hours :]) == {Outcome.LIKELY_REGISTER}
     assert np.isnan(feed.history(range(hours))).all()
     assert feed.send(series(kwh)[200:]) == list(range(50, 72))
+
+
+def test_registers_of_both_channels_sent_as_energy_are_both_refused():
+    kwh, feed = home(), Feed()
+    rows = both(series(totals(kwh), channel=IMPORT), series(totals(kwh / 2, 2000), channel=EXPORT))
+    assert feed.send(rows[:400]) == list(range(6))
+    assert set(feed.receipt.outcomes[48:]) == {Outcome.LIKELY_REGISTER}
+    assert feed.send(ways(kwh, np.random.default_rng(0))["register channels"][400:]) == list(range(50, 72))
+    np.testing.assert_allclose(feed.history(HOURS), [nan] * 50 + [*hourly(kwh)[50:]], atol=1e-5)
 
 
 def test_a_load_that_happens_to_creep_up_at_first_is_served_once_it_falls():

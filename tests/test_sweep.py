@@ -66,6 +66,26 @@ def test_a_silent_meter_is_served_for_two_days_and_hours_past_that_are_stale():
     assert table["basis"].tolist() == ["model"] * 48 + ["stale"]
 
 
+@pytest.mark.parametrize("missing", [np.nan, 65535])
+@pytest.mark.parametrize("hours", [4, 20])
+def test_a_delivery_that_ends_in_missing_hours_is_forecast_from_and_swept(missing, hours):
+    readings = fleet(1, 6)
+    readings.rows["kwh"][4 * (96 - hours) : 4 * 96] = missing
+    table = live(shipped_engine(), readings, 24, 0, range(95, 125))
+    assert not table.duplicated(KEY).any()
+    assert set(range(97, 126)) <= set((table["start"] - T0) // 3600)
+
+
+def test_a_window_from_before_missing_hours_is_what_it_was_then():
+    kwh, at_once, singly = np.append(np.tile(DAY_SHAPE, 3), [np.nan] * 10), Feed(), Feed()
+    rows = series(kwh, 3600, temperature_c=np.arange(82) / 2)
+    singly.send(rows)
+    rows["ends_message"][:-1] = False
+    assert at_once.send(rows) == [74]
+    np.testing.assert_array_equal(at_once.windows.load[0], singly.windows.load[-1])
+    np.testing.assert_array_equal(at_once.windows.weather[0, 0], [np.nan] * 6 + [*singly.windows.weather[-1, 0, 6:]])
+
+
 def basis_of(kwh):
     return forecasts_of(shipped_engine(), Readings(["m"], series(kwh, 3600)))
 
