@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -35,7 +36,7 @@ class Conventions:
 
     def batches(self) -> Iterator[Cells]:
         first_line = 0
-        for arrays in self._table.batches(self._columns.places):
+        for arrays in _read_ahead(self._table.batches(self._columns.places)):
             cells, first_line = Cells(self._table, self._columns, arrays, first_line), first_line + len(arrays[0])
             if len(cells.lines):
                 yield cells
@@ -137,3 +138,12 @@ class Conventions:
 def _floats(column: pa.Array) -> Floats:
     floats: Floats = column.to_numpy(zero_copy_only=False)
     return floats
+
+
+def _read_ahead(batches: Iterator[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+    """Arrow parses the next batch on another core meanwhile."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while arrays := coming.result():
+            coming = reader.submit(next, batches, None)
+            yield arrays

@@ -1,6 +1,7 @@
 """A file's rows in typed form. Their stamps and values are still as the file gives them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -32,7 +33,9 @@ class MeterCodes(dict[str, int]):
         self._most = most
 
     def of(self, meter_ids: Sequence[str]) -> Ints:
-        codes = np.array([self.setdefault(meter_id, len(self)) for meter_id in meter_ids], np.int32)
+        codes = np.fromiter(map(self.get, meter_ids, repeat(-1)), np.int32, len(meter_ids))
+        new = np.flatnonzero(codes < 0)
+        codes[new] = [self.setdefault(meter_ids[index], len(self)) for index in new.tolist()]
         if len(self) > self._most:
             raise InputError(f"there are over {self._most:,} meters; check --meter-column, or raise limits.meters")
         return codes

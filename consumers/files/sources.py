@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -49,7 +49,9 @@ class Source:
     @property
     def bytes_read(self) -> int:
         """Of the file on disk, by the latest reader."""
-        return self._raw.tell() if self._raw and not self._raw.closed else 0
+        with suppress(ValueError):  # it is closed, perhaps just now by the thread that reads ahead
+            return self._raw.tell() if self._raw else 0
+        return 0
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
