@@ -1,6 +1,8 @@
 """Restores on a thread of their own, so that the partitions a worker already has go on meanwhile."""
 
+import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import ExitStack, closing, suppress
@@ -9,11 +11,16 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from consumers.restore import is_current, restore, settled_commit
+from stream.errors import InputError
 from stream.state.journal import Journal
 from stream.state.records import Meaning
 from stream.transport.clients import connect
 from stream.transport.interface import Client, Commit
 from stream.transport.settings import KafkaSettings
+
+log = logging.getLogger(__name__)
+
+PAUSES_S = (0.5, 2)
 
 
 class Restored(NamedTuple):
@@ -59,8 +66,19 @@ class Restorer:
             go_on()
             self._on_progress()
 
-        go_on()
-        commit = settled_commit(client, self._kafka, self._topic, partition)
-        if not (known and is_current(known, commit)):
-            known = restore(client, self._kafka.state_topic, partition, commit, self._meaning, on_batch)
-        return Restored(known, commit)
+        def attempt() -> Restored:
+            go_on()
+            commit = settled_commit(client, self._kafka, self._topic, partition)
+            if known and is_current(known, commit):
+                return Restored(known, commit)
+            journal = restore(client, self._kafka.state_topic, partition, commit, self._meaning, on_batch)
+            return Restored(journal, commit)
+
+        # State also looks incomplete if its leader changes during the read, or another worker writes to it.
+        for pause_s in PAUSES_S:
+            try:
+                return attempt()
+            except InputError as error:
+                log.info("reading again in %g s, in case this passes: %s", pause_s, error)
+                time.sleep(pause_s)
+        return attempt()

@@ -100,6 +100,25 @@ def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatc
     assert_same_forecasts(service.forecasts(), wanted)
 
 
+def test_a_restore_that_is_cut_short_is_read_again(service, wanted, run, monkeypatch):
+    run("replay", "first.csv")
+    run("run", "--until-idle")
+    kind, short = type(service.connect()), set(range(4))
+    read = kind.read
+
+    def cut_short_once(client, topic, spans):
+        if topic.endswith(".state") and short & spans.keys():
+            short.difference_update(spans)
+            spans = {number: span[: len(span) // 4] for number, span in spans.items()}
+        return read(client, topic, spans)
+
+    monkeypatch.setattr(kind, "read", cut_short_once)
+    run("replay", "second.csv")
+    run("run", "--until-idle")
+    assert not short
+    assert_same_forecasts(service.forecasts(), wanted)
+
+
 def test_a_deleted_state_topic_stops_the_worker(service, run):
     service.produce([(b"m", reading("m", 0))])
     run("run", "--until-idle")

@@ -41,6 +41,9 @@ _NO_LEADER = (  # as in a new topic, or while a broker restarts; the admin clien
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
 )
 _GENERATION = slice(7, 11)  # in the group's metadata, after "CGMDv2:"
 
