@@ -2,7 +2,7 @@
 
 usage: python -m benchmarks.latency CLIENT RATE... [--meters 100000]    each RATE in readings a second
 
-One partition's forecasts are read, so that the watcher takes little of the machine.
+At high rates only some partitions' forecasts are read, so that the watcher takes little of the machine.
 """
 
 import argparse
@@ -34,16 +34,17 @@ def staggered(meters: int, rounds: range) -> Readings:
 def delays(table: pa.Table, rate: int) -> list[float]:
     topic, *columns = keyed_messages(table, TOPICS.readings, Partitioner(TOPICS.partitions))
     messages, sent_at, found = list(zip(*columns, strict=True)), {}, []
+    watched = range(TOPICS.partitions)[: 1 + 20_000 // rate]
     producer = Producer({"bootstrap.servers": ADDRESS, "linger.ms": 5})
     with closing(Consumer({"bootstrap.servers": ADDRESS, "group.id": "watcher", "fetch.wait.max.ms": 10})) as consumer:
-        consumer.assign([TopicPartition(TOPICS.forecasts, 0, OFFSET_END)])
+        consumer.assign([TopicPartition(TOPICS.forecasts, number, OFFSET_END) for number in watched])
         consumer.poll(2)
         began, sent = time.perf_counter(), 0
         while (now := time.perf_counter()) < began + SECONDS + 5:
             due = int((now - began) * rate)
             for partition, key, value in messages[sent:due]:
                 producer.produce(topic, value, key, partition)
-                if partition == 0 and b":45:00" in value:
+                if partition in watched and b":45:00" in value:
                     sent_at.setdefault(key, []).append(now)
             sent = due
             producer.poll(0)
