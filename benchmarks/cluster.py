@@ -1,5 +1,6 @@
 """A broker of the benchmark's own, and workers on it that are watched through their metrics."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -39,7 +40,7 @@ def cluster() -> Iterator[Path]:
 
 def flags(group: str, client: str = "confluent") -> list[str]:
     settings = {"kafka.bootstrap_servers": ADDRESS, "kafka.group_id": group, "kafka.client": client}
-    return [f"--set={key}={value}" for key, value in (settings | {"metrics.port": METRICS_PORT}).items()]
+    return [f"--set={key}={value}" for key, value in settings.items()]
 
 
 def give_history(group: str, meters: int, scratch: Path) -> None:
@@ -57,13 +58,14 @@ def publish(batches: Iterable[Readings]) -> None:
 class Worker:
     process: subprocess.Popen[bytes]
     log: Path
+    port: int
 
     def metrics(self) -> dict[str, float]:
         """Summed over labels, and by the first label's value as `name:value`. Empty until the worker serves them."""
         if self.process.poll() is not None:
             sys.exit(self.log.read_text())
         totals: dict[str, float] = {}
-        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{METRICS_PORT}/metrics") as response:
+        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{self.port}/metrics") as response:
             for family in text_string_to_metric_families(response.read().decode()):
                 for name, labels, value, *_ in family.samples:
                     for key in {name, ":".join([name, *list(labels.values())[:1]])}:
@@ -77,10 +79,13 @@ class Worker:
 
 
 @contextmanager
-def worker(group: str, client: str, scratch: Path, *more: str) -> Iterator[Worker]:
-    command, log = [sys.executable, "-m", "metercast", "run", *flags(group, client), *more], scratch / "worker.log"
-    with log.open("w") as output, subprocess.Popen(command, stderr=output) as process:
+def worker(group: str, client: str, scratch: Path, number: int = 0, of: int = 1) -> Iterator[Worker]:
+    """One of several gets its share of the cores."""
+    port, log = METRICS_PORT + number, scratch / f"worker-{number}.log"
+    command = [sys.executable, "-m", "metercast", "run", *flags(group, client), f"--set=metrics.port={port}"]
+    environment = os.environ | {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // of, 1))}
+    with log.open("w") as output, subprocess.Popen(command, stderr=output, env=environment) as process:
         try:
-            yield Worker(process, log)
+            yield Worker(process, log, port)
         finally:
             process.terminate()

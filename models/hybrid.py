@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models.batch import Batch
+from models.dense import Dense
 from models.hybrid_inputs import (
     CONTEXT_FEATURES,
     DAY_FEATURES,
@@ -39,11 +40,11 @@ class Hybrid(nn.Module):
         super().__init__()
         self.settings = settings
         token, trunk = settings.token_width, settings.trunk_width
-        self.day = nn.Linear(DAY_FEATURES, token)
+        self.day = Dense(DAY_FEATURES, token)
         self.age = nn.Parameter(torch.zeros(DAYS, token))
         self.gru = nn.GRUCell(token, token)
         self.tcn = Tcn(token)
-        self.context = nn.Linear(CONTEXT_FEATURES + 2 * token, trunk)
+        self.context = Dense(CONTEXT_FEATURES + 2 * token, trunk)
         self.hour_of_day = nn.Embedding(DAY, trunk)
         self.weekday = nn.Embedding(7, trunk)
         self.attention = Attention(settings)
@@ -72,8 +73,8 @@ class Tcn(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = nn.Linear(4 * HOUR_FEATURES, width)
-        self.dilated = nn.ModuleList(nn.Linear(2 * width, width) for _ in range((RECENT_HOURS // 4).bit_length() - 1))
+        self.first = Dense(4 * HOUR_FEATURES, width)
+        self.dilated = nn.ModuleList(Dense(2 * width, width) for _ in range((RECENT_HOURS // 4).bit_length() - 1))
 
     def forward(self, hours: Tensor) -> Tensor:
         steps = functional.relu(self.first(hours.view(len(hours), RECENT_HOURS // 4, -1)))  # (B, 8, width)
@@ -89,8 +90,8 @@ class Attention(nn.Module):
     def __init__(self, settings: HybridSettings) -> None:
         super().__init__()
         self.heads = settings.heads
-        self.query = nn.Linear(settings.trunk_width, settings.heads * settings.token_width)
-        self.output = nn.Linear(settings.heads * DAY_FEATURES, settings.trunk_width)
+        self.query = Dense(settings.trunk_width, settings.heads * settings.token_width)
+        self.output = Dense(settings.heads * DAY_FEATURES, settings.trunk_width)
 
     def forward(self, state: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         queries = self.query(state).view(len(state), self.heads, -1)
@@ -101,7 +102,7 @@ class Attention(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width))
+        self.layers = nn.Sequential(nn.LayerNorm(width), Dense(width, width), nn.SiLU(), Dense(width, width))
 
     def forward(self, state: Tensor) -> Tensor:
         result: Tensor = state + self.layers(state)
@@ -114,11 +115,11 @@ class Head(nn.Module):
     def __init__(self, settings: HybridSettings) -> None:
         super().__init__()
         width, candidates = settings.head_width, 2 * settings.heads + 3
-        self.state = nn.Linear(settings.trunk_width, width)
-        self.target = nn.Linear(candidates + DAYS + 1, width, bias=False)
+        self.state = Dense(settings.trunk_width, width)
+        self.target = Dense(candidates + DAYS + 1, width, bias=False)
         self.ahead = nn.Parameter(torch.zeros(MAX_HORIZON, 2, width))
-        self.hidden = nn.Linear(width, width)
-        self.output = nn.Linear(width, 4 + candidates)
+        self.hidden = Dense(width, width)
+        self.output = Dense(width, 4 + candidates)
         nn.init.zeros_(self.output.weight)
 
     def forward(self, state: Tensor, weights: Tensor, inputs: Inputs, batch: Batch, ahead: Tensor) -> Tensor:

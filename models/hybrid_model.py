@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from models.batch import Batch, to_batch
+from models.dense import CPU_CHUNK
 from models.devices import CPU
 from models.examples import Examples
 from models.hybrid import Hybrid
@@ -17,8 +18,7 @@ from models.validation import validation_error
 from stream.arrays import Floats
 from stream.windows import Windows
 
-# In windows. Larger chunks fall out of a processor's cache, or take more than a few GB of a GPU.
-CHUNKS = {"cpu": 2048, "cuda": 65_536}
+CHUNKS = {"cpu": CPU_CHUNK, "cuda": 65_536}  # windows; a GPU's take a few GB
 
 BATCH = 1024
 LEARNING_RATE = 1e-3

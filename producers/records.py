@@ -53,7 +53,8 @@ def with_text_stamps(table: pa.Table) -> pa.Table:
 
 def json_rows(table: pa.Table) -> list[bytes]:
     """An optional field that is null is left out."""
-    table = with_text_stamps(table)
+    empty = [name for name in OPTIONAL_FIELDS if name in table.column_names and table[name].null_count == len(table)]
+    table = with_text_stamps(table.drop_columns(empty))
     fields = [(name, object, None) if name in OPTIONAL_FIELDS else name for name in table.column_names]
     row = msgspec.defstruct("Row", fields, omit_defaults=True, gc=False)
     return list(map(msgspec.json.Encoder().encode, map(row, *(column.to_pylist() for column in table.columns))))

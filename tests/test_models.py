@@ -10,6 +10,7 @@ from consumers.transaction import Committed
 from metercast.metrics import Metrics
 from metercast.settings import Settings
 from models.augment import to_fleet
+from models.dense import CPU_CHUNK
 from models.devices import CPU
 from models.drift import Drift
 from models.folder import load_model
@@ -173,3 +174,10 @@ def test_live_scores_count_on_a_batched_feed():
     metrics = Metrics(Settings(), Progress(1))
     metrics.committed(Committed(step, [], {}))
     assert metrics.registry.get_sample_value("metercast_scored_forecasts_total", {"forecaster": "published"}) == 19
+
+
+def test_a_whole_chunk_gives_what_its_windows_give_alone():
+    model, windows = load_model("hybrid").model, examples_of(fleet(12, 6)).windows.take(slice(CPU_CHUNK))
+    halves = [model.predict(windows.take(rows), 3) for rows in (slice(500), slice(500, None))]
+    assert windows.size == CPU_CHUNK
+    np.testing.assert_allclose(model.predict(windows, 3), np.concatenate(halves), rtol=1e-4, atol=1e-4)

@@ -7,7 +7,7 @@ import time
 from job import full_window, step, trained_models
 from quixstreams import Application
 
-SECONDS = 40
+SECONDS = 25
 
 address, meters, job = sys.argv[1:]
 models, count, began = trained_models([f"sim-{number:08d}" for number in range(int(meters))]), 0, 0.0
@@ -39,5 +39,5 @@ def forecast(reading, state):
 
 frame = app.dataframe(app.topic("metercast.readings")).apply(forecast, stateful=True)
 frame.filter(lambda result: result is not None).to_topic(app.topic(f"quix-{job}.forecasts"))
-app.run(timeout=15)
-print(f"Quix Streams, a forecast each {job}: {count / (ended - began):,.0f} readings a second")
+app.run(timeout=8)
+print(count / (ended - began))

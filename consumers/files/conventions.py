@@ -35,8 +35,16 @@ class Conventions:
         self._expects_points = not table.may_have_decimal_commas(self._numeric)
 
     def batches(self) -> Iterator[Cells]:
+        """The next is parsed on another core meanwhile."""
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, batches := self._parsed(), None)
+            while cells := coming.result():
+                coming = reader.submit(next, batches, None)
+                yield cells
+
+    def _parsed(self) -> Iterator[Cells]:
         first_line = 0
-        for arrays in _read_ahead(self._table.batches(self._columns.places)):
+        for arrays in self._table.batches(self._columns.places):
             cells, first_line = Cells(self._table, self._columns, arrays, first_line), first_line + len(arrays[0])
             if len(cells.lines):
                 yield cells
@@ -138,12 +146,3 @@ class Conventions:
 def _floats(column: pa.Array) -> Floats:
     floats: Floats = column.to_numpy(zero_copy_only=False)
     return floats
-
-
-def _read_ahead(batches: Iterator[list[pa.Array]]) -> Iterator[list[pa.Array]]:
-    """Arrow parses the next batch on another core meanwhile."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while arrays := coming.result():
-            coming = reader.submit(next, batches, None)
-            yield arrays
