@@ -69,7 +69,8 @@ def wanted(cli, tmp_path):
     # The cut falls inside an hour.
     table[: len(table) // 2 + 30].to_csv("first.csv", index=False)
     table[len(table) // 2 + 30 :].to_csv("second.csv", index=False)
-    cli("forecast", "all.csv", "--output", "wanted.parquet")
+    result = cli("forecast", "all.csv", "--output", "wanted.parquet")
+    assert result.status == 0, result.err
     return pd.read_parquet("wanted.parquet")
 
 

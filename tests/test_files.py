@@ -1,10 +1,13 @@
 import gzip
+import os
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from consumers.files import recording as files
+from consumers.files.sources import Source
 from stream.errors import InputError
 from tests.support import T0
 
@@ -135,3 +138,11 @@ def test_a_file_that_cannot_be_read_names_the_place_and_the_cause(read, content,
 @pytest.mark.parametrize("values", [[50 + hour % 24 for hour in range(400)], [hour % 20 > 0 for hour in range(900)]])
 def test_a_ramp_that_repeats_or_a_load_at_its_limit_is_no_register(read, values):
     assert [row[3] for row in read(hourly([int(value) for value in values]))] == values
+
+
+def test_progress_outlasts_a_file_that_the_reading_thread_is_closing(tmp_path):
+    (path := tmp_path / "readings.csv").write_text("kwh\n")
+    with suppress(OSError), (source := Source(path)).open() as stream:
+        os.close(stream.fileno())
+        progress = source.bytes_read
+    assert progress == 0

@@ -48,7 +48,7 @@ def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service,
     producer = Producer({"bootstrap.servers": service.broker.address})
     for line in pd.read_csv("second.csv").to_json(orient="records", lines=True).splitlines():
         producer.produce(topic, line, line.split('"')[3])
-    producer.flush()
+    producer.close()
     run("state", "import", "state.zip", **new)
     run("run", "--until-idle", **new)
     assert_same_forecasts(service.forecasts(), wanted)

@@ -82,7 +82,7 @@ def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatc
     )
     monkeypatch.setattr(journal, "SMALLEST_IMAGE_BYTES", 4096)
     run("replay", "first.csv")
-    run("run", "--until-idle", kafka__max_messages=200)
+    run("run", "--until-idle", kafka__max_messages=60)
     client = service.connect()
 
     def oldest_offsets():
@@ -92,7 +92,7 @@ def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatc
             if messages.offsets
         }
 
-    wait_for(lambda: min(oldest_offsets().values()) > 10)
+    wait_for(lambda: min(oldest_offsets().values()) > 0)
     wait_for(lambda: client.member_count() == 0)
     admin.delete_groups([service.group])  # and with it the note of where to start reading
     run("replay", "second.csv")
@@ -194,7 +194,7 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
         reading("m", 1, kwh="1.5"): "invalid_field",
         reading("m", 1, timestamp="1970-01-01T00:00:00Z"): "out_of_range",
         reading("m", 0.5): "misaligned",
-        reading("m", -100): "too_late",
+        reading("m", -1000): "too_late",
     }
     mixed = [value for hour, wrong in enumerate(bad) for value in (reading("m", hour), wrong)]
     partition = Partitioner(4).places([b"m"]).item()

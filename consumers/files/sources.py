@@ -49,7 +49,7 @@ class Source:
     @property
     def bytes_read(self) -> int:
         """Of the file on disk, by the latest reader."""
-        with suppress(ValueError):  # it is closed, perhaps just now by the thread that reads ahead
+        with suppress(ValueError, OSError):  # it is closed, perhaps just now by the thread that reads ahead
             return self._raw.tell() if self._raw else 0
         return 0
 
