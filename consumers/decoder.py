@@ -34,10 +34,14 @@ class Decoded(NamedTuple):
     rejections: list[Rejection]
 
 
-def check_size(value: bytes) -> None:
-    """Of a JSON message."""
+def check_length(value: bytes) -> None:
     if len(value) > MAX_MESSAGE_BYTES:
         raise Unusable("too_large", f"the message has more than {MAX_MESSAGE_BYTES:,} bytes")
+
+
+def check_size(value: bytes) -> None:
+    """Of a JSON message."""
+    check_length(value)
     if value.count(b"[") + value.count(b"{") > MAX_NESTING:
         brackets = np.frombuffer(_STRING.sub(b"", value), np.uint8) | 0x20  # which turns [ and ] into { and }
         if ((brackets == ord("{")).astype(int) - (brackets == ord("}"))).cumsum().max(initial=0) > MAX_NESTING:

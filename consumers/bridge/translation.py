@@ -9,7 +9,7 @@ import msgspec
 from consumers.bridge.layout import Layout
 from consumers.bridge.settings import BridgeSettings, MessageSettings
 from consumers.cim import cim_readings
-from consumers.decoder import MAX_MESSAGE_BYTES, check_size
+from consumers.decoder import check_length, check_size
 from consumers.reading import Reading, Unusable
 from consumers.settings import FileSettings
 from producers.keyed import readings_partitioner
@@ -38,8 +38,7 @@ class Translator:
 
     def translate(self, topic: str, partition: int, offset: int, key: bytes | None, value: bytes | None) -> Translated:
         try:
-            if len(value or b"") > MAX_MESSAGE_BYTES:
-                raise Unusable("too_large", f"the message has more than {MAX_MESSAGE_BYTES:,} bytes")
+            check_length(value or b"")
             if self._format == "cim":
                 return Translated(topic, cim_readings(value or b"", self._values), None)
             return Translated(topic, self._layout.readings(self._decode(value or b""), key, topic), None)
@@ -50,10 +49,8 @@ class Translator:
 class Outlet:
     def __init__(self, client: Client, topics: TopicSettings) -> None:
         self._topics, self._partitioner = topics, readings_partitioner(client, topics)
-        self._rejected_partitions, self._encode = (
-            ensure_topic(client, topics.rejected, 1),
-            msgspec.json.Encoder().encode,
-        )
+        self._rejected_partitions = ensure_topic(client, topics.rejected, 1)
+        self._encode = msgspec.json.Encoder().encode
 
     def batches(self, translated: Sequence[Translated]) -> list[Outgoing]:
         keys: list[bytes] = []
