@@ -14,11 +14,11 @@ from consumers.files.recording import read_files
 from consumers.settings import FileSettings
 from stream.arrays import Records
 from stream.calendar import DAY, HOUR, WEEK
-from stream.ingest import Ingest, Receipt
+from stream.ingest.apply import Ingest, Receipt
+from stream.meters.store import MeterStore
 from stream.readings import REJECTIONS, Readings
 from stream.settings import EngineSettings
 from stream.site import Site
-from stream.store import MeterStore
 
 FAULT_SHARE, SETTLED_HOURS = 0.002, 4
 

@@ -17,10 +17,10 @@ from models.folder import load_model
 from stream.arrays import Records
 from stream.calendar import DAY, HOUR, WEEK
 from stream.engine import Engine, Scores
+from stream.meters.store import MeterStore
 from stream.readings import Readings
 from stream.settings import EngineSettings
 from stream.site import Site
-from stream.store import MeterStore
 
 
 def doubled(rows: Records, start: int) -> None:

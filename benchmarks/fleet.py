@@ -12,13 +12,13 @@ from models.folder import load_model
 from producers.simulator import simulate
 from stream.calendar import Calendar
 from stream.engine import Engine
-from stream.ingest import Ingest
+from stream.ingest.apply import Ingest
+from stream.meters.store import MeterStore
 from stream.readings import Readings
 from stream.settings import EngineSettings
 from stream.site import Site
 from stream.state.records import FORMAT, encode
 from stream.state.transfer import Manifest, Parcel, parcels
-from stream.store import MeterStore
 from stream.windows import Windows
 
 ORIGINALS, HISTORY_DAYS, LATER_DAYS = 1000, 22, 2

@@ -19,7 +19,7 @@ from benchmarks import fleet
 from models.batch import to_batch
 from models.devices import CPU, choose_device
 from models.folder import load_model
-from stream.features import SCALE
+from stream.forecasting.features import SCALE
 
 SECONDS = 5
 

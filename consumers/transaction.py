@@ -14,7 +14,7 @@ from consumers.settings import LimitSettings
 from producers.publisher import Publisher, Rejection
 from stream.calendar import DAY, HOUR
 from stream.engine import Engine, Step
-from stream.ingest import Receipt
+from stream.ingest.apply import Receipt
 from stream.readings import REJECTIONS, Outcome
 from stream.state.changes import Changes
 from stream.transport.interface import Commit, Messages, Subscription

@@ -21,9 +21,9 @@ from consumers.settings import LimitSettings
 from consumers.transaction import Committed, Transactor
 from consumers.weather import WeatherFeed
 from producers.publisher import Publisher
-from stream.census import Census, census
 from stream.engine import Engine
 from stream.errors import InputError
+from stream.meters.coverage import Census, census
 from stream.state.journal import Journal
 from stream.transport.clients import connect, ensure_topic
 from stream.transport.interface import NO_MESSAGES, Client, Fenced, Poll, TransportError

@@ -4,7 +4,7 @@ import numpy as np
 
 from metercast.instruments import Instruments
 from stream.engine import Scores
-from stream.layout import KWH, Q10, Q50, Q90
+from stream.meters.layout import KWH, Q10, Q50, Q90
 
 MOST_SCALES = 100  # one flat meter that starts to move must not swamp the fleet's error
 

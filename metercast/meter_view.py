@@ -10,9 +10,9 @@ import numpy as np
 from stream.arrays import Floats
 from stream.calendar import DAY
 from stream.engine import Engine
-from stream.layout import OUTPUTS, Q10, Q50, Q90
+from stream.meters.layout import OUTPUTS, Q10, Q50, Q90
+from stream.meters.store import MeterStore
 from stream.state.transfer import parcels, unpacked
-from stream.store import MeterStore
 
 PAST_HOURS, WIDTH, HEIGHT = 3 * DAY, 900, 220
 

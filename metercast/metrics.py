@@ -15,7 +15,7 @@ from metercast.settings import Settings
 from models.drift import Drift
 from stream.calendar import HOUR, Calendar
 from stream.engine import FAILURES
-from stream.forecasts import Basis
+from stream.forecasting.hourly import Basis
 from stream.readings import REJECTIONS, Outcome
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 30, 120, 600)

@@ -13,7 +13,7 @@ from models.folder import CARD, WEIGHTS, folder_of, load_model
 from models.interface import Forecaster
 from stream.engine import Engine
 from stream.errors import InputError
-from stream.shadow import Shadow
+from stream.forecasting.shadow import Shadow
 
 log = logging.getLogger(__name__)
 

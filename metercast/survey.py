@@ -8,10 +8,10 @@ import numpy as np
 from metercast.inputs import format_time
 from stream.arrays import Records
 from stream.calendar import HOUR
-from stream.ingest import Ingest, Receipt
+from stream.ingest.apply import Ingest, Receipt
+from stream.meters.store import MeterStore
 from stream.readings import EARLIEST_START, LATEST_START, REJECTIONS, Outcome, Readings
 from stream.site import Site
-from stream.store import MeterStore
 from stream.windows import flatlined
 
 

@@ -10,10 +10,10 @@ from models.peaks import PEAK_QUANTILE
 from stream.arrays import Ints
 from stream.calendar import DAY
 from stream.errors import InputError
-from stream.ingest import Ingest, Receipt
+from stream.ingest.apply import Ingest, Receipt
+from stream.meters.store import MeterStore
 from stream.readings import Readings
 from stream.site import Site
-from stream.store import MeterStore
 
 KEY = ["meter_id", "hour"]
 NOTHING_TO_SCORE = "there is nothing to score: no hour from --from on has both a forecast and real readings"

@@ -16,11 +16,11 @@ from models.scoring import measures
 from stream.calendar import Calendar
 from stream.engine import Challenger, Engine
 from stream.errors import InputError
-from stream.layout import BASELINES
+from stream.meters.layout import BASELINES
+from stream.meters.store import MeterStore
 from stream.readings import Readings
 from stream.settings import MAX_HORIZON
 from stream.site import Site
-from stream.store import MeterStore
 from stream.windows import Model
 
 Tables = dict[str, pd.DataFrame]  # by forecaster, with actuals: all forecasts that came before their time began

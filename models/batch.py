@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stream.features import SCALE
+from stream.forecasting.features import SCALE
 from stream.windows import Windows
 
 

@@ -8,7 +8,7 @@ from river import drift
 
 from stream.calendar import DAY, WEEK
 from stream.engine import Scores
-from stream.layout import Q50
+from stream.meters.layout import Q50
 
 # Chosen on the weeks before each public fleet's scored hours.
 MOST_SCALES = 5

@@ -7,12 +7,12 @@ import numpy as np
 
 from stream.arrays import Flags, Floats, Ints, kernel
 from stream.engine import SHORT_HISTORY_HOURS
-from stream.features import KNOWN_HOURS
-from stream.ingest import Ingest, Receipt
+from stream.forecasting.features import KNOWN_HOURS
+from stream.ingest.apply import Ingest, Receipt
+from stream.meters.store import MeterStore
 from stream.readings import Readings
 from stream.settings import MAX_HORIZON
 from stream.site import Site
-from stream.store import MeterStore
 from stream.windows import Windows, empty_windows, join_windows
 
 

@@ -12,7 +12,7 @@ from models.point.preprocessing import Preprocessor
 from models.settings import PreprocessingSettings
 from models.validation import validation_error
 from stream.calendar import DAY, WEEK
-from stream.features import DEVIATION, MEAN, SCALE, statistics_of
+from stream.forecasting.features import DEVIATION, MEAN, SCALE, statistics_of
 from stream.windows import WINDOW_HOURS, Model, Windows
 
 _AGO = np.arange(WINDOW_HOURS, 0, -1)  # hours before the target

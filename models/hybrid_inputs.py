@@ -10,7 +10,7 @@ from torch import Tensor
 
 from models.batch import Batch
 from stream.calendar import DAY, WEEK
-from stream.features import DEVIATION, HIGHEST, KNOWN_HOURS, KURTOSIS, LOWEST, MEAN, SCALE, SKEWNESS
+from stream.forecasting.features import DEVIATION, HIGHEST, KNOWN_HOURS, KURTOSIS, LOWEST, MEAN, SCALE, SKEWNESS
 from stream.windows import HOLIDAY_DAYS, WINDOW_HOURS
 
 DAYS = WINDOW_HOURS // DAY

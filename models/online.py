@@ -12,7 +12,7 @@ from models.settings import OnlineSettings
 from stream.arrays import Floats
 from stream.calendar import DAY, WEEK
 from stream.engine import Challenger
-from stream.features import SCALE, statistics_of
+from stream.forecasting.features import SCALE, statistics_of
 from stream.windows import Windows
 
 # river takes one gradient step for each call, and a call is slow. So lessons grow as there is less left to learn.

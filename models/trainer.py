@@ -11,7 +11,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from models.batch import to_batch
 from models.examples import Examples
 from models.hybrid import Hybrid
-from stream.layout import KWH, Q10, Q90
+from stream.meters.layout import KWH, Q10, Q90
 from stream.settings import MAX_HORIZON
 
 LEVELS = (0.1, 0.5, 0.9)

@@ -5,8 +5,8 @@ import numpy as np
 from models.examples import Examples
 from models.trainer import MOST_CHANGE
 from stream.errors import InputError
-from stream.features import SCALE
-from stream.layout import Q50
+from stream.forecasting.features import SCALE
+from stream.meters.layout import Q50
 from stream.windows import Model
 
 FEWEST_EXAMPLES = 100

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream.forecasts import STAMP
+from stream.forecasting.hourly import STAMP
 from stream.readings import Readings
 
 READINGS_SCHEMA = pa.schema(

@@ -10,20 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream.arrays import Flags, Floats, Ints
-from stream.baselines import baseline_forecasts
-from stream.blending import Blend, blend, finish_later_hours
 from stream.calendar import DAY, HOUR, WEEK
-from stream.days import DAILY, daily_table, next_day
-from stream.features import KNOWN_HOURS, SCALE
-from stream.forecasts import FORECAST, Basis, forecast_table
-from stream.ingest import Ingest, Receipt
-from stream.layout import BASELINES, HISTORY_HOURS, KWH, OUTPUTS
+from stream.forecasting.baselines import baseline_forecasts
+from stream.forecasting.blending import Blend, blend, finish_later_hours
+from stream.forecasting.daily import DAILY, daily_table, next_day
+from stream.forecasting.features import KNOWN_HOURS, SCALE
+from stream.forecasting.hourly import FORECAST, Basis, forecast_table
+from stream.forecasting.shadow import Shadow
+from stream.forecasting.sweeping import Due, due_meters, note_swept
+from stream.ingest.apply import Ingest, Receipt
+from stream.meters.layout import BASELINES, HISTORY_HOURS, KWH, OUTPUTS
+from stream.meters.store import MeterStore
 from stream.readings import Readings, reading_rows
 from stream.settings import MAX_HORIZON, EngineSettings
-from stream.shadow import Shadow
 from stream.site import Site
-from stream.store import MeterStore
-from stream.sweeping import Due, due_meters, note_swept
 from stream.windows import Model, Windows, flatlined, join_windows
 
 log = logging.getLogger(__name__)

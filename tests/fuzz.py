@@ -14,9 +14,9 @@ import pandas as pd
 
 from consumers.decoder import Decoder
 from producers.records import json_rows, readings_table
+from stream.meters.store import MeterStore
 from stream.settings import StampSettings
 from stream.state.changes import Changes
-from stream.store import MeterStore
 from stream.transport.interface import Messages
 from tests.support import T0, assert_same_forecasts, fleet, forecasts_of, shipped_engine
 

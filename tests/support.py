@@ -18,12 +18,12 @@ from models.folder import load_model
 from producers.simulator import simulate
 from stream.calendar import Calendar
 from stream.engine import Engine
-from stream.history import is_estimated, kwh_at
-from stream.ingest import Ingest, Receipt
+from stream.ingest.apply import Ingest, Receipt
+from stream.meters.history import is_estimated, kwh_at
+from stream.meters.store import MeterStore
 from stream.readings import Readings, reading_rows
 from stream.settings import EngineSettings
 from stream.site import Meter, Site
-from stream.store import MeterStore
 from stream.windows import join_windows
 
 ROOT = Path(__file__).parents[1]

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stream.layout import BASELINES
+from stream.meters.layout import BASELINES
 from stream.transport.clients import ensure_topic
 from tests.service import Service
 from tests.support import ROOT, free_port, require, wait_for

@@ -12,8 +12,8 @@ from models.interface import Budget
 from models.registry import ARCHITECTURES, parse_options
 from models.settings import PreprocessingSettings
 from models.training import starting_point, train
-from stream.features import SCALE
-from stream.layout import KWH, Q10, Q50, Q90
+from stream.forecasting.features import SCALE
+from stream.meters.layout import KWH, Q10, Q50, Q90
 from stream.readings import Readings
 from stream.settings import EngineSettings
 from tests.support import (

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stream.meters.store import MeterStore
 from stream.readings import Readings
-from stream.store import MeterStore
 from tests.support import T0, VALUES, assert_same_forecasts, fleet, forecasts_of, messy_fleet, series, shipped_engine
 
 SEEDS = range(12)

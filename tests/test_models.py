@@ -24,8 +24,8 @@ from models.settings import OnlineSettings
 from models.validation import hold_out, validation_error
 from stream.engine import Scores
 from stream.errors import InputError
+from stream.meters.store import MeterStore
 from stream.readings import Readings
-from stream.store import MeterStore
 from tests.support import (
     DAY_SHAPE,
     H0,

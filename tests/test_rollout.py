@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from models.folder import WEIGHTS, folder_of, load_model
+from stream.forecasting.shadow import Shadow
+from stream.meters.store import MeterStore
 from stream.readings import Readings
-from stream.shadow import Shadow
-from stream.store import MeterStore
 from tests.service import DAYS, METERS
 from tests.support import assert_same_forecasts, fleet, shipped_engine, wait_for
 

@@ -8,6 +8,7 @@ import zstandard
 
 from consumers.restore import starting_offset
 from stream.errors import InputError, ServiceError
+from stream.meters.store import MeterStore
 from stream.readings import Readings
 from stream.state import journal as journal_module
 from stream.state import records
@@ -15,7 +16,6 @@ from stream.state.changes import Changes
 from stream.state.journal import Journal, key_of
 from stream.state.rebuild import Rebuild
 from stream.state.transfer import parcels, unpacked
-from stream.store import MeterStore
 from tests.support import (
     ROOT,
     T0,

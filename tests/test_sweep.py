@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from stream.errors import InputError
+from stream.meters.store import MeterStore
 from stream.readings import Readings
 from stream.settings import EngineSettings
 from stream.site import Meter, Site
-from stream.store import MeterStore
 from tests.support import DAY_SHAPE, H0, KEY, T0, VALUES, Feed, fleet, forecasts_of, series, shipped_engine
 
 

@@ -5,12 +5,12 @@ from typing import Protocol
 import numpy as np
 
 from consumers.settings import FileSettings
-from stream.admission import COARSER_STEPS, JITTER
 from stream.arrays import Flags, Floats, Ints, Record, Records, kernel
 from stream.calendar import HOUR
 from stream.errors import InputError
+from stream.ingest.intervals import COARSER_STEPS, JITTER
+from stream.ingest.registers.detection import REGISTER_RISES
 from stream.readings import ENERGY, EXPORT, REGISTER
-from stream.rising import REGISTER_RISES
 
 MOST_REPEATS = 0.05  # of a series' rows: more than this are not corrections
 FEWEST_STEPS = 3  # that can contradict --interval

@@ -4,8 +4,8 @@ import numpy as np
 
 from stream.arrays import Ints, Records
 from stream.calendar import HOUR
-from stream.integration import LONGEST_GAP_S, TALLY, integrate, slot_for
-from stream.layout import ENTRY
+from stream.ingest.registers.integration import LONGEST_GAP_S, TALLY, integrate, slot_for
+from stream.meters.layout import ENTRY
 from stream.readings import EARLIEST_START, ENERGY, LATEST_START, NET, reading_rows
 
 

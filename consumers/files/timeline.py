@@ -13,9 +13,9 @@ from consumers.files.parts import add_parts
 from consumers.files.rows import ENDS, LOCAL, PART
 from consumers.files.zones import starts_in_utc
 from consumers.settings import FileSettings
-from stream.admission import COARSER_STEPS, JITTER, as_interval
 from stream.arrays import Flags, Ints, Records, compiled, kernel
 from stream.calendar import HOUR, phase_of
+from stream.ingest.intervals import COARSER_STEPS, JITTER, as_interval
 from stream.readings import ENERGY, NET, POWER
 
 NO_INTERVAL = (

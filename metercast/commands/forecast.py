@@ -9,12 +9,12 @@ from models.devices import choose_device
 from models.folder import load_model
 from producers.files import table_writer
 from producers.records import issued
-from stream.days import DAILY
 from stream.engine import Engine
 from stream.errors import InputError
-from stream.forecasts import FORECAST
+from stream.forecasting.daily import DAILY
+from stream.forecasting.hourly import FORECAST
+from stream.meters.store import MeterStore
 from stream.readings import REJECTIONS, Outcome
-from stream.store import MeterStore
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

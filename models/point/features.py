@@ -5,7 +5,7 @@ import numpy as np
 from models.point.history import CONTEXT, History
 from stream.arrays import Floats
 from stream.calendar import DAY, WEEK
-from stream.features import DEVIATION, KURTOSIS, MEAN, SKEWNESS, statistics_of
+from stream.forecasting.features import DEVIATION, KURTOSIS, MEAN, SKEWNESS, statistics_of
 
 Features = dict[str, Floats]
 

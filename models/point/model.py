@@ -14,8 +14,8 @@ from models.settings import PreprocessingSettings
 from models.trainer import MOST_CHANGE
 from stream.arrays import Floats
 from stream.errors import InputError
-from stream.features import SCALE
-from stream.layout import OUTPUTS
+from stream.forecasting.features import SCALE
+from stream.meters.layout import OUTPUTS
 from stream.settings import MAX_HORIZON
 from stream.windows import Windows
 

@@ -17,7 +17,7 @@ from models.point.history import History, Sample
 from models.point.learner import Learner
 from stream.arrays import Floats
 from stream.calendar import DAY
-from stream.layout import HISTORY_HOURS
+from stream.meters.layout import HISTORY_HOURS
 
 VALIDATION_EXAMPLES = 2000
 

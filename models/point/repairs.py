@@ -5,7 +5,7 @@ from scipy.ndimage import uniform_filter1d
 
 from stream.arrays import Floats
 from stream.calendar import DAY, WEEK
-from stream.slots import AVERAGE_READINGS
+from stream.meters.slots import AVERAGE_READINGS
 
 
 def filled(load: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Ints, kernel
-from stream.store import FREE, MeterStore, words
+from stream.meters.store import FREE, MeterStore, words
 
 
 class Difference(NamedTuple):

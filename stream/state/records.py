@@ -10,8 +10,8 @@ import zstandard
 
 from stream.arrays import Records
 from stream.errors import InputError
+from stream.meters.store import MeterStore, words
 from stream.state.changes import Changes, Difference
-from stream.store import MeterStore, words
 
 FORMAT = 2
 # These keep a record under Kafka's default limit of a megabyte, even if nothing in it compresses.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stream.arrays import Ints
-from stream.layout import METER
+from stream.meters.layout import METER
+from stream.meters.store import PAGE, PAGE_SPANS, MeterStore, words
 from stream.state.records import FORMAT, Meaning, Versioned
-from stream.store import PAGE, PAGE_SPANS, MeterStore, words
 
 PARCEL_METERS = 2048
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream.arrays import Record, Records, compiled
 from stream.calendar import HOUR
-from stream.layout import ESTIMATE, FAULTY, PAGE_SLOTS, RECEIVED, SENTINEL, Rules
+from stream.meters.layout import ESTIMATE, FAULTY, PAGE_SLOTS, RECEIVED, SENTINEL, Rules
 
 AVERAGE_READINGS = 10  # a replacement is the mean of this many good readings
 FILL_HOURS = 3  # further into a gap, hours stay masked

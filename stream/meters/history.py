@@ -4,7 +4,7 @@ import numpy as np
 
 from stream.arrays import Record, compiled
 from stream.calendar import WEEK
-from stream.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
+from stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
 
 PROFILE_RATE = 0.3  # the weight of the newest week
 NO_WEATHER = -32768

@@ -6,9 +6,9 @@ import numpy as np
 
 from stream.arrays import Ints
 from stream.calendar import DAY
-from stream.layout import HISTORY_HOURS
+from stream.meters.layout import HISTORY_HOURS
+from stream.meters.store import MeterStore
 from stream.settings import MAX_HORIZON
-from stream.store import MeterStore
 
 ON_TIME = 2  # the horizon of the coming hour, for a meter that has sent every hour that is over
 ONLY_ON_TIME = 1  # in place of a meter's `late_hour`

@@ -4,12 +4,12 @@ import numpy as np
 
 from stream.arrays import Record, Records, compiled
 from stream.calendar import DAY, WEEK
-from stream.clock import WINDOWS, Work
-from stream.history import kwh_at
-from stream.jumps import is_muted
-from stream.layout import HISTORY_HOURS, NEVER_SWEPT, WEATHER_HOURS, Rules
+from stream.ingest.clock_jumps import is_muted
+from stream.ingest.hour_closing import WINDOWS, Work
+from stream.meters.history import kwh_at
+from stream.meters.layout import HISTORY_HOURS, NEVER_SWEPT, WEATHER_HOURS, Rules
+from stream.meters.slots import is_complete, ring_of
 from stream.readings import EXPORT, IMPORT
-from stream.slots import is_complete, ring_of
 from stream.windows import QUARTER_LAGS, Windows, write_window
 
 

@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 
 from stream.arrays import Ints, Records
-from stream.layout import METER, PAGE_SLOTS, SLOT
+from stream.meters.layout import METER, PAGE_SLOTS, SLOT
 
 PAGE = np.dtype([("slots", SLOT, (PAGE_SLOTS,))])
 FREE = ""  # the id of a row whose meter has expired

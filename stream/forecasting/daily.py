@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from stream.arrays import Flags, Floats, Ints
 from stream.calendar import DAY, Calendar
-from stream.forecasts import STAMP, decimals, provenance
+from stream.forecasting.hourly import STAMP, decimals, provenance
 from stream.settings import MAX_HORIZON
 from stream.site import Site
 from stream.windows import Windows

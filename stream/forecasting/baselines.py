@@ -4,8 +4,8 @@ import numpy as np
 
 from stream.arrays import Floats, compiled, kernel
 from stream.calendar import DAY, WEEK
-from stream.history import PROFILE_RATE
-from stream.layout import BASELINES
+from stream.meters.history import PROFILE_RATE
+from stream.meters.layout import BASELINES
 
 
 def baseline_forecasts(load: Floats, horizon: int) -> Floats:

@@ -10,8 +10,8 @@ import numpy as np
 
 from stream.arrays import Floats, Record, Records, compiled, kernel
 from stream.calendar import DAY
-from stream.features import DEVIATION, KNOWN_HOURS, LOWEST, SCALE
-from stream.layout import KWH, Q10, Q50, Q90
+from stream.forecasting.features import DEVIATION, KNOWN_HOURS, LOWEST, SCALE
+from stream.meters.layout import KWH, Q10, Q50, Q90
 from stream.windows import Windows
 
 # The figures below were chosen on the weeks before each public fleet's scored hours.

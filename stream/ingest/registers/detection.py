@@ -4,8 +4,8 @@ import numpy as np
 
 from stream.arrays import Record, Records, compiled
 from stream.calendar import DAY
-from stream.history import set_hour
-from stream.layout import HISTORY_HOURS
+from stream.meters.history import set_hour
+from stream.meters.layout import HISTORY_HOURS
 from stream.readings import ENERGY, EXPORT
 
 REGISTER_RISES = 24  # new highs over a day or more, with hardly a fall between them

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from stream.arrays import Flags, Floats, Ints
 from stream.calendar import Calendar
-from stream.layout import OUTPUTS
+from stream.meters.layout import OUTPUTS
 from stream.settings import MAX_HORIZON
 from stream.windows import Windows
 

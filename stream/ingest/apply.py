@@ -5,22 +5,33 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream.admission import follow_interval, hold, learn_interval, snap
 from stream.arrays import Ints, Record, Records, compiled, kernel
-from stream.backfill import backfill, can_backfill
 from stream.calendar import HOUR
-from stream.clock import DISCARDED, GAPS, PAGES, POSITION, WINDOWS, Work, close_through, go_back, move_to, settle_from
-from stream.conversion import convert, convert_old
-from stream.history import note_weather
-from stream.jumps import JUMP_HOURS, confirms_jump, hold_jump, hours_to_return, latest_hour
-from stream.layout import ENTRY, MAX_HELD, PAGE_SLOTS, SLOT, Rules
-from stream.log import MOST_PAGES, claim, keep, needs_log
+from stream.ingest.backfill import backfill, can_backfill
+from stream.ingest.clock_jumps import JUMP_HOURS, confirms_jump, hold_jump, hours_to_return, latest_hour
+from stream.ingest.hour_closing import (
+    DISCARDED,
+    GAPS,
+    PAGES,
+    POSITION,
+    WINDOWS,
+    Work,
+    close_through,
+    go_back,
+    move_to,
+    settle_from,
+)
+from stream.ingest.intervals import follow_interval, hold, learn_interval, snap
+from stream.ingest.registers.conversion import convert, convert_old
+from stream.ingest.registers.detection import is_still_refused, only_rises
+from stream.ingest.registers.raw_readings import MOST_PAGES, claim, keep, needs_log
+from stream.ingest.triggers import trigger, write_window_from
+from stream.meters.history import note_weather
+from stream.meters.layout import ENTRY, MAX_HELD, PAGE_SLOTS, SLOT, Rules
+from stream.meters.slots import is_complete, place, ring_of, ring_pages
+from stream.meters.store import MeterStore
 from stream.readings import EARLIEST_START, ENERGY, EXPORT, LATEST_START, MAX_KWH, NET, Outcome, Readings
-from stream.rising import is_still_refused, only_rises
 from stream.site import Site
-from stream.slots import is_complete, place, ring_of, ring_pages
-from stream.store import MeterStore
-from stream.triggers import trigger, write_window_from
 from stream.windows import HOLIDAY_DAYS, Windows, empty_windows
 
 _MOST_WINDOWS = MAX_HELD + 1  # that one reading can trigger, by releasing those held

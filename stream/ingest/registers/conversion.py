@@ -6,16 +6,16 @@ Slots are worked out afresh from the log, so the order in which readings arrive 
 import numpy as np
 
 from stream.arrays import Record, Records, compiled
-from stream.backfill import has_room, is_believable
 from stream.calendar import HOUR
-from stream.clock import PAGES, Work, close_through, move_to, settle_from
-from stream.history import note_weather, set_hour
-from stream.integration import LONGEST_GAP_S, LONGEST_STEP_S, TALLY, integrate, slot_for
-from stream.jumps import JUMP_HOURS
-from stream.layout import ESTIMATE, HISTORY_HOURS, PAGE_ENTRIES, RECEIVED, Rules
-from stream.log import MOST_PAGES, insert, is_heard, log_of, make_room
+from stream.ingest.backfill import has_room, is_believable
+from stream.ingest.clock_jumps import JUMP_HOURS
+from stream.ingest.hour_closing import PAGES, Work, close_through, move_to, settle_from
+from stream.ingest.registers.integration import LONGEST_GAP_S, LONGEST_STEP_S, TALLY, integrate, slot_for
+from stream.ingest.registers.raw_readings import MOST_PAGES, insert, is_heard, log_of, make_room
+from stream.meters.history import note_weather, set_hour
+from stream.meters.layout import ESTIMATE, HISTORY_HOURS, PAGE_ENTRIES, RECEIVED, Rules
+from stream.meters.slots import is_complete, is_sentinel, overwrite
 from stream.readings import CHANNELS, ENERGY, EXPORT, IMPORT, NET, REGISTER, Outcome
-from stream.slots import is_complete, is_sentinel, overwrite
 
 NEIGHBOURS = 4  # entries either side of a new one, whose slots it may change
 CROWDED = MOST_PAGES * PAGE_ENTRIES // 2  # a log with more entries may not reach back over the correction window

@@ -7,9 +7,9 @@ import numpy as np
 
 from stream.arrays import Records, compiled, kernel
 from stream.calendar import HOUR
-from stream.layout import HISTORY_HOURS
+from stream.ingest.registers.steps import SKIPPED, register_steps
+from stream.meters.layout import HISTORY_HOURS
 from stream.readings import ENERGY, EXPORT, REGISTER
-from stream.registers import SKIPPED, register_steps
 
 TALLY = np.dtype([("kwh", "<f8"), ("covered_s", "<i8"), ("estimated", "?")], align=True)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from stream.arrays import Record, Records, compiled
 from stream.calendar import DAY
-from stream.history import kwh_at, set_hour
-from stream.layout import ESTIMATE, FAULTY, HISTORY_HOURS, RECEIVED, SENTINEL, Rules
-from stream.slots import AVERAGE_READINGS, FILL_HOURS, LEVEL_HOURS, flags_at
+from stream.meters.history import kwh_at, set_hour
+from stream.meters.layout import ESTIMATE, FAULTY, HISTORY_HOURS, RECEIVED, SENTINEL, Rules
+from stream.meters.slots import AVERAGE_READINGS, FILL_HOURS, LEVEL_HOURS, flags_at
 
 SMALLEST_OUTLIER_KWH = 1.0
 FIRST_DAY_SLACK = 10  # on the outlier factor, until the meter has shown a day's peaks

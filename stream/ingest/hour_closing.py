@@ -5,11 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Ints, Record, Records, compiled
-from stream.cleaning import settle_hour
-from stream.history import actual_at, is_estimated, open_weather, push_hour, rewind_history, start_history
-from stream.jumps import JUMP_HOURS, mute_since_jump
-from stream.layout import FAULTY, HISTORY_HOURS, NEVER_SWEPT, Rules
-from stream.slots import FILL_HOURS, LEVEL_HOURS, flags_at, is_complete, move_ring, open_hour, ring_of, slots_needed
+from stream.ingest.cleaning import settle_hour
+from stream.ingest.clock_jumps import JUMP_HOURS, mute_since_jump
+from stream.meters.history import actual_at, is_estimated, open_weather, push_hour, rewind_history, start_history
+from stream.meters.layout import FAULTY, HISTORY_HOURS, NEVER_SWEPT, Rules
+from stream.meters.slots import (
+    FILL_HOURS,
+    LEVEL_HOURS,
+    flags_at,
+    is_complete,
+    move_ring,
+    open_hour,
+    ring_of,
+    slots_needed,
+)
 
 # The counters that the kernel advances.
 POSITION, WINDOWS, PAGES, GAPS, OUTLIERS, DISCARDED = range(6)

@@ -4,8 +4,8 @@ import numpy as np
 
 from stream.arrays import Record, compiled
 from stream.calendar import HOUR
-from stream.history import actual_at
-from stream.layout import HISTORY_HOURS, MAX_HELD, Rules
+from stream.meters.history import actual_at
+from stream.meters.layout import HISTORY_HOURS, MAX_HELD, Rules
 from stream.readings import EXPORT, IMPORT, NET
 
 JUMP_HOURS = 12  # a clock that confuses a.m. and p.m. jumps this far

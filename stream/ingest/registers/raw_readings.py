@@ -4,8 +4,8 @@ import numpy as np
 
 from stream.arrays import Record, Records, compiled
 from stream.calendar import HOUR
-from stream.integration import LONGEST_STEP_S
-from stream.layout import PAGE_ENTRIES, Rules
+from stream.ingest.registers.integration import LONGEST_STEP_S
+from stream.meters.layout import PAGE_ENTRIES, Rules
 from stream.readings import CHANNELS, EXPORT, IMPORT, NET, POWER, REGISTER
 
 FIRST_PAGES = 4

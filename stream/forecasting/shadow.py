@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream.arrays import Flags, Floats
-from stream.layout import OUTPUTS
+from stream.meters.layout import OUTPUTS
 from stream.windows import Model, Windows
 
 _NONE = (0, [np.nan] * len(OUTPUTS))

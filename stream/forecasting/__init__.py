@@ -1,0 +1,1 @@
+"""From a window to a published forecast: features, baselines, blending and sweeps."""

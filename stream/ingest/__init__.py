@@ -1,0 +1,1 @@
+"""Readings into the meters' state. `apply.py` has the order of the stages."""

@@ -1,0 +1,1 @@
+"""Register totals, power samples and separate channels into net interval energy."""

@@ -1,0 +1,1 @@
+"""What is kept for each meter, and the store that holds it."""
