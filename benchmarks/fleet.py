@@ -7,9 +7,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from consumers.moving import MANIFEST
+from consumers.admin.moving import MANIFEST
 from models.folder import load_model
-from producers.simulator import simulate
+from producers.simulator.fleet import simulate
 from stream.calendar import Calendar
 from stream.engine import Engine
 from stream.ingest.apply import Ingest

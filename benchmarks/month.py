@@ -8,7 +8,7 @@ import argparse
 from benchmarks import fleet
 from benchmarks.cluster import cluster, flags, publish, worker
 from benchmarks.commands import metercast
-from producers.simulator import simulate
+from producers.simulator.fleet import simulate
 from stream.calendar import Calendar
 
 DAYS, LOOK_EVERY = 30, 5

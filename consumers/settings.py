@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from consumers.units import UNITS, find_unit
+from consumers.messages.units import UNITS, find_unit
 from stream.settings import Duration, Section, StampSettings
 
 

@@ -12,7 +12,7 @@ from datetime import datetime
 import msgspec
 import numpy as np
 
-from consumers.restore import settled_commit
+from consumers.worker.restore import settled_commit
 from producers.publisher import STATE_TOPIC_CONFIG, state_messages
 from stream.arrays import Ints, Records
 from stream.calendar import HOUR

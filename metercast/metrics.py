@@ -5,10 +5,10 @@ from collections import deque
 
 import numpy as np
 
+from consumers.messages.schema import UNREADABLE
 from consumers.progress import Progress
-from consumers.reading import UNREADABLE
-from consumers.transaction import Committed
-from consumers.worker import Checked
+from consumers.worker.transaction import Committed
+from consumers.worker.worker import Checked
 from metercast.instruments import Instruments
 from metercast.live_scores import LiveScores
 from metercast.settings import Settings

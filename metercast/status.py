@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import jinja2
 
-from consumers.worker import Worker
+from consumers.worker.worker import Worker
 from metercast.health import Reply
 from metercast.meter_view import meter_view
 from metercast.metrics import Metrics

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from consumers.decoder import Decoder
+from consumers.messages.decoder import Decoder
 from producers.records import json_rows, readings_table
 from stream.meters.store import MeterStore
 from stream.settings import StampSettings

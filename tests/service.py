@@ -18,7 +18,7 @@ from kafka import KafkaAdminClient, KafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
 from consumers.progress import Progress
-from consumers.worker import Worker
+from consumers.worker.worker import Worker
 from deploy.kafka.broker import java
 from metercast.inputs import site_of
 from metercast.metrics import Metrics

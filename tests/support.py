@@ -15,7 +15,7 @@ import torch
 
 from models.examples import sample_examples
 from models.folder import load_model
-from producers.simulator import simulate
+from producers.simulator.fleet import simulate
 from stream.calendar import Calendar
 from stream.engine import Engine
 from stream.ingest.apply import Ingest, Receipt

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from consumers.decoder import Decoder
+from consumers.messages.decoder import Decoder
 from stream.settings import StampSettings
 from stream.transport.interface import Messages
 from tests.fuzz import check_isolation

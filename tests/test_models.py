@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from consumers.progress import Progress
-from consumers.transaction import Committed
+from consumers.worker.transaction import Committed
 from metercast.metrics import Metrics
 from metercast.settings import Settings
 from models.augment import to_fleet

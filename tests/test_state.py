@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import zstandard
 
-from consumers.restore import starting_offset
+from consumers.worker.restore import starting_offset
 from stream.errors import InputError, ServiceError
 from stream.meters.store import MeterStore
 from stream.readings import Readings

@@ -10,7 +10,7 @@ import fastavro
 import msgspec
 
 from consumers.bridge.settings import BridgeSettings
-from consumers.reading import Unusable
+from consumers.messages.schema import Unusable
 from stream.errors import InputError
 from stream.secrets import secret_of
 from stream.transport.interface import TransportError

@@ -11,7 +11,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from consumers.bridge.translation import Outlet, Translated, Translator
-from consumers.restore import settled_commit, starting_offset
+from consumers.worker.restore import settled_commit, starting_offset
 from stream.errors import InputError
 from stream.transport.interface import Client, Commit
 from stream.transport.settings import KafkaSettings

@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from consumers.bridge.settings import MessageSettings
-from consumers.channels import channel_of, net_of
-from consumers.decoder import MAX_READINGS
-from consumers.files.stamps import respelt, ticks_per_second
-from consumers.reading import ABSENT, Reading, Unusable, seconds_of, stamp_of
+from consumers.files.tables.stamps import respelt, ticks_per_second
+from consumers.messages.channels import channel_of, net_of
+from consumers.messages.decoder import MAX_READINGS
+from consumers.messages.schema import ABSENT, Reading, Unusable, seconds_of, stamp_of
+from consumers.messages.units import UNITS, agreed_unit, unit_in
 from consumers.settings import FileSettings
-from consumers.units import UNITS, agreed_unit, unit_in
 from stream.errors import InputError
 from stream.readings import CHANNELS, KINDS
 from stream.site import Meter

@@ -8,9 +8,9 @@ import msgspec
 
 from consumers.bridge.layout import Layout
 from consumers.bridge.settings import BridgeSettings, MessageSettings
-from consumers.cim import cim_readings
-from consumers.decoder import check_length, check_size
-from consumers.reading import Reading, Unusable
+from consumers.messages.cim import cim_readings
+from consumers.messages.decoder import check_length, check_size
+from consumers.messages.schema import Reading, Unusable
 from consumers.settings import FileSettings
 from producers.keyed import readings_partitioner
 from producers.publisher import Rejection, rejected_messages

@@ -9,8 +9,8 @@ import numpy as np
 
 from consumers.files.rows import MeterCodes, new_rows
 from consumers.files.sources import Source
-from consumers.files.tables import text_of
-from consumers.units import UNITS, find_unit
+from consumers.files.tables.formats import text_of
+from consumers.messages.units import UNITS, find_unit
 from stream.arrays import Records
 from stream.calendar import HOUR
 from stream.errors import InputError

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from consumers.channels import net_of
 from consumers.files.rows import PART
+from consumers.messages.channels import net_of
 from stream.arrays import Flags, Ints, Records
 from stream.readings import ENERGY, EXPORT, NET
 

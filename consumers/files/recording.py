@@ -13,13 +13,13 @@ from typing import IO
 
 import numpy as np
 
-from consumers.files.columns import SHEET
 from consumers.files.nem12 import Nem12Reader, nem12_delimiter
-from consumers.files.picker import NONE
 from consumers.files.rows import ROW, MeterCodes, Reader
 from consumers.files.sources import Source, sources_of
-from consumers.files.table_reader import TableReader
-from consumers.files.tables import BINARY, open_tables
+from consumers.files.tables.columns import SHEET
+from consumers.files.tables.formats import BINARY, open_tables
+from consumers.files.tables.picker import NONE
+from consumers.files.tables.reader import TableReader
 from consumers.files.timeline import NO_INTERVAL, in_time_order, to_readings
 from consumers.files.xml_feeds import xml_reader
 from consumers.settings import FileSettings

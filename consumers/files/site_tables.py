@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from consumers.files.numbers import find_decimal, tidied, with_points
 from consumers.files.sources import sources_of
-from consumers.files.tables import Table, open_tables
-from consumers.reading import Unusable
+from consumers.files.tables.formats import Table, open_tables
+from consumers.files.tables.numbers import find_decimal, tidied, with_points
+from consumers.messages.schema import Unusable
+from consumers.messages.weather import Parsed, WeatherRecord, add_weather, parse
 from consumers.settings import FileSettings
-from consumers.weather import Parsed, WeatherRecord, add_weather, parse
 from stream.errors import InputError
 from stream.site import Meter, Site
 

@@ -6,12 +6,12 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 
 import numpy as np
 
-from consumers.cim import cim_readings
-from consumers.decoder import MAX_MESSAGE_BYTES, Decoder
 from consumers.files.rows import MeterCodes, new_rows
 from consumers.files.sources import Source
-from consumers.reading import Unusable
-from consumers.units import UNITS, find_unit
+from consumers.messages.cim import cim_readings
+from consumers.messages.decoder import MAX_MESSAGE_BYTES, Decoder
+from consumers.messages.schema import Unusable
+from consumers.messages.units import UNITS, find_unit
 from stream.arrays import Records
 from stream.calendar import HOUR
 from stream.errors import InputError

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, REPEAT
-from consumers.files.stamps import DAY_S
+from consumers.files.tables.stamps import DAY_S
 from stream.arrays import Flags, Ints, Records
 
 _WAYS = ("earliest", "latest")

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from consumers.bridge.from_kafka import bridge_kafka
 from consumers.bridge.translation import Outlet, Translated, Translator
+from consumers.messages.schema import UNREADABLE
 from consumers.progress import Progress
-from consumers.reading import UNREADABLE
 from metercast.inputs import site_of
 from metercast.instruments import Instruments
 from metercast.retrying import retried

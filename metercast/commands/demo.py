@@ -10,7 +10,7 @@ from models.devices import choose_device
 from models.folder import load_model
 from models.online import challengers
 from producers.files import replacing
-from producers.simulator import simulate
+from producers.simulator.fleet import simulate
 from stream.calendar import DAY, HOUR, Calendar
 from stream.site import Site
 

@@ -16,7 +16,7 @@ from models.folder import FORMAT, Card, check_destination, save_model
 from models.hybrid import Hybrid, HybridSettings
 from models.hybrid_model import HybridModel
 from models.pretraining import STEPS, Source, pretrain
-from producers.simulator import simulate
+from producers.simulator.fleet import simulate
 from stream.calendar import DAY, HOUR, Calendar
 from stream.errors import InputError
 from stream.readings import before

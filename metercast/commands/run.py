@@ -3,7 +3,7 @@ import logging
 from argparse import Namespace
 
 from consumers.progress import Progress
-from consumers.worker import Worker
+from consumers.worker.worker import Worker
 from metercast.health import serving
 from metercast.inputs import calendar_note, parse_time, site_of
 from metercast.metrics import Metrics

@@ -5,7 +5,7 @@ from metercast.inputs import parse_time
 from metercast.settings import Settings
 from producers.files import table_writer
 from producers.records import READINGS_SCHEMA, readings_table
-from producers.simulator import simulate
+from producers.simulator.fleet import simulate
 from stream.calendar import DAY, HOUR, Calendar
 from stream.errors import InputError
 from stream.readings import LATEST_START

@@ -1,7 +1,7 @@
 from argparse import Namespace
 from contextlib import closing
 
-from consumers.moving import erase_meters, export_state, import_state
+from consumers.admin.moving import erase_meters, export_state, import_state
 from metercast.settings import Settings
 from producers.files import replacing
 from stream.transport.clients import connect

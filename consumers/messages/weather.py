@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 
-from consumers.reading import Unusable, seconds_of
+from consumers.messages.schema import Unusable, seconds_of
 from stream.site import Site
 from stream.transport.clients import ensure_topic
 from stream.transport.interface import Client

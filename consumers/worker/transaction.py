@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumers.decoder import NO_KEY, Decoded, Decoder
-from consumers.partitions import Partitions
-from consumers.placement import Placement
+from consumers.messages.decoder import NO_KEY, Decoded, Decoder
 from consumers.settings import LimitSettings
+from consumers.worker.partitions import Partitions
+from consumers.worker.placement import Placement
 from producers.publisher import Publisher, Rejection
 from stream.calendar import DAY, HOUR
 from stream.engine import Engine, Step

@@ -6,8 +6,16 @@ from itertools import groupby
 
 import numpy as np
 
-from consumers.files.picker import Picker
-from consumers.files.stamps import DAY_S, has_offset, has_time, is_range, looks_like_date, seconds_of_day, zone_offsets
+from consumers.files.tables.picker import Picker
+from consumers.files.tables.stamps import (
+    DAY_S,
+    has_offset,
+    has_time,
+    is_range,
+    looks_like_date,
+    seconds_of_day,
+    zone_offsets,
+)
 from consumers.settings import FileSettings
 from stream.calendar import HOUR
 

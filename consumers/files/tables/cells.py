@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumers.files.columns import Columns
-from consumers.files.numbers import without_missing
-from consumers.files.picker import words_of
-from consumers.files.tables import Table
-from consumers.units import names_a_unit
+from consumers.files.tables.columns import Columns
+from consumers.files.tables.formats import Table
+from consumers.files.tables.numbers import without_missing
+from consumers.files.tables.picker import words_of
+from consumers.messages.units import names_a_unit
 from stream.arrays import Flags, Ints
 from stream.errors import InputError
 from stream.readings import MAX_ID_LENGTH

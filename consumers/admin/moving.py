@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from consumers.maintenance import Rewritten, sole_member
+from consumers.admin.maintenance import Rewritten, sole_member
 from producers.keyed import readings_partitioner
 from producers.publisher import ensure_state_topic
 from stream.errors import InputError

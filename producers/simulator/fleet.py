@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from producers.loads import Activity, Appliance, Climate, Dice, Load, Solar, Timer, sky
+from producers.simulator.loads import Activity, Appliance, Climate, Dice, Load, Solar, Timer, sky
 from stream.calendar import DAY, HOUR, Calendar
 from stream.readings import Readings, reading_rows
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumers.files.cells import Cells, is_text
-from consumers.files.columns import Columns
-from consumers.files.numbers import find_decimal, tidied, with_points, without_missing
-from consumers.files.stamps import DAY_S, ORDERS, Stamps, Written, zone_offsets
-from consumers.files.tables import Table
+from consumers.files.tables.cells import Cells, is_text
+from consumers.files.tables.columns import Columns
+from consumers.files.tables.formats import Table
+from consumers.files.tables.numbers import find_decimal, tidied, with_points, without_missing
+from consumers.files.tables.stamps import DAY_S, ORDERS, Stamps, Written, zone_offsets
 from consumers.settings import FileSettings
 from stream.arrays import Floats
 from stream.calendar import HOUR

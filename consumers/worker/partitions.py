@@ -5,8 +5,8 @@ import time
 from concurrent.futures import Future
 from contextlib import suppress
 
-from consumers.restore import ASK_S, is_current, starting_offset
-from consumers.restorer import Restored, Restorer
+from consumers.worker.restore import ASK_S, is_current, starting_offset
+from consumers.worker.restorer import Restored, Restorer
 from stream.state.journal import Journal
 from stream.transport.interface import Client, Subscription
 

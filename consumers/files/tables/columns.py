@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from consumers.channels import REACTIVE
-from consumers.files.numbers import looks_like_number
-from consumers.files.picker import NONE, Picker
-from consumers.files.tables import Table
-from consumers.files.time_columns import Times, choose_times, intervals_of_a_day
+from consumers.files.tables.formats import Table
+from consumers.files.tables.numbers import looks_like_number
+from consumers.files.tables.picker import NONE, Picker
+from consumers.files.tables.time_columns import Times, choose_times, intervals_of_a_day
+from consumers.messages.channels import REACTIVE
+from consumers.messages.units import is_price, names_a_unit, unit_in
 from consumers.settings import FileSettings
-from consumers.units import is_price, names_a_unit, unit_in
 from stream.readings import CHANNELS, KINDS
 
 EXTRAS = ("interval_s", "temperature_c", "humidity_pct", "estimated", "channel")

@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from consumers.files.header import SAMPLE_ROWS, Header, Row, dated_rows, filled, find_header
 from consumers.files.sources import Source
-from consumers.files.stamps import looks_like_date
-from consumers.reading import Reading
+from consumers.files.tables.header import SAMPLE_ROWS, Header, Row, dated_rows, filled, find_header
+from consumers.files.tables.stamps import looks_like_date
+from consumers.messages.schema import Reading
 from stream.errors import InputError
 from stream.readings import KINDS
 

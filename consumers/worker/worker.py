@@ -13,13 +13,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from consumers.partitions import Partitions
-from consumers.placement import Placement
+from consumers.messages.weather import WeatherFeed
 from consumers.progress import Progress
-from consumers.restorer import Restorer
 from consumers.settings import LimitSettings
-from consumers.transaction import Committed, Transactor
-from consumers.weather import WeatherFeed
+from consumers.worker.partitions import Partitions
+from consumers.worker.placement import Placement
+from consumers.worker.restorer import Restorer
+from consumers.worker.transaction import Committed, Transactor
 from producers.publisher import Publisher
 from stream.engine import Engine
 from stream.errors import InputError

@@ -10,7 +10,7 @@ from functools import cache
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from consumers.restore import is_current, restore, settled_commit
+from consumers.worker.restore import is_current, restore, settled_commit
 from stream.errors import InputError
 from stream.state.journal import Journal
 from stream.state.records import Meaning

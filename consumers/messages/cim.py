@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import msgspec
 
-from consumers.decoder import MAX_MESSAGE_BYTES
-from consumers.reading import Reading, Unusable, seconds_of, stamp_of
+from consumers.messages.decoder import MAX_MESSAGE_BYTES
+from consumers.messages.schema import Reading, Unusable, seconds_of, stamp_of
 from stream.calendar import HOUR
 from stream.settings import StampSettings
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from consumers.restore import restore, settled_commit
+from consumers.worker.restore import restore, settled_commit
 from producers.publisher import state_messages
 from stream.errors import InputError
 from stream.state.journal import Entry, Journal

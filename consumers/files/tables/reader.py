@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from consumers.channels import channel_of, likely_misspelt
-from consumers.files.cells import Cells
-from consumers.files.columns import SHEET, choose_columns
-from consumers.files.conventions import Conventions
-from consumers.files.picker import words_of
-from consumers.files.repeats import telling_column
 from consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, PART, REPEAT, MeterCodes, new_rows
-from consumers.files.stamps import DAY_S
-from consumers.files.tables import Table
+from consumers.files.tables.cells import Cells
+from consumers.files.tables.columns import SHEET, choose_columns
+from consumers.files.tables.conventions import Conventions
+from consumers.files.tables.formats import Table
+from consumers.files.tables.picker import words_of
+from consumers.files.tables.repeats import telling_column
+from consumers.files.tables.stamps import DAY_S
+from consumers.messages.channels import channel_of, likely_misspelt
+from consumers.messages.units import UNITS, agreed_unit
 from consumers.settings import FileSettings
-from consumers.units import UNITS, agreed_unit
 from stream.arrays import Floats, Ints, Records
 from stream.calendar import HOUR
 from stream.errors import InputError

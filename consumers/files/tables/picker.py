@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from consumers.files.numbers import MISSING
-from consumers.files.tables import Table
-from consumers.units import spaced
+from consumers.files.tables.formats import Table
+from consumers.files.tables.numbers import MISSING
+from consumers.messages.units import spaced
 from stream.errors import InputError
 
 NONE = "none"  # in place of a column's name

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from consumers.reading import ABSENT, Reading, Unusable, seconds_of
+from consumers.messages.schema import ABSENT, Reading, Unusable, seconds_of
 from producers.publisher import Rejection
 from stream.arrays import Floats, Ints, Records
 from stream.calendar import HOUR

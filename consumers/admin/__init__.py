@@ -1,0 +1,1 @@
+"""Exporting, importing and erasing meters while a group's workers are stopped."""

@@ -1,0 +1,1 @@
+"""Tables of any format and layout: finding their columns, and reading their cells."""

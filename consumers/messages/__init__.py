@@ -1,0 +1,1 @@
+"""What the messages on the readings and weather topics hold, and how they are decoded."""

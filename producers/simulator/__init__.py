@@ -1,0 +1,1 @@
+"""Synthetic meters, for the demo, the tests and pretraining."""
