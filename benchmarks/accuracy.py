@@ -14,8 +14,8 @@ import torch
 
 from consumers.files.recording import read_files
 from consumers.settings import FileSettings
-from models.backtest import backtest
-from models.delivery import Delivery
+from models.evaluation.backtest import backtest
+from models.evaluation.delivery import Delivery
 from models.folder import load_model
 from stream.readings import Readings
 from stream.settings import EngineSettings

@@ -12,8 +12,8 @@ import pandas as pd
 
 from consumers.files.recording import read_files
 from consumers.settings import FileSettings
-from models.drift import Drift
 from models.folder import load_model
+from models.online.drift import Drift
 from stream.arrays import Records
 from stream.calendar import DAY, HOUR, WEEK
 from stream.engine import Engine, Scores

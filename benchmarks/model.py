@@ -16,9 +16,9 @@ import numpy as np
 import torch
 
 from benchmarks import fleet
-from models.batch import to_batch
 from models.devices import CPU, choose_device
 from models.folder import load_model
+from models.hybrid.batch import to_batch
 from stream.forecasting.features import SCALE
 
 SECONDS = 5

@@ -6,10 +6,10 @@ import numpy as np
 
 from consumers.files.recording import Recording
 from metercast.console import Shown, progress_bar
-from models.examples import sample_examples
 from models.folder import SavedModel
 from models.interface import Budget
-from models.training import MOST_EXAMPLES, train
+from models.training.examples import sample_examples
+from models.training.fitting import MOST_EXAMPLES, train
 from stream.errors import InputError
 from stream.readings import before
 from stream.site import Site

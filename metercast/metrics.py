@@ -12,7 +12,7 @@ from consumers.worker.worker import Checked
 from metercast.instruments import Instruments
 from metercast.live_scores import LiveScores
 from metercast.settings import Settings
-from models.drift import Drift
+from models.online.drift import Drift
 from stream.calendar import HOUR, Calendar
 from stream.engine import FAILURES
 from stream.forecasting.hourly import Basis

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from models.backtest import Backtest
-from models.scoring import QUANTILES
+from models.evaluation.backtest import Backtest
+from models.evaluation.scoring import QUANTILES
 from stream.arrays import Floats
 from stream.calendar import WEEK
 

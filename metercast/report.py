@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from metercast import plots
 from metercast.summary import costs, delivery_note, score_cells
-from models.backtest import Backtest
-from models.explain import correlations, importances
+from models.evaluation.backtest import Backtest
+from models.evaluation.explain import correlations, importances
+from models.evaluation.peaks import PEAK_NOTE
 from models.folder import SavedModel
-from models.peaks import PEAK_NOTE
 from models.settings import PreprocessingSettings
 
 WORST_METERS = 10

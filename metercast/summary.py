@@ -7,11 +7,11 @@ import msgspec
 import pandas as pd
 
 from metercast.console import print_table
-from models.backtest import Backtest
-from models.cost import cost_of
-from models.delivery import Delivery
+from models.evaluation.backtest import Backtest
+from models.evaluation.cost import cost_of
+from models.evaluation.delivery import Delivery
+from models.evaluation.peaks import PEAK_NOTE
 from models.folder import SavedModel
-from models.peaks import PEAK_NOTE
 
 # The heading and format of each measure.
 COLUMNS = {

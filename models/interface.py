@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import torch
 from numpy.typing import NDArray
 
-from models.examples import Examples
+from models.training.examples import Examples
 from stream.arrays import Floats
 from stream.windows import Windows
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, get_type_hints
 import msgspec
 import torch
 
-from models.hybrid import Hybrid
-from models.hybrid_model import HybridModel
+from models.hybrid.model import HybridModel
+from models.hybrid.network import Hybrid
 from models.interface import Forecaster
 from models.point.model import PointModel
 from models.settings import PreprocessingSettings
@@ -31,7 +31,7 @@ class Architecture(NamedTuple):
 
 
 ARCHITECTURES = {
-    "hybrid": Architecture("hybrid:Hybrid", "GRU, TCN and attention over three weeks; pretrained; the default"),
+    "hybrid": Architecture("hybrid.network:Hybrid", "GRU, TCN and attention over three weeks; pretrained; the default"),
     "gru-tcn-attention": Architecture("papers.gru_tcn_attention:GruTcnAttention", "those parts over hourly steps"),
     "rcnn-lstm": Architecture("papers.rcnn_lstm:RcnnLstm", "residual convolutions into three LSTMs"),
     "bilstm": Architecture("papers.bilstm:BiLstm", "three bidirectional LSTMs; 48 hours in, 24 out"),

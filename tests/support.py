@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 import torch
 
-from models.examples import sample_examples
 from models.folder import load_model
+from models.training.examples import sample_examples
 from producers.simulator.fleet import simulate
 from stream.calendar import Calendar
 from stream.engine import Engine

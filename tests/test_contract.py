@@ -11,7 +11,7 @@ from models.folder import load_model, save_model
 from models.interface import Budget
 from models.registry import ARCHITECTURES, parse_options
 from models.settings import PreprocessingSettings
-from models.training import starting_point, train
+from models.training.fitting import starting_point, train
 from stream.forecasting.features import SCALE
 from stream.meters.layout import KWH, Q10, Q50, Q90
 from stream.readings import Readings

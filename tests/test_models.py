@@ -9,19 +9,19 @@ from consumers.progress import Progress
 from consumers.worker.transaction import Committed
 from metercast.metrics import Metrics
 from metercast.settings import Settings
-from models.augment import to_fleet
-from models.dense import CPU_CHUNK
 from models.devices import CPU
-from models.drift import Drift
 from models.folder import load_model
-from models.hybrid import Hybrid, HybridSettings
-from models.hybrid_model import HybridModel
+from models.hybrid.dense import CPU_CHUNK
+from models.hybrid.model import HybridModel
+from models.hybrid.network import Hybrid, HybridSettings
 from models.interface import Budget
-from models.online import challengers
-from models.pretraining import Source, pretrain
+from models.online.challengers import challengers
+from models.online.drift import Drift
 from models.registry import PRETRAINED
 from models.settings import OnlineSettings
-from models.validation import hold_out, validation_error
+from models.training.augment import to_fleet
+from models.training.pretraining import Source, pretrain
+from models.training.validation import hold_out, validation_error
 from stream.engine import Scores
 from stream.errors import InputError
 from stream.meters.store import MeterStore

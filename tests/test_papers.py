@@ -10,9 +10,9 @@ import pytest
 from sklearn import metrics
 
 from metercast.cli import PAPERS
-from models.explain import correlations, importances
+from models.evaluation.explain import correlations, importances
+from models.evaluation.peaks import peak_measures
 from models.folder import load_model
-from models.peaks import peak_measures
 from models.registry import ARCHITECTURES
 from models.settings import PreprocessingSettings
 from tests.support import DAY_SHAPE, SHARED, examples_of, hourly_fleet, last_window

@@ -9,14 +9,14 @@ import xgboost
 from scipy import stats
 from sklearn import ensemble, svm
 
-from models.examples import Examples
 from models.interface import Budget
 from models.point import features
 from models.point.preprocessing import Preprocessor
 from models.point.repairs import filled, interpolated, sigma_tested
 from models.point.scg import scaled_conjugate_gradient
 from models.settings import PreprocessingSettings
-from models.training import starting_point, train
+from models.training.examples import Examples
+from models.training.fitting import starting_point, train
 from stream.errors import InputError
 from stream.settings import EngineSettings
 from tests.support import DAY_SHAPE, T0, Feed, examples_of, fleet, hourly_fleet, last_window, series

@@ -8,12 +8,12 @@ from metercast.fitting import fit
 from metercast.inputs import check_not_input, format_time, parse_time, recording_of, site_of
 from metercast.settings import Settings
 from metercast.summary import as_json, delivery_note, print_scores
-from models.backtest import backtest
-from models.delivery import Delivery
 from models.devices import choose_device
+from models.evaluation.backtest import backtest
+from models.evaluation.delivery import Delivery
 from models.folder import load_model, needs_training
-from models.online import challengers
-from models.training import starting_point
+from models.online.challengers import challengers
+from models.training.fitting import starting_point
 from producers.files import replacing
 
 

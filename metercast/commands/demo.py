@@ -4,11 +4,11 @@ from metercast.console import Shown, note, print_table
 from metercast.report import render
 from metercast.settings import Settings
 from metercast.summary import score_cells
-from models.backtest import backtest
-from models.delivery import Delivery
 from models.devices import choose_device
+from models.evaluation.backtest import backtest
+from models.evaluation.delivery import Delivery
 from models.folder import load_model
-from models.online import challengers
+from models.online.challengers import challengers
 from producers.files import replacing
 from producers.simulator.fleet import simulate
 from stream.calendar import DAY, HOUR, Calendar

@@ -10,12 +10,12 @@ from consumers.settings import FileSettings
 from metercast.console import progress_bar
 from metercast.inputs import parse_time
 from metercast.settings import Settings
-from models.augment import to_fleet
 from models.devices import choose_device
 from models.folder import FORMAT, Card, check_destination, save_model
-from models.hybrid import Hybrid, HybridSettings
-from models.hybrid_model import HybridModel
-from models.pretraining import STEPS, Source, pretrain
+from models.hybrid.model import HybridModel
+from models.hybrid.network import Hybrid, HybridSettings
+from models.training.augment import to_fleet
+from models.training.pretraining import STEPS, Source, pretrain
 from producers.simulator.fleet import simulate
 from stream.calendar import DAY, HOUR, Calendar
 from stream.errors import InputError

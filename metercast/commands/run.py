@@ -13,7 +13,7 @@ from metercast.signals import stopped_by_signals
 from metercast.status import StatusPage
 from models.devices import choose_device
 from models.folder import load_model
-from models.online import challengers
+from models.online.challengers import challengers
 from stream.engine import Engine, compile_kernels
 from stream.transport.clients import connect
 

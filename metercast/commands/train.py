@@ -7,7 +7,7 @@ from metercast.inputs import parse_time, recording_of, site_of
 from metercast.settings import Settings
 from models.devices import choose_device
 from models.folder import check_destination, save_model
-from models.training import starting_point
+from models.training.fitting import starting_point
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

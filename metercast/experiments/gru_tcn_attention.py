@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from metercast.experiments.lab import MIN_MAX, Lab, Series, Table, scores
-from models.backtest import Backtest
-from models.cost import cost_of
+from models.evaluation.backtest import Backtest
+from models.evaluation.cost import cost_of
 from models.folder import SavedModel
 from models.point.model import PointModel
 

@@ -12,13 +12,13 @@ import pandas as pd
 import torch
 
 from metercast.console import note
-from models.backtest import Backtest, backtest
-from models.delivery import Delivery
-from models.examples import Examples, sample_examples
+from models.evaluation.backtest import Backtest, backtest
+from models.evaluation.delivery import Delivery
 from models.folder import SavedModel, load_model
 from models.interface import Budget
 from models.settings import PreprocessingSettings
-from models.training import MOST_EXAMPLES, starting_point, train
+from models.training.examples import Examples, sample_examples
+from models.training.fitting import MOST_EXAMPLES, starting_point, train
 from stream.calendar import DAY, HOUR
 from stream.readings import Readings, before, reading_rows
 from stream.settings import BlendSettings, EngineSettings

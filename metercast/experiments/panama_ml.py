@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from metercast.experiments.lab import FINE_TUNING_STEPS, MIN_MAX, Lab, Series, Table, scores
-from models.explain import correlations
+from models.evaluation.explain import correlations
 from models.folder import SavedModel
 from models.point.features import day_ahead
 from models.point.model import PointModel

@@ -14,7 +14,7 @@ from models.point.features import Features
 from models.point.history import History
 from models.point.model import PointModel
 from models.settings import PreprocessingSettings
-from models.training import train
+from models.training.fitting import train
 from stream.calendar import DAY
 
 ZONE = "Australia/Sydney"

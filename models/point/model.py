@@ -4,14 +4,14 @@ import numpy as np
 import torch
 
 from models.devices import CPU
-from models.examples import Examples
+from models.evaluation.scoring import QUANTILES
+from models.hybrid.trainer import MOST_CHANGE
 from models.interface import Budget, Size, Weights
 from models.point.history import CONTEXT
 from models.point.learner import Learner
 from models.point.preprocessing import Fitted, Preprocessor
-from models.scoring import QUANTILES
 from models.settings import PreprocessingSettings
-from models.trainer import MOST_CHANGE
+from models.training.examples import Examples
 from stream.arrays import Floats
 from stream.errors import InputError
 from stream.forecasting.features import SCALE

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.examples import Examples
 from models.point.history import CONTEXT, History, Sample
 from models.point.power import POWERS, best_exponent
 from models.point.repairs import filled, interpolated, sigma_tested
 from models.settings import PreprocessingSettings
+from models.training.examples import Examples
 from stream.arrays import Floats
 from stream.calendar import DAY, WEEK
 from stream.errors import InputError

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from models.actuals import KEY, NOTHING_TO_SCORE, daily_actuals, hourly_actuals
-from models.delivery import Delivery
-from models.examples import Examples
-from models.peaks import peak_measures
-from models.scoring import measures
+from models.evaluation.actuals import KEY, NOTHING_TO_SCORE, daily_actuals, hourly_actuals
+from models.evaluation.delivery import Delivery
+from models.evaluation.peaks import peak_measures
+from models.evaluation.scoring import measures
+from models.training.examples import Examples
 from stream.calendar import Calendar
 from stream.engine import Challenger, Engine
 from stream.errors import InputError

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from models.examples import Examples
 from models.point.features import moments, spectrum, tabular
 from models.point.history import History
 from models.point.preprocessing import Preprocessor
 from models.settings import PreprocessingSettings
-from models.validation import validation_error
+from models.training.examples import Examples
+from models.training.validation import validation_error
 from stream.calendar import DAY, WEEK
 from stream.forecasting.features import DEVIATION, MEAN, SCALE, statistics_of
 from stream.windows import WINDOW_HOURS, Model, Windows

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from models.augment import Fleet, variations
-from models.examples import Examples, join_examples, sample_examples
-from models.hybrid import Hybrid
-from models.trainer import Trainer
+from models.hybrid.network import Hybrid
+from models.hybrid.trainer import Trainer
+from models.training.augment import Fleet, variations
+from models.training.examples import Examples, join_examples, sample_examples
 from stream.settings import EngineSettings
 from stream.site import Site
 

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.batch import Batch, to_batch
-from models.dense import CPU_CHUNK
 from models.devices import CPU
-from models.examples import Examples
-from models.hybrid import Hybrid
+from models.hybrid.batch import Batch, to_batch
+from models.hybrid.dense import CPU_CHUNK
+from models.hybrid.network import Hybrid
+from models.hybrid.trainer import Trainer
 from models.interface import Budget, Size, Weights
 from models.modules import descend, restore_weights, size_of, weights_of
-from models.trainer import Trainer
-from models.validation import validation_error
+from models.training.examples import Examples
+from models.training.validation import validation_error
 from stream.arrays import Floats
 from stream.windows import Windows
 

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from models.batch import to_batch
-from models.examples import Examples
-from models.hybrid import Hybrid
+from models.hybrid.batch import to_batch
+from models.hybrid.network import Hybrid
+from models.training.examples import Examples
 from stream.meters.layout import KWH, Q10, Q90
 from stream.settings import MAX_HORIZON
 

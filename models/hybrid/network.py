@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.batch import Batch
-from models.dense import Dense
-from models.hybrid_inputs import (
+from models.hybrid.batch import Batch
+from models.hybrid.dense import Dense
+from models.hybrid.inputs import (
     CONTEXT_FEATURES,
     DAY_FEATURES,
     DAYS,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from models.batch import Batch
+from models.hybrid.batch import Batch
 from stream.calendar import DAY, WEEK
 from stream.forecasting.features import DEVIATION, HIGHEST, KNOWN_HOURS, KURTOSIS, LOWEST, MEAN, SCALE, SKEWNESS
 from stream.windows import HOLIDAY_DAYS, WINDOW_HOURS

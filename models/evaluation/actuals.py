@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from models.examples import Examples, Sampler
-from models.peaks import PEAK_QUANTILE
+from models.evaluation.peaks import PEAK_QUANTILE
+from models.training.examples import Examples, Sampler
 from stream.arrays import Ints
 from stream.calendar import DAY
 from stream.errors import InputError

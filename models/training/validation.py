@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from models.examples import Examples
-from models.trainer import MOST_CHANGE
+from models.hybrid.trainer import MOST_CHANGE
+from models.training.examples import Examples
 from stream.errors import InputError
 from stream.forecasting.features import SCALE
 from stream.meters.layout import Q50

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from models.examples import Examples
 from models.folder import FORMAT, Card, SavedModel, load_model, needs_training, versioned_name, weights_file
 from models.interface import Budget
 from models.registry import build, parse_options
 from models.settings import PreprocessingSettings
-from models.validation import hold_out, validation_error
+from models.training.examples import Examples
+from models.training.validation import hold_out, validation_error
 from stream.calendar import Calendar
 from stream.errors import InputError
 from stream.settings import EngineSettings

@@ -1,0 +1,1 @@
+"""The shipped network, its inputs and its gradient steps."""

@@ -1,0 +1,1 @@
+"""Learners that follow the live feed beside the model."""

@@ -1,0 +1,1 @@
+"""Making examples from readings, and fitting a model to them."""
