@@ -1,5 +1,5 @@
 import sys
 
-from metercast.cli import main
+from metercast.cli.main import main
 
 sys.exit(main())

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from consumers.files.recording import Recording
-from metercast.console import Shown, progress_bar
+from metercast.cli.console import Shown, progress_bar
 from models.folder import SavedModel
 from models.interface import Budget
 from models.training.examples import sample_examples

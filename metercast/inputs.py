@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from consumers.files.recording import Recording, read_files
 from consumers.files.site_tables import read_meters, read_weather
 from consumers.files.timeline import NO_INTERVAL
-from metercast.console import note, progress_bar
+from metercast.cli.console import note, progress_bar
 from metercast.settings import Settings
 from stream.errors import InputError
 from stream.readings import EARLIEST_START, LATEST_START

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metercast.metrics import Metrics
+from metercast.monitoring.metrics import Metrics
 from metercast.settings import Settings
 from models.devices import choose_device
 from models.folder import CARD, WEIGHTS, folder_of, load_model

@@ -10,7 +10,7 @@ import pytest
 from consumers.files.recording import read_files
 from consumers.settings import FileSettings
 from deploy.kafka import broker as local_kafka
-from metercast.cli import main
+from metercast.cli.main import main
 from tests.broker import SecuredBroker
 from tests.service import CLIENTS, DAYS, METERS, Service
 from tests.support import T0, require

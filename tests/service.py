@@ -21,7 +21,7 @@ from consumers.progress import Progress
 from consumers.worker.worker import Worker
 from deploy.kafka.broker import java
 from metercast.inputs import site_of
-from metercast.metrics import Metrics
+from metercast.monitoring.metrics import Metrics
 from metercast.settings import load_settings
 from models.folder import load_model
 from stream.engine import Engine

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from metercast.cli import build_parser
+from metercast.cli.main import build_parser
 from metercast.settings import FIELDS, load_settings
 from tests.support import ROOT, require
 

@@ -7,7 +7,7 @@ import torch
 
 from consumers.progress import Progress
 from consumers.worker.transaction import Committed
-from metercast.metrics import Metrics
+from metercast.monitoring.metrics import Metrics
 from metercast.settings import Settings
 from models.devices import CPU
 from models.folder import load_model

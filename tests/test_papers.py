@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from metercast.cli import PAPERS
+from metercast.cli.main import PAPERS
 from models.evaluation.explain import correlations, importances
 from models.evaluation.peaks import peak_measures
 from models.folder import load_model

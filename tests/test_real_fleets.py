@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import cleaning
-from metercast.commands.pretrain import SETS
+from metercast.cli.commands.pretrain import SETS
 from models.folder import load_model
 from tests.support import SHARED, assert_same_forecasts, needs_shared
 

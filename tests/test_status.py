@@ -10,8 +10,8 @@ from urllib.parse import quote
 import pandas as pd
 import pytest
 
+from metercast.monitoring.status import StatusPage
 from metercast.settings import MetricsSettings
-from metercast.status import StatusPage
 from tests.service import DAYS, METERS
 from tests.support import in_a_browser, wait_for
 

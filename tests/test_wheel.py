@@ -27,7 +27,7 @@ def test_the_wheel_runs_the_demo_and_the_service(service, wanted, tmp_path):
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert run(python, "-c", "import stream; print(stream.__file__)").startswith(str(packages))
-    assert (packages / "metercast/templates/status.html").exists()
+    assert (packages / "metercast/monitoring/templates/status.html").exists()
 
     run(metercast, "demo")
     assert "<img" in Path("metercast-demo.html").read_text()

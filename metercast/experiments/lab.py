@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from metercast.console import note
+from metercast.cli.console import note
 from models.evaluation.backtest import Backtest, backtest
 from models.evaluation.delivery import Delivery
 from models.folder import SavedModel, load_model

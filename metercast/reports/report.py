@@ -9,8 +9,8 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from metercast import plots
-from metercast.summary import costs, delivery_note, score_cells
+from metercast.reports import plots
+from metercast.reports.summary import costs, delivery_note, score_cells
 from models.evaluation.backtest import Backtest
 from models.evaluation.explain import correlations, importances
 from models.evaluation.peaks import PEAK_NOTE
@@ -19,7 +19,7 @@ from models.settings import PreprocessingSettings
 
 WORST_METERS = 10
 FEWEST_TO_EXPLAIN = 10  # windows
-_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("metercast"), autoescape=True, trim_blocks=True)
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("metercast.reports"), autoescape=True, trim_blocks=True)
 
 
 def render(result: Backtest, models: Mapping[str, SavedModel], source: str) -> str:

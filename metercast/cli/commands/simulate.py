@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from metercast.console import Shown
+from metercast.cli.console import Shown
 from metercast.inputs import parse_time
 from metercast.settings import Settings
 from producers.files import table_writer

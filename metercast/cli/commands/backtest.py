@@ -3,11 +3,11 @@ import time
 from argparse import Namespace
 from contextlib import nullcontext
 
-from metercast.console import Shown, note
+from metercast.cli.console import Shown, note
 from metercast.fitting import fit
 from metercast.inputs import check_not_input, format_time, parse_time, recording_of, site_of
+from metercast.reports.summary import as_json, delivery_note, print_scores
 from metercast.settings import Settings
-from metercast.summary import as_json, delivery_note, print_scores
 from models.devices import choose_device
 from models.evaluation.backtest import backtest
 from models.evaluation.delivery import Delivery
@@ -40,7 +40,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
             models = {name: each.model for name, each in saved.items()}
             result = backtest(batches, site, models, challengers(settings.online), start, delivery)
         if report:
-            from metercast.report import render  # matplotlib is slow to import
+            from metercast.reports.report import render  # matplotlib is slow to import
 
             report.write_text(render(result, saved, ", ".join(path.name for path in arguments.files)), "utf-8")
     note(delivery_note(delivery))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metercast.instruments import Instruments
+from metercast.monitoring.instruments import Instruments
 from stream.engine import Scores
 from stream.meters.layout import KWH, Q10, Q50, Q90
 

@@ -4,9 +4,9 @@ from functools import partial
 
 from consumers.progress import Progress
 from consumers.totals import total_rounds
+from metercast.cli.retrying import retried
 from metercast.inputs import site_of
-from metercast.instruments import Instruments
-from metercast.retrying import retried
+from metercast.monitoring.instruments import Instruments
 from metercast.settings import Settings
 
 log = logging.getLogger(__name__)

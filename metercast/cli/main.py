@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from metercast.logs import start_logging
+from metercast.cli.logs import start_logging
 from metercast.settings import FIELDS, load_settings
 from stream.errors import InputError, ServiceError
 from stream.settings import parse_duration
@@ -167,7 +167,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.reload = partial(load_settings, arguments.config, os.environ, arguments.set, flags)
         settings = arguments.reload()
         start_logging(settings.log.level, settings.log.format == "json")
-        import_module(f"metercast.commands.{arguments.command}").main(arguments, settings)
+        import_module(f"metercast.cli.commands.{arguments.command}").main(arguments, settings)
     except InputError as error:
         return _fail(error, 2)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:

@@ -1,7 +1,7 @@
 from argparse import Namespace
 from contextlib import closing
 
-from metercast.console import Shown
+from metercast.cli.console import Shown
 from metercast.inputs import recording_of, site_of
 from metercast.settings import Settings
 from producers.replay import as_they_end, replay

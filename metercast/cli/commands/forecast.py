@@ -2,7 +2,7 @@ from argparse import Namespace
 
 import numpy as np
 
-from metercast.console import Shown, note
+from metercast.cli.console import Shown, note
 from metercast.inputs import check_not_input, parse_time, recording_of, site_of
 from metercast.settings import Settings
 from models.devices import choose_device

@@ -7,9 +7,9 @@ from consumers.bridge.from_kafka import bridge_kafka
 from consumers.bridge.translation import Outlet, Translated, Translator
 from consumers.messages.schema import UNREADABLE
 from consumers.progress import Progress
+from metercast.cli.retrying import retried
 from metercast.inputs import site_of
-from metercast.instruments import Instruments
-from metercast.retrying import retried
+from metercast.monitoring.instruments import Instruments
 from metercast.settings import Settings
 from stream.errors import InputError
 from stream.transport.clients import connect

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import jinja2
 
 from consumers.worker.worker import Worker
-from metercast.health import Reply
-from metercast.meter_view import meter_view
-from metercast.metrics import Metrics
+from metercast.monitoring.health import Reply
+from metercast.monitoring.meter_view import meter_view
+from metercast.monitoring.metrics import Metrics
 from metercast.settings import MetricsSettings
 from stream.secrets import secret_of
 
@@ -30,7 +30,9 @@ ASK_FOR_TOKEN = {"Content-Type": "text/plain", "WWW-Authenticate": 'Basic realm=
 class StatusPage:
     def __init__(self, worker: Worker, metrics: Metrics, settings: MetricsSettings) -> None:
         self._worker, self._metrics, self._settings = worker, metrics, settings
-        templates = jinja2.Environment(loader=jinja2.PackageLoader("metercast"), autoescape=True, trim_blocks=True)
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("metercast.monitoring"), autoescape=True, trim_blocks=True
+        )
         self._template = templates.get_template("status.html")
 
     def __call__(self, query: Mapping[str, str], headers: Message) -> Reply:

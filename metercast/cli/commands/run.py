@@ -4,13 +4,13 @@ from argparse import Namespace
 
 from consumers.progress import Progress
 from consumers.worker.worker import Worker
-from metercast.health import serving
+from metercast.cli.signals import stopped_by_signals
 from metercast.inputs import calendar_note, parse_time, site_of
-from metercast.metrics import Metrics
+from metercast.monitoring.health import serving
+from metercast.monitoring.metrics import Metrics
+from metercast.monitoring.status import StatusPage
 from metercast.rollout import Rollout
 from metercast.settings import Settings
-from metercast.signals import stopped_by_signals
-from metercast.status import StatusPage
 from models.devices import choose_device
 from models.folder import load_model
 from models.online.challengers import challengers

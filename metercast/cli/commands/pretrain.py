@@ -7,7 +7,7 @@ import torch
 
 from consumers.files.recording import read_files
 from consumers.settings import FileSettings
-from metercast.console import progress_bar
+from metercast.cli.console import progress_bar
 from metercast.inputs import parse_time
 from metercast.settings import Settings
 from models.devices import choose_device

@@ -2,10 +2,10 @@ from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import nullcontext
 
-from metercast.console import Shown
+from metercast.cli.console import Shown
+from metercast.cli.survey import Survey, without_repeats
 from metercast.inputs import check_not_input, recording_of, site_of
 from metercast.settings import Settings
-from metercast.survey import Survey, without_repeats
 from producers.files import table_writer
 from producers.records import READINGS_SCHEMA, readings_table
 

@@ -9,8 +9,8 @@ from consumers.messages.schema import UNREADABLE
 from consumers.progress import Progress
 from consumers.worker.transaction import Committed
 from consumers.worker.worker import Checked
-from metercast.instruments import Instruments
-from metercast.live_scores import LiveScores
+from metercast.monitoring.instruments import Instruments
+from metercast.monitoring.live_scores import LiveScores
 from metercast.settings import Settings
 from models.online.drift import Drift
 from stream.calendar import HOUR, Calendar

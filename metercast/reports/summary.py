@@ -6,7 +6,7 @@ from datetime import timedelta
 import msgspec
 import pandas as pd
 
-from metercast.console import print_table
+from metercast.cli.console import print_table
 from models.evaluation.backtest import Backtest
 from models.evaluation.cost import cost_of
 from models.evaluation.delivery import Delivery

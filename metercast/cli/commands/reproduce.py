@@ -1,7 +1,7 @@
 from argparse import Namespace
 from importlib import import_module
 
-from metercast.console import note
+from metercast.cli.console import note
 from metercast.experiments.lab import Lab
 from metercast.settings import Settings
 from models.devices import choose_device

@@ -1,7 +1,7 @@
 import time
 from argparse import Namespace
 
-from metercast.console import note
+from metercast.cli.console import note
 from metercast.fitting import fit
 from metercast.inputs import parse_time, recording_of, site_of
 from metercast.settings import Settings

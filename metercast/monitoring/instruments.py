@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 from consumers.progress import Progress
-from metercast.health import serving
+from metercast.monitoring.health import serving
 
 
 class Instruments:

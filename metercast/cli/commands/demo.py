@@ -1,9 +1,9 @@
 from argparse import Namespace
 
-from metercast.console import Shown, note, print_table
-from metercast.report import render
+from metercast.cli.console import Shown, note, print_table
+from metercast.reports.report import render
+from metercast.reports.summary import score_cells
 from metercast.settings import Settings
-from metercast.summary import score_cells
 from models.devices import choose_device
 from models.evaluation.backtest import backtest
 from models.evaluation.delivery import Delivery

@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import TypeVar
 
 from consumers.progress import Progress
-from metercast.signals import stopped_by_signals
+from metercast.cli.signals import stopped_by_signals
 from stream.transport.interface import TransportError
 
 log = logging.getLogger(__name__)

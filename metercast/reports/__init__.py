@@ -1,0 +1,1 @@
+"""A backtest's scores as text, JSON and an HTML report."""
