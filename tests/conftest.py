@@ -11,9 +11,9 @@ from consumers.files.recording import read_files
 from consumers.settings import FileSettings
 from deploy.kafka import broker as local_kafka
 from metercast.cli.main import main
-from tests.broker import SecuredBroker
-from tests.service import CLIENTS, DAYS, METERS, Service
-from tests.support import T0, require
+from tests.support.broker import SecuredBroker
+from tests.support.common import T0, require
+from tests.support.service import CLIENTS, DAYS, METERS, Service
 
 Result = namedtuple("Result", "status out err")
 

@@ -1,0 +1,81 @@
+"""`state export`, `import` and `erase` on the real broker."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from confluent_kafka import Producer
+
+from tests.support.common import ROOT, assert_same_forecasts, wait_for
+from tests.support.service import METERS, reading
+
+
+@pytest.mark.parametrize("move", ["group", "topic", "partitions"])
+def test_meters_move_with_no_forecast_lost_or_doubled(service, wanted, run, move):
+    run("replay", "first.csv")
+    run("run", "--until-idle")
+    new = {"kafka__group_id": f"{service.group}-new"}
+    if move == "topic":
+        new |= {"topics__readings": f"{service.group}.wider", "topics__partitions": 7}
+    if move == "partitions":
+        service.produce([(b"left", reading("left", 0))])  # unread, in partition 0 of 4, and it now belongs in 2
+        service.admin().create_partitions({service.topics["readings"]: 6})
+        assert "has 6 partitions" in run("run", status=2).err
+    assert f"{METERS} meters" in run("state", "export", "--output", "state.zip").out
+    assert Path("state.zip").stat().st_mode & 0o077 == 0
+    assert f"{METERS} meters" in run("state", "import", "state.zip", **new).out
+    if move == "partitions":
+        table = pd.read_csv("second.csv").to_json(orient="records", lines=True).splitlines()
+        service.produce([(line.split('"')[3].encode(), line.encode()) for line in table])
+    else:
+        run("replay", "all.csv" if move == "topic" else "second.csv", **new)
+    run("run", "--until-idle", **new)
+    assert_same_forecasts(service.forecasts(), wanted)
+    assert [record["reason"] for key, record in service.read("rejected") if key == "left"] == ["moved"] * (
+        move == "partitions"
+    )
+
+
+def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service, wanted, run):
+    topic, new = service.topics["readings"], {"kafka__group_id": f"{service.group}-new"}
+    run("replay", "first.csv", topics__partitions=1)
+    run("run", "--until-idle")
+    run("state", "export", "--output", "state.zip")
+    service.admin().create_partitions({topic: 5})
+    wait_for(lambda: service.connect().partition_count(topic) == 5)
+    assert "showing its hash" in run("state", "import", "state.zip", status=2, **new).err
+    producer = Producer({"bootstrap.servers": service.broker.address})
+    for line in pd.read_csv("second.csv").to_json(orient="records", lines=True).splitlines():
+        producer.produce(topic, line, line.split('"')[3])
+    producer.close()
+    run("state", "import", "state.zip", **new)
+    run("run", "--until-idle", **new)
+    assert_same_forecasts(service.forecasts(), wanted)
+
+
+def test_an_erased_meter_starts_afresh_and_the_others_go_on(service, wanted, run):
+    run("replay", "first.csv")
+    run("run", "--until-idle")
+    assert "no meter 'typo'; nothing was erased" in run("state", "erase", "sim-000003", "typo", status=2).err
+    assert "1 meters erased" in run("state", "erase", "sim-000002").out
+    run("replay", "second.csv")
+    run("run", "--until-idle")
+    forecasts = service.forecasts()
+    assert_same_forecasts(*(table.query("meter_id != 'sim-000002'") for table in (forecasts, wanted)))
+    assert (forecasts.query("meter_id == 'sim-000002'")["basis"] == "short_history").sum() == 2 * 23
+
+
+def test_a_stored_export_opens_and_what_would_do_harm_is_refused(service, run):
+    shutil.copy(ROOT / "tests/fixtures/export-2.zip", "state.zip")
+    Path("cut.zip").write_bytes(Path("state.zip").read_bytes()[:-30])
+    assert "has no state" in run("state", "export", "--output", "none.zip", status=2).err
+    assert "damaged" in run("state", "import", "cut.zip", status=2).err
+    assert "made with timezone UTC" in run("state", "import", "state.zip", "--timezone", "Asia/Tokyo", status=2).err
+    run("state", "import", "state.zip")
+    assert "already has state" in run("state", "import", "state.zip", status=2).err
+    service.produce([(b"m", reading("m", 399.75, kwh=0.5, interval_s=900))])
+    worker = service.in_background(service.worker())
+    wait_for(lambda: worker.progress.problem is None)
+    assert "running workers" in run("state", "erase", "m", status=2).err
+    assert wait_for(lambda: service.read("forecasts"))[0][1]["basis"] == "model"

@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from tests.support.common import in_a_browser
+
+
+def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
+    result = cli("demo")
+    errors = {line.split()[0]: float(line.split()[1]) for line in result.out.splitlines()[1:]}
+    assert min(errors, key=errors.get).startswith("hybrid@")
+    assert "200 synthetic meters" in Path("metercast-demo.html").read_text()
+
+
+def test_the_report_in_a_browser(cli, tmp_path):
+    hostile = "<script>document.title='hacked'</script>$\\frac$"
+    cli("simulate", "--meters", 3, "--days", 10, "--output", "in.csv")
+    pd.read_csv("in.csv").replace("sim-000002", hostile).to_csv("in.csv", index=False)
+    cli("backtest", "in.csv", "--from", "2026-01-12", "--delivery-every", "4h", "--report", "report.html")
+    page = in_a_browser((tmp_path / "report.html").as_uri(), tmp_path)
+    assert "<title>metercast backtest: in.csv</title>" in page
+    assert "<script" not in page
+    assert "<td>&lt;script&gt;" in page
+    assert "arrive every 4 h" in page
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 10

@@ -1,0 +1,52 @@
+"""The public fleets, which are not part of the repository."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from benchmarks import cleaning
+from metercast.cli.commands.pretrain import SETS
+from models.folder import load_model
+from tests.support.common import SHARED, assert_same_forecasts, needs_shared
+
+pytestmark = needs_shared
+
+
+@pytest.mark.parametrize("service", ["confluent"], indirect=True)
+def test_the_swiss_homes_through_kafka_with_a_stop_half_way(service, cli):
+    pd.read_parquet(SHARED / "data/fleets/swiss_homes.parquet").to_csv("swiss.csv", index=False)
+    zone, hours = ["--timezone", "Europe/Zurich"], 537 * 7 * 168
+    service.start("replay", "swiss.csv", topics__partitions=24).finish()
+    worker = service.start("run", *zone)
+    worker.wait_for_forecasts(hours // 2)
+    assert worker.metric("lag_messages") > 0
+    worker.finish(how=signal.SIGTERM)
+    service.start("run", "--until-idle", *zone).finish()
+    cli("forecast", "swiss.csv", "--output", "wanted.parquet", *zone)
+    published = service.forecasts()
+    assert len(published) == hours
+    assert_same_forecasts(published, pd.read_parquet("wanted.parquet"))
+
+
+def test_the_shipped_model_is_ahead_of_every_peer_and_calibrated():
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    result = subprocess.run([sys.executable, SHARED / "score.py"], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_shipped_model_saw_no_scored_hour():
+    splits = {
+        name: fleet["split"] for name, fleet in json.loads((SHARED / "data/fleets/fleets.json").read_text()).items()
+    }
+    assert splits.items() <= load_model("hybrid").card.training["data_until"].items()
+    assert all(data.until == splits[data.fleet] for data in SETS if data.fleet in splits)
+
+
+def test_cleaning_spares_real_readings_and_catches_injected_faults():
+    assert cleaning.main(SHARED / "data") == 0

@@ -1,0 +1,311 @@
+"""`replay` and `run` on a real Apache Kafka."""
+
+import base64
+import json
+import shutil
+import signal
+import subprocess
+import threading
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from confluent_kafka import Producer
+from kafka import KafkaProducer, TopicPartition
+
+from consumers.worker import restorer
+from stream.state import journal
+from stream.transport.partitioning import Partitioner
+from tests.support.common import assert_same_forecasts, free_port, require, wait_for
+from tests.support.service import DAYS, METERS, Service, count, reading
+
+TOTAL = METERS * DAYS * 24
+
+
+def test_a_restart_between_two_replays_even_with_the_groups_offsets_gone(service, wanted, run, caplog):
+    caplog.set_level("INFO")
+    run("replay", "first.csv")
+    run("run", "--until-idle")
+    service.admin().delete_groups([service.group])
+    run("replay", "second.csv")
+    run("run", "--until-idle")
+    assert f"restored {METERS} meters" in caplog.text
+    assert_same_forecasts(service.forecasts(), wanted)
+
+
+def test_sigterm_ends_the_transaction_and_exits_0(service, wanted, run):
+    run("replay", "all.csv")
+    worker = service.start("run", kafka__max_messages=50)
+    worker.wait_for_forecasts(TOTAL // 20)
+    assert worker.metric("lag_messages") > 0
+    worker.finish(0, signal.SIGTERM)
+    client = service.connect()
+    assert any([client.committed(service.topics["readings"], number, 2) for number in range(4)])  # noqa: C419 (none waits)
+    run("run", "--until-idle")
+    assert_same_forecasts(service.forecasts(), wanted)
+
+
+def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, wanted, run, monkeypatch):
+    run("replay", "first.csv")
+    first, second = (service.in_background(service.worker()) for _ in range(2))
+    wait_for(lambda: count(first, "meters") and count(first, "meters") + count(second, "meters") == METERS)
+    own, go_on, restore = count(first, "meters"), threading.Event(), restorer.restore
+    monkeypatch.setattr(restorer, "restore", lambda *arguments: go_on.wait() and restore(*arguments))
+    service.callback(go_on.set)
+    second.stopping.set()
+    wait_for(lambda: first.progress.problem == "restoring 2 partitions")
+
+    run("replay", "second.csv")
+    last_hour = wanted["target_start"].max()
+    wait_for(lambda: (pd.to_datetime(service.forecasts()["target_start"]) == last_hour).sum() == own)
+    assert first.progress.problem == "restoring 2 partitions"
+    go_on.set()
+    wait_for(lambda: count(first, "forecasts_total") + count(second, "forecasts_total") == TOTAL)
+    assert count(first, "restored_partitions_total") <= 6
+    assert_same_forecasts(service.forecasts(), wanted)
+
+
+def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatch):
+    state, admin = f"{service.group}.state", service.admin()
+    eager = {"segment.ms": 100, "min.cleanable.dirty.ratio": 0.001, "delete.retention.ms": 0}
+    admin.create_topics(
+        {
+            state: {
+                "num_partitions": 4,
+                "configs": {"cleanup.policy": "compact", **{k: str(v) for k, v in eager.items()}},
+            }
+        }
+    )
+    monkeypatch.setattr(journal, "SMALLEST_IMAGE_BYTES", 4096)
+    run("replay", "first.csv")
+    run("run", "--until-idle", kafka__max_messages=60)
+    client = service.connect()
+
+    def oldest_offsets():
+        return {
+            number: messages.offsets[0]
+            for number, messages in reversed(list(client.read(state, client.offsets(state, range(4)))))
+            if messages.offsets
+        }
+
+    wait_for(lambda: min(oldest_offsets().values()) > 0)
+    wait_for(lambda: client.member_count() == 0)
+    admin.delete_groups([service.group])  # and with it the note of where to start reading
+    run("replay", "second.csv")
+    run("run", "--until-idle")
+    assert_same_forecasts(service.forecasts(), wanted)
+
+
+def test_a_restore_that_is_cut_short_is_read_again(service, wanted, run, monkeypatch):
+    run("replay", "first.csv")
+    run("run", "--until-idle")
+    kind, short = type(service.connect()), set(range(4))
+    read = kind.read
+
+    def cut_short_once(client, topic, spans):
+        if topic.endswith(".state") and short & spans.keys():
+            short.difference_update(spans)
+            spans = {number: span[: len(span) // 4] for number, span in spans.items()}
+        return read(client, topic, spans)
+
+    monkeypatch.setattr(kind, "read", cut_short_once)
+    run("replay", "second.csv")
+    run("run", "--until-idle")
+    assert not short
+    assert_same_forecasts(service.forecasts(), wanted)
+
+
+def test_a_deleted_state_topic_stops_the_worker(service, run):
+    service.produce([(b"m", reading("m", 0))])
+    run("run", "--until-idle")
+    service.admin().delete_topics([f"{service.group}.state"])
+    assert "state is incomplete" in run("run", "--until-idle", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (ZeroDivisionError(), "error"),
+        (torch.OutOfMemoryError("CUDA out of memory"), "out_of_memory"),
+        (None, "not_a_number"),
+    ],
+)
+def test_a_failing_model_leaves_the_baselines_serving(broker, tmp_path, failure, cause):
+    class Failing:
+        name = "failing"
+
+        def predict(self, windows, horizon):
+            if failure:
+                raise failure
+            return np.full((windows.size, horizon, 4), np.nan)
+
+    with Service(broker, tmp_path, "confluent") as service:
+        service.produce([(b"m", reading("m", hour, kwh=1.5 + (hour == 12))) for hour in range(30)])
+        (worker := service.worker(Failing())).run(None, until_idle=True)
+        assert service.forecasts()[["basis", "last_hour_kwh"]][23:].values.tolist() == [["model_error", 1.5]] * 7
+        assert count(worker, "model_failures_total", cause=cause) == count(worker, "model_failures_total") > 0
+
+
+def test_a_worker_without_progress_says_so_and_then_exits(service):
+    worker = service.start("run", kafka__retry_for="10s", kafka__timeout="1s")
+    wait_for(lambda: worker.get("/readyz")[0] == 200)
+    with service.broker.frozen():
+        status, reason = wait_for(lambda: (answer := worker.get("/readyz"))[0] != 200 and answer)
+        assert (status, "Kafka" in reason or "no progress" in reason) == (503, True)
+        assert "giving up after kafka.retry_for" in worker.finish(1).output
+
+
+def test_surplus_meters_are_refused_and_idle_ones_make_room(service):
+    def work(day, *messages):
+        service.produce([(meter_id.encode(), reading(meter_id, hour)) for meter_id, hour in messages])
+        worker = service.worker(clock=lambda: 2e9 + day * 86400, limits__meters=2, limits__idle_for="30d")
+        worker.run(None, until_idle=True)
+        return count(worker, "expired_meters_total")
+
+    assert work(0, ("a", 0), ("b", 0)) == work(20, ("c", 0), ("a", 1)) == 0
+    assert work(40) == 1
+    assert work(41, ("c", 1), ("a", 2)) == 0
+    assert service.forecasts()["meter_id"].value_counts().to_dict() == {"a": 3, "b": 1, "c": 1}
+    assert [(key, record["reason"]) for key, record in service.read("rejected")] == [("c", "too_many_meters")]
+
+
+def test_a_trained_model_serves_hours_and_days(service, wanted, run):
+    run("train", "all.csv", "--model", "lightgbm", "--output", "trees")
+    run("replay", "all.csv")
+    run("run", "--until-idle", "--model", "trees", "--daily")
+    run("forecast", "all.csv", "--model", "trees", "--output", "hours.parquet")
+    run("forecast", "all.csv", "--model", "trees", "--daily", "--output", "days.parquet")
+    assert_same_forecasts(service.forecasts(), pd.read_parquet("hours.parquet"))
+    days, order = pd.DataFrame(record for _, record in service.read("daily")), ["meter_id", "day_start", "horizon"]
+    wanted = pd.read_parquet("days.parquet").sort_values(order)
+    np.testing.assert_allclose(days.sort_values(order)["kwh"], wanted["kwh"], rtol=1e-5)
+
+
+def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
+    bad = {
+        b"not JSON": "not_json",
+        b"\xff\xfe": "not_json",
+        b'{"timestamp": "2026-01-05T00:00:00Z", "kwh": 1}': "invalid_field",
+        reading("m", 1, timestamp="noon"): "invalid_field",
+        reading("m", 1, kwh="1.5"): "invalid_field",
+        reading("m", 1, timestamp="1970-01-01T00:00:00Z"): "out_of_range",
+        reading("m", 0.5): "misaligned",
+        reading("m", -1000): "too_late",
+    }
+    mixed = [value for hour, wrong in enumerate(bad) for value in (reading("m", hour), wrong)]
+    partition = Partitioner(4).places([b"m"]).item()
+    service.produce([*((b"m", value) for value in [*mixed, b'"' * 900_000]), (None, reading("m", 8), partition)])
+    run("run", "--until-idle")
+    assert list(service.forecasts()["last_hour_kwh"]) == [1.5] * len(bad)
+    *rejected, huge, unkeyed = sorted(
+        (record for _, record in service.read("rejected")), key=lambda record: record["offset"]
+    )
+    values = [r["value"].encode() if "value" in r else base64.b64decode(r["value_base64"]) for r in rejected]
+    assert dict(zip(values, (record["reason"] for record in rejected), strict=True)) == bad
+    assert [(r["topic"], r["offset"]) for r in rejected] == [(service.topics["readings"], n) for n in range(1, 16, 2)]
+    assert (huge["truncated"], unkeyed["reason"]) == (True, "no_key")
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([(None, reading("m", n)) for n in range(20)], "without a key"),
+        ([(b"m", reading("m", n), n) for n in range(4)], "no single known"),
+    ],
+    ids=["unkeyed", "two partitions"],
+)
+def test_a_meter_that_may_be_split_over_partitions_stops_the_worker(service, run, messages, cause):
+    service.produce(messages)
+    message = run("run", "--until-idle", status=2).err.splitlines()[-1]
+    assert cause in message
+    assert "metercast bridge" in message
+
+
+def test_history_replayed_beside_a_librdkafka_producer_gives_the_right_forecasts(service, wanted, run):
+    service.produce([])
+    table, producer = pd.read_csv("all.csv"), Producer({"bootstrap.servers": service.broker.address})
+
+    def send_live(meter_id, value):
+        producer.produce(service.topics["readings"], value, meter_id)
+
+    for number in range(20):
+        send_live(f"live-{number}", reading(f"live-{number}", 0))
+    assert producer.flush(30) == 0
+    run("replay", "first.csv")
+    for line in table[len(table) // 2 + 30 :].to_json(orient="records", lines=True).splitlines():
+        send_live(json.loads(line)["meter_id"], line)
+    assert producer.flush(30) == 0
+    run("run", "--until-idle")
+    assert_same_forecasts(service.forecasts().query("meter_id >= 'sim'"), wanted)
+
+
+def test_a_librdkafka_producer_after_a_replay_into_an_empty_topic_stops_the_worker(service, wanted, run):
+    run("replay", "first.csv")
+    run("run", "--until-idle")
+    before = service.forecasts()
+    keys = [meter_id.encode() for meter_id in set(before["meter_id"])]
+    service.produce([(key, reading(key.decode(), 96), zlib.crc32(key) % 4) for key in keys])
+    assert "no single known hash" in run("run", "--until-idle", status=2).err
+    assert set(service.forecasts()["basis"][service.forecasts()["target_start"] > before["target_start"].max()]) <= {
+        "model"
+    }
+
+
+def test_replay_at_a_speed_takes_the_scaled_time_and_does_not_wait_for_a_wild_stamp(service, cli):
+    cli("simulate", "--meters", 2, "--days", 1, "--output", "day.csv")
+    with Path("day.csv").open("a") as file:
+        file.write("sim-000001,2099-01-01T00:00:00Z,1,900,,\n")
+    began = time.monotonic()
+    assert cli("replay", "day.csv", "--speed", 43200, "--config", "settings.yaml").status == 0
+    assert time.monotonic() - began > 1.97
+
+
+def test_lost_input_and_changed_settings_are_refused(service, run):
+    service.produce([(b"m", reading("m", 0), 2)])
+    run("run", "--until-idle", topics__check_keys=False)
+    service.produce([(b"m", reading("m", hour), 2) for hour in (1, 2, 3)])
+    assert "made with timezone UTC" in run("run", "--timezone", "Asia/Tokyo", status=2).err
+    service.admin().delete_records({TopicPartition(service.topics["readings"], 2): 3})
+    assert "2 messages were deleted before they were read" in run("run", status=1).err
+
+
+def test_a_transactional_feed_whose_markers_expire(service, run):
+    topic, place = service.topics["readings"], Partitioner(4).places([b"m"]).item()
+    service.produce([])
+    with KafkaProducer(bootstrap_servers=service.broker.address, transactional_id=service.group) as producer:
+        producer.init_transactions()
+        for hour, end in enumerate([producer.commit_transaction, producer.abort_transaction]):
+            producer.begin_transaction()
+            producer.send(topic, reading("m", hour), b"m").get(30)
+            end()
+    run("run", "--until-idle")
+    service.admin().delete_records({TopicPartition(topic, place): 4})
+    run("run", "--until-idle")
+    assert list(service.forecasts()["target_start"]) == ["2026-01-05T01:00:00Z"]
+
+
+def test_prometheus_scrapes_the_worker(service, wanted, run, tmp_path):
+    require(shutil.which("prometheus") and shutil.which("promtool"), "needs Prometheus: `apt install prometheus`")
+    worker = service.start("run", "--from", "2026-01-12", online__snarimax=True)
+    run("replay", "all.csv")
+    wait_for(lambda: worker.metric("readings_total", outcome="accepted") == TOTAL * 4)
+    assert worker.get("/readyz")[0] == 200
+    assert worker.metric("replaced_readings_total") == 40
+    published, last_hour, snarimax = (
+        worker.metric("scaled_error_total", forecaster=name) for name in ("published", "last_hour", "snarimax")
+    )
+    assert 0 < published < min(last_hour, snarimax)
+    subprocess.run(["promtool", "check", "metrics"], input=worker.get("/metrics")[1], text=True, check=True)
+
+    job = {"job_name": "w", "scrape_interval": "1s", "static_configs": [{"targets": [f"127.0.0.1:{worker.port}"]}]}
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    address = f"127.0.0.1:{free_port()}"
+    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", f"--web.listen-address={address}"]
+    server = service.enter_context(subprocess.Popen(["prometheus", *options], stderr=subprocess.DEVNULL))
+    service.callback(server.kill)
+    query = ["promtool", "query", "instant", f"http://{address}", "sum(metercast_forecasts_total)"]
+    wait_for(lambda: f"=> {METERS * 25} @" in subprocess.run(query, capture_output=True, text=True, check=False).stdout)

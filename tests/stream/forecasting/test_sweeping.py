@@ -1,0 +1,126 @@
+"""Forecasts by the wall clock, flat meters, and what the meters table and the weather add."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stream.errors import InputError
+from stream.meters.store import MeterStore
+from stream.readings import Readings
+from stream.settings import EngineSettings
+from stream.site import Meter, Site
+from tests.support.common import DAY_SHAPE, H0, KEY, T0, VALUES, Feed, fleet, forecasts_of, series, shipped_engine
+
+
+def live(engine, readings, every_h, delay_s, hours):
+    """A clock that ticks each five minutes. Gives every forecast with the moment at which it was published."""
+    store, rows, tables = MeterStore(), readings.rows, []
+    arrival = -((T0 - rows["start"] - rows["interval_s"]) // int(every_h * 3600)) * int(every_h * 3600) + T0 + delay_s
+    arrived = 0
+    for now in range(T0 + hours.start * 3600, T0 + hours.stop * 3600, 300):
+        batch, arrived = rows[arrived : (end := arrival.searchsorted(now, "right"))].copy(), end
+        batch["ends_message"] = ~pd.Series(batch["meter"]).duplicated(keep="last")
+        steps = [engine.step([(store, Readings(readings.meter_ids, batch))])] if len(batch) else []
+        while len((due := engine.due(store, now).take(slice(2))).rows):
+            steps.append(engine.sweep(store, due, now))
+        tables += [step.forecasts.to_pandas().assign(at=now) for step in steps]
+    table = pd.concat(tables, ignore_index=True)
+    return table.assign(start=table["target_start"].dt.as_unit("s").astype(int))
+
+
+@pytest.mark.parametrize(
+    ("every_h", "delay_s", "horizon"), [(4, 0, 1), (4, 1800, 1), (4, 3000, 3), (2, 300, 1), (24, 7200, 1)]
+)
+def test_every_hour_of_a_late_feed_is_forecast_before_it_starts_and_never_twice(every_h, delay_s, horizon):
+    table = live(shipped_engine(horizon=horizon), fleet(3, 6), every_h, delay_s, range(74, 130))
+    assert not table.duplicated(KEY).any()
+    for ahead in range(horizon):
+        in_time = table[table["at"] <= table["start"] - ahead * 3600 - 1]
+        for _, own in in_time.groupby("meter_id"):
+            assert set(range(75 + ahead, 131)) <= set((own["start"] - T0) // 3600)
+    assert (set(table["meter_id"]), set(table["basis"])) == (set(fleet(3, 1).meter_ids), {"model"})
+
+
+def test_a_punctual_meter_is_swept_once_and_then_left_to_its_readings():
+    table = live(shipped_engine(), fleet(3, 4), 0.25, 0, range(48, 80))
+    assert table["horizon"].value_counts().to_dict() == {1: 3 * 32, 2: 3}
+
+
+def test_a_sweep_gives_the_models_later_hours_and_changes_no_later_forecast():
+    engine, readings, store = shipped_engine(), fleet(2, 4), MeterStore()
+    early, late = (Readings(readings.meter_ids, rows) for rows in np.split(readings.rows, [2 * 96 * 3]))
+    forecasts_of(engine, early, store=store)
+    now = T0 + 76 * 3600 + 2700
+    assert not len(engine.due(store, now - 1).rows)
+    swept = engine.sweep(store, engine.due(store, now), now).forecasts.to_pandas()
+    wanted = forecasts_of(shipped_engine(horizon=6), early).tail(12).query("horizon == 6")
+    np.testing.assert_allclose(swept[["horizon", *VALUES]], wanted[["horizon", *VALUES]], rtol=1e-4)
+    pd.testing.assert_frame_equal(
+        forecasts_of(engine, late, store=store), forecasts_of(engine, early, late)[144:].reset_index(drop=True)
+    )
+
+
+def test_a_silent_meter_is_served_for_two_days_and_hours_past_that_are_stale():
+    table = live(shipped_engine(horizon=2), fleet(1, 3), 1, 0, range(72, 140))
+    assert list(table["horizon"]) == list(range(1, 50))
+    assert table["basis"].tolist() == ["model"] * 48 + ["stale"]
+
+
+@pytest.mark.parametrize("missing", [np.nan, 65535])
+@pytest.mark.parametrize("hours", [4, 20])
+def test_a_delivery_that_ends_in_missing_hours_is_forecast_from_and_swept(missing, hours):
+    readings = fleet(1, 6)
+    readings.rows["kwh"][4 * (96 - hours) : 4 * 96] = missing
+    table = live(shipped_engine(), readings, 24, 0, range(95, 125))
+    assert not table.duplicated(KEY).any()
+    assert set(range(97, 126)) <= set((table["start"] - T0) // 3600)
+
+
+def test_a_window_from_before_missing_hours_is_what_it_was_then():
+    kwh, at_once, singly = np.append(np.tile(DAY_SHAPE, 3), [np.nan] * 10), Feed(), Feed()
+    rows = series(kwh, 3600, temperature_c=np.arange(82) / 2)
+    singly.send(rows)
+    rows["ends_message"][:-1] = False
+    assert at_once.send(rows) == [74]
+    np.testing.assert_array_equal(at_once.windows.load[0], singly.windows.load[-1])
+    np.testing.assert_array_equal(at_once.windows.weather[0, 0], [np.nan] * 6 + [*singly.windows.weather[-1, 0, 6:]])
+
+
+def basis_of(kwh):
+    return forecasts_of(shipped_engine(), Readings(["m"], series(kwh, 3600)))
+
+
+@pytest.mark.parametrize("level", [0, 0.7])
+def test_a_flat_meter_is_flagged_after_a_day_and_until_it_moves(level):
+    table = basis_of(np.concatenate([np.tile(DAY_SHAPE, 3), [level] * 30, DAY_SHAPE]))
+    flat = table[table["basis"] == "flatline"]
+    assert list(flat.index) == list(range(72 + 23, 72 + 30))
+    np.testing.assert_allclose(flat[VALUES], level, atol=0.01)
+
+
+def test_a_works_that_shuts_every_weekend_is_not_flat():
+    table = basis_of(np.tile(np.concatenate([np.tile(DAY_SHAPE, 5), np.zeros(48)]), 3))
+    assert "flatline" not in set(table["basis"][168:])
+
+
+def test_a_meter_follows_its_own_zone_and_holidays():
+    own, rows = Feed({"timezone": "America/Chicago", "holidays": "US"}), series(np.tile(DAY_SHAPE, 80), 3600)
+    alike = Feed(timezone="America/Chicago", holidays="US")
+    own.send(rows), alike.send(rows)
+    assert own.windows.holidays.any()
+    for name in ("load", "local_hour", "holidays"):
+        np.testing.assert_array_equal(getattr(own.windows, name), getattr(alike.windows, name))
+    with pytest.raises(InputError, match="different minutes"):
+        Site(EngineSettings(), {"m": Meter(timezone="Asia/Kolkata")})
+
+
+def test_weather_counts_from_when_it_was_issued_and_a_readings_own_comes_first():
+    feed, hours = Feed({"weather_station": "kloten"}), H0 + np.array([0, 1, 1, 1, 2, 2, 3, 3])
+    issued = T0 + np.array([0, -7200, 3600, 7200, 7200, 7200, 20_000, 0])
+    stations = ["kloten"] * 7 + ["elsewhere"]
+    feed.site.weather.add(stations, hours, issued, np.array([[10, 11, 12, 13, 14, 999, 16, 17], [50] * 8], float).T)
+    feed.send(series([1, 2, 1, 2, 1], 3600, temperature_c=[np.nan] * 4 + [20]))
+    temperatures = [feed.windows.weather[origin, 0, -1 - origin :].tolist() for origin in range(5)]
+    nan = np.nan
+    np.testing.assert_equal(temperatures, [[10], [10, 12], [10, 13, nan], [10, 13, nan, nan], [10, 13, nan, nan, 20]])
+    assert feed.windows.weather[2, 1, -3:].tolist() == [50] * 3

@@ -1,0 +1,199 @@
+"""The ways in which a Kafka client can lose or double data, each on the real broker and for both clients."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.partitioner.default import murmur2
+
+from stream.errors import InputError
+from stream.transport import interface
+from stream.transport.clients import ensure_topic
+from stream.transport.interface import Commit, Fenced, Outgoing, TransportError
+from stream.transport.partitioning import HASHES, Partitioner
+from tests.support.common import wait_for
+from tests.support.service import CLIENTS
+
+
+@pytest.fixture
+def topic(service):
+    ensure_topic(service.connect(), service.topics["readings"], 2)
+    return service.topics["readings"]
+
+
+def batch(topic, *values, partition=0):
+    return Outgoing(topic, [partition] * len(values), [b"k"] * len(values), values)
+
+
+def join(service, client, topic):
+    subscription = service.enter_context(closing(client.subscribe(topic, 1000)))
+    return subscription, wait_for(lambda: (poll := subscription.poll(0.05)).assignment is not None and poll)
+
+
+def stored(client, topic):
+    batches = client.read(topic, client.offsets(topic, [0]))
+    return [value for _, messages in batches for value in messages.values]
+
+
+def committed(client, topic):
+    return client.committed(topic, 0, 30)
+
+
+def test_a_commit_stores_messages_and_offsets_together(service, topic):
+    client = service.connect()
+    subscription, poll = join(service, client, topic)
+    assert (poll.assignment, committed(client, topic), client.member_count()) == ({0, 1}, None, 1)
+    with closing(client.transactions()) as transactions:
+        transactions.commit([batch(topic, b"a", None)], topic, {0: Commit(7, "note")}, poll.membership)
+    assert (stored(client, topic), committed(client, topic)) == ([b"a", None], Commit(7, "note"))
+
+    assert {committed(service.connect(kafka__client=name), topic) for name in CLIENTS} == {Commit(7, "note")}
+
+    # Nothing comes before `resume`, and then it comes from that offset, whatever the group's is.
+    assert not any(subscription.poll(0.1).messages for _ in range(5))
+    subscription.resume(0, 1)
+    assert wait_for(lambda: subscription.poll(0.1).messages) == {0: ([b"k"], [None], [1])}
+    wait_for(lambda: subscription.poll(0.1) and subscription.position(0) == 3)  # past the marker
+
+
+@pytest.mark.parametrize("fault", ["the transaction times out", "a batch is refused"])
+def test_a_transaction_that_lost_a_batch_commits_nothing(service, topic, fault):
+    client, small = service.connect(kafka__transaction_timeout="2s"), f"{topic}.small"
+    ensure_topic(client, small, 1, {"max.message.bytes": "200"})
+    _, poll = join(service, client, topic)
+
+    def batches():
+        yield batch(topic, *[b"early"] * interface.UNSENT_MESSAGES)  # as many as are sent without waiting for more
+        time.sleep(4 * (fault == "the transaction times out"))
+        yield batch(small, bytes(range(256)) * (fault == "a batch is refused"))
+
+    with closing(client.transactions()) as transactions, pytest.raises(TransportError):
+        transactions.commit(batches(), topic, {0: Commit(7)}, poll.membership)
+    assert client.offsets(topic, [0])[0].stop >= interface.UNSENT_MESSAGES
+    assert (stored(client, topic), committed(client, topic)) == ([], None)
+
+
+@pytest.mark.parametrize("values", [(b"a",), ()], ids=["sending", "committing offsets"])
+def test_a_broker_that_stops_answering_ends_the_commit_with_an_error(service, topic, values):
+    expiry = (
+        "delivery_timeout_ms: 2500, request_timeout_ms: 1000"
+        if "python" in service.settings().kafka.client
+        else "message.timeout.ms: 2000"
+    )
+    client = service.connect(kafka__transaction_timeout="2s", kafka__timeout="2s", kafka__options=f"{{{expiry}}}")
+    _, poll = join(service, client, topic)
+    with closing(client.transactions()) as transactions:
+        transactions.commit([batch(topic, b"first")], topic, {0: Commit(1)}, poll.membership)
+        with service.broker.frozen(), pytest.raises(TransportError):
+            transactions.commit([batch(topic, *values)], topic, {0: Commit(2)}, poll.membership)
+    judge = service.connect()
+    assert (stored(judge, topic), committed(judge, topic).offset) == ([b"first"], 1)
+
+
+def test_a_member_that_missed_its_poll_is_fenced_and_its_offsets_never_commit(service, topic):
+    client = service.connect(kafka__poll_timeout="6s")
+    subscription, old = join(service, client, topic)
+    wait_for(lambda: client.member_count() == 0)
+    with closing(client.transactions()) as transactions, pytest.raises(Fenced):
+        transactions.commit([batch(topic, b"zombie")], topic, {0: Commit(7)}, old.membership)
+
+    def rejoined():
+        try:
+            poll = subscription.poll(0.01)
+        except TransportError:
+            return join(service, client, topic)[1] if subscription.close() is None else None
+        assert poll.membership is None or poll.assignment is not None  # never a generation that passes unfenced
+        time.sleep(0.2)  # work between short polls must not keep it from joining
+        return poll.assignment and poll
+
+    new = wait_for(rejoined)
+    with closing(client.transactions()) as transactions:
+        transactions.commit([batch(topic, b"heir")], topic, {1: Commit(3)}, new.membership)
+    assert (stored(client, topic), committed(client, topic), client.committed(topic, 1, 30)) == (
+        [b"heir"],
+        None,
+        (3, ""),
+    )
+
+
+def test_a_partition_that_comes_back_is_paused_and_starts_where_it_is_told(service, topic):
+    client = service.connect()
+    with closing(client.producer()) as producer:
+        producer.send([batch(topic, b"a", b"b", partition=partition) for partition in (0, 1)])
+    first, _ = join(service, client, topic)
+    first.resume(0, 0), first.resume(1, 0)
+    wait_for(lambda: first.poll(0.1) and first.position(0) == first.position(1) == 2)
+    second = service.enter_context(closing(service.connect().subscribe(topic, 1000)))
+    (kept,) = wait_for(lambda: second.poll(0.05) and first.poll(0.05).assignment)
+    assert not any(first.poll(0.1).messages for _ in range(5))
+    first.resume(kept, 1)
+    assert wait_for(lambda: first.poll(0.1).messages)[kept].values == [b"b"]
+
+
+def test_the_groups_offset_waits_for_an_open_transaction_and_is_not_stale_afterwards(service, topic):
+    client = service.connect()
+    with KafkaProducer(bootstrap_servers=service.broker.address, transactional_id=service.group) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic, b"open", partition=0).get(30)
+        producer.send_offsets_to_transaction({TopicPartition(topic, 0): OffsetAndMetadata(5)}, service.group)
+        with pytest.raises(TimeoutError):
+            client.committed(topic, 0, 1)
+        assert client.offsets(topic, [0]) == {0: range(1)}
+        producer.commit_transaction()
+    assert (committed(client, topic).offset, stored(client, topic)) == (5, [b"open"])
+
+
+def test_lost_input_is_an_error_and_never_a_jump(service, topic):
+    client = service.connect()
+    with closing(client.producer()) as producer:
+        producer.send([batch(topic, b"a", b"b", b"c")])
+    service.admin().delete_records({TopicPartition(topic, 0): 2})
+    subscription, _ = join(service, client, topic)
+    subscription.resume(0, 0)
+    with pytest.raises(TransportError):
+        wait_for(lambda: subscription.poll(0.1).messages)
+
+
+def test_every_codec_is_read(service, topic):
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        service.produce([(b"k", codec.encode() * 100, 0)], compression_type=codec)
+    assert stored(service.connect(), topic) == [codec.encode() * 100 for codec in codecs]
+
+
+def test_a_producer_waits_for_the_broker_before_it_takes_more(service, topic, monkeypatch):
+    monkeypatch.setattr(interface, "UNSENT_MESSAGES", 100)
+    client, arrived = service.connect(), []
+
+    def batches():
+        for _ in range(3):
+            arrived.append(len(client.offsets(topic, [0])[0]))
+            yield batch(topic, *[b"a"] * 100)
+
+    with closing(client.producer()) as producer:
+        producer.send(batches())
+    assert arrived == [0, 100, 200]
+
+
+def test_options_pass_through_unless_they_are_unknown_or_would_break_the_guarantee(service, topic):
+    def named(name):
+        return name if "confluent" in service.settings().kafka.client else name.replace(".", "_")
+
+    client = service.connect(kafka__options=f"{{{named('client.id')}: passed-through}}")
+    join(service, client, topic)
+    assert (
+        service.admin().describe_groups([service.group])[service.group]["members"][0]["client_id"] == "passed-through"
+    )
+    for name, message in (("isolation.level", "sets isolation.level itself"), ("no.such", "no.such")):
+        with pytest.raises(InputError, match=named(message)):
+            service.connect(kafka__options=f"{{{named(name)}: 1}}")
+
+
+def test_the_hashes_are_the_producers():
+    rng = np.random.default_rng(0)
+    keys = [rng.bytes(length) for length in rng.integers(0, 40, 500)]
+    assert Partitioner(97).places(keys).tolist() == [(murmur2(key) & 0x7FFFFFFF) % 97 for key in keys]
+    assert HASHES["fnv1a"]([b"a", b"foobar"]).tolist() == [2**32 - 0xE40C292C, 2**32 - 0xBF9CF968]  # Sarama negates

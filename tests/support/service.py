@@ -1,0 +1,175 @@
+"""A deployment on the real broker: topics of its own, and workers as processes or threads."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import pandas as pd
+import yaml
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from kafka import KafkaAdminClient, KafkaProducer
+from prometheus_client.parser import text_string_to_metric_families
+
+from consumers.progress import Progress
+from consumers.worker.worker import Worker
+from deploy.kafka.broker import java
+from metercast.inputs import site_of
+from metercast.monitoring.metrics import Metrics
+from metercast.settings import load_settings
+from models.folder import load_model
+from stream.engine import Engine
+from stream.transport.clients import connect
+from tests.support.common import free_port, wait_for
+
+METERS, DAYS = 24, 8  # of the usual feed
+CLIENTS = ["kafka-python", "confluent"]
+
+
+class Process:
+    def __init__(self, arguments, log, port):
+        self._log, self.port = log, port
+        with log.open("w") as output:
+            self.popen = subprocess.Popen([sys.executable, "-m", "metercast", *arguments], stdout=output, stderr=output)
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def finish(self, status=0, how=None):
+        if how:
+            self.popen.send_signal(how)
+        assert self.popen.wait(300) == status, self.output
+        assert "Traceback" not in self.output
+        return self
+
+    def get(self, path, **headers):
+        assert self.popen.poll() is None, self.output
+        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", headers=headers)
+        try:
+            with urllib.request.urlopen(request, timeout=10) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+        except OSError:
+            return None, ""
+
+    def metric(self, name, **labels):
+        return _total(text_string_to_metric_families(self.get("/metrics")[1]), name, labels)
+
+    def wait_for_forecasts(self, count):
+        wait_for(lambda: self.metric("forecasts_total") >= count, 600)
+
+
+def _assignments(settings):
+    return [f"{key.replace('__', '.')}={value}" for key, value in settings.items()]
+
+
+def count(worker, name, **labels):
+    """A metric of a worker in this process."""
+    return _total(worker.observer.registry.collect(), name, labels)
+
+
+def _total(families, name, labels):
+    samples = [sample for family in families for sample in family.samples if sample.name == f"metercast_{name}"]
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def reading(meter_id, hour, **fields):
+    stamp = (pd.Timestamp("2026-01-05", tz="UTC") + pd.Timedelta(hours=hour)).isoformat()
+    return json.dumps({"meter_id": meter_id, "timestamp": stamp, "kwh": 1.5, "interval_s": 3600} | fields).encode()
+
+
+class Service(ExitStack):
+    """Settings are named with `__` for the dot."""
+
+    def __init__(self, broker, folder, client, partitions=4):
+        super().__init__()
+        self.broker, self.folder, self.group = broker, folder, f"test-{uuid.uuid4().hex[:8]}"
+        self.topics = {
+            name: f"{self.group}.{name}" for name in ("readings", "forecasts", "daily", "rejected", "totals")
+        }
+        kafka = {"bootstrap_servers": broker.address, "group_id": self.group, "client": client}
+        kafka |= {"session_timeout": "6s", "transaction_timeout": "10s", "retry_for": "60s"}
+        settings = {"kafka": kafka, "topics": self.topics | {"partitions": partitions}, "metrics": {"port": 0}}
+        (folder / "settings.yaml").write_text(yaml.safe_dump(settings))
+
+    def flags(self, **settings):
+        return ["--config", self.folder / "settings.yaml", *(f"--set={item}" for item in _assignments(settings))]
+
+    def settings(self, **settings):
+        return load_settings(self.folder / "settings.yaml", {}, _assignments(settings), {})
+
+    def connect(self, **settings):
+        return self.enter_context(closing(connect(self.settings(**settings).kafka)))
+
+    def start(self, *arguments, **settings):
+        port = free_port()
+        flags = self.flags(metrics__port=port, **settings)
+        process = Process([*map(str, arguments), *flags], self.folder / f"{port}.log", port)
+        self.callback(process.popen.wait)
+        self.callback(process.popen.send_signal, signal.SIGKILL)
+        return process
+
+    def worker(self, model=None, clock=time.time, **settings):
+        """One to run in this process."""
+        settings, progress = self.settings(**settings), Progress(600)
+        engine = Engine(site_of(settings), model or load_model("hybrid").model)
+        metrics = Metrics(settings, progress)
+        return Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress, clock)
+
+    def in_background(self, worker):
+        running = self.enter_context(ThreadPoolExecutor(1)).submit(worker.run, None, False)
+        self.callback(running.result)
+        self.callback(worker.stopping.set)
+        return worker
+
+    def admin(self):
+        return self.enter_context(KafkaAdminClient(bootstrap_servers=self.broker.address))
+
+    def produce(self, messages, **options):
+        """Sends (key, value) or (key, value, partition) to a readings topic of four partitions."""
+        admin = self.admin()
+        if self.topics["readings"] not in admin.list_topics():
+            admin.create_topics({self.topics["readings"]: {"num_partitions": 4}}, wait_for_metadata=True)
+        with KafkaProducer(bootstrap_servers=self.broker.address, linger_ms=100, **options) as producer:
+            futures = [
+                producer.send(self.topics["readings"], value, key, None, *rest) for key, value, *rest in messages
+            ]
+            producer.flush()
+        assert all(future.succeeded() for future in futures)
+
+    def read(self, topic, with_partitions=False):
+        """The committed messages, by a plain librdkafka consumer: (key, parsed value[, partition])."""
+        config = {"bootstrap.servers": self.broker.address, "group.id": "judge", "enable.auto.commit": False}
+        consumer, name, messages = Consumer(config | {"enable.partition.eof": True}), self.topics[topic], []
+        with closing(consumer):
+            left = set(consumer.list_topics(name).topics[name].partitions)
+            consumer.assign([TopicPartition(name, partition, OFFSET_BEGINNING) for partition in left])
+            while left:
+                if (message := consumer.poll(60)).error():
+                    assert message.error().code() == KafkaError._PARTITION_EOF
+                    left.discard(message.partition())
+                else:
+                    key = (message.key() or b"").decode(errors="replace")
+                    messages.append((key, json.loads(message.value()), message.partition())[: 2 + with_partitions])
+        return messages
+
+    def read_with_java(self, topic):
+        """The same, as Kafka's own console consumer prints them."""
+        options = ["--bootstrap-server", self.broker.address, "--topic", self.topics[topic], "--from-beginning"]
+        options += ["--isolation-level", "read_committed", "--timeout-ms", 15_000]
+        command = java("org.apache.kafka.tools.consumer.ConsoleConsumer", *options)
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+        return [json.loads(line) for line in lines if line.startswith("{")]
+
+    def forecasts(self):
+        messages = self.read("forecasts")
+        assert all(key == record["meter_id"] for key, record in messages)
+        return pd.DataFrame([record for _, record in messages])
