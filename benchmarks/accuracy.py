@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from consumers.files.recording import read_files
-from consumers.settings import FileSettings
-from models.evaluation.backtest import backtest
-from models.evaluation.delivery import Delivery
-from models.folder import load_model
-from stream.readings import Readings
-from stream.settings import EngineSettings
-from stream.site import Site
+from metercast.consumers.files.recording import read_files
+from metercast.consumers.settings import FileSettings
+from metercast.models.evaluation.backtest import backtest
+from metercast.models.evaluation.delivery import Delivery
+from metercast.models.folder import load_model
+from metercast.stream.readings import Readings
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Site
 
 HORIZONS, HISTORIES, STRETCHES = (4, 24), (1, 6, 24, 72), 4000
 

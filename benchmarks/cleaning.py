@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from consumers.files.recording import read_files
-from consumers.settings import FileSettings
-from stream.arrays import Records
-from stream.calendar import DAY, HOUR, WEEK
-from stream.ingest.apply import Ingest, Receipt
-from stream.meters.store import MeterStore
-from stream.readings import REJECTIONS, Readings
-from stream.settings import EngineSettings
-from stream.site import Site
+from metercast.consumers.files.recording import read_files
+from metercast.consumers.settings import FileSettings
+from metercast.stream.arrays import Records
+from metercast.stream.calendar import DAY, HOUR, WEEK
+from metercast.stream.ingest.apply import Ingest, Receipt
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import REJECTIONS, Readings
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Site
 
 FAULT_SHARE, SETTLED_HOURS = 0.002, 4
 

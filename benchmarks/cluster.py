@@ -17,10 +17,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks import fleet
 from benchmarks.commands import metercast
 from deploy.kafka.broker import Broker
-from producers.replay import replay
-from stream.readings import Readings
-from stream.transport.clients import connect
-from stream.transport.settings import KafkaSettings, TopicSettings
+from metercast.producers.replay import replay
+from metercast.stream.readings import Readings
+from metercast.stream.transport.clients import connect
+from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 PORT, METRICS_PORT = 19092, 19108
 ADDRESS = f"127.0.0.1:{PORT}"

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from consumers.files.recording import read_files
-from consumers.settings import FileSettings
-from models.folder import load_model
-from models.online.drift import Drift
-from stream.arrays import Records
-from stream.calendar import DAY, HOUR, WEEK
-from stream.engine import Engine, Scores
-from stream.meters.store import MeterStore
-from stream.readings import Readings
-from stream.settings import EngineSettings
-from stream.site import Site
+from metercast.consumers.files.recording import read_files
+from metercast.consumers.settings import FileSettings
+from metercast.models.folder import load_model
+from metercast.models.online.drift import Drift
+from metercast.stream.arrays import Records
+from metercast.stream.calendar import DAY, HOUR, WEEK
+from metercast.stream.engine import Engine, Scores
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Site
 
 
 def doubled(rows: Records, start: int) -> None:

@@ -7,14 +7,14 @@ import argparse
 import time
 
 from benchmarks import fleet
-from models.devices import choose_device
-from models.folder import load_model
-from stream.arrays import Floats
-from stream.engine import Engine
-from stream.settings import EngineSettings
-from stream.site import Site
-from stream.state.transfer import unpacked
-from stream.windows import Model, Windows
+from metercast.models.devices import choose_device
+from metercast.models.folder import load_model
+from metercast.stream.arrays import Floats
+from metercast.stream.engine import Engine
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Site
+from metercast.stream.state.transfer import unpacked
+from metercast.stream.windows import Model, Windows
 
 
 class Timed:

@@ -7,19 +7,19 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from consumers.admin.moving import MANIFEST
-from models.folder import load_model
-from producers.simulator.fleet import simulate
-from stream.calendar import Calendar
-from stream.engine import Engine
-from stream.ingest.apply import Ingest
-from stream.meters.store import MeterStore
-from stream.readings import Readings
-from stream.settings import EngineSettings
-from stream.site import Site
-from stream.state.records import FORMAT, encode
-from stream.state.transfer import Manifest, Parcel, parcels
-from stream.windows import Windows
+from metercast.consumers.admin.moving import MANIFEST
+from metercast.models.folder import load_model
+from metercast.producers.simulator.fleet import simulate
+from metercast.stream.calendar import Calendar
+from metercast.stream.engine import Engine
+from metercast.stream.ingest.apply import Ingest
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Site
+from metercast.stream.state.records import FORMAT, encode
+from metercast.stream.state.transfer import Manifest, Parcel, parcels
+from metercast.stream.windows import Windows
 
 ORIGINALS, HISTORY_DAYS, LATER_DAYS = 1000, 22, 2
 START = 1_767_571_200

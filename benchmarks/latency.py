@@ -15,11 +15,11 @@ from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
 from benchmarks import fleet
 from benchmarks.cluster import ADDRESS, cluster, give_history, publish, worker
-from producers.keyed import keyed_messages
-from producers.records import readings_table
-from stream.readings import Readings
-from stream.transport.partitioning import Partitioner
-from stream.transport.settings import TopicSettings
+from metercast.producers.keyed import keyed_messages
+from metercast.producers.records import readings_table
+from metercast.stream.readings import Readings
+from metercast.stream.transport.partitioning import Partitioner
+from metercast.stream.transport.settings import TopicSettings
 
 SECONDS, TICK_S, TOPICS = 25, 0.01, TopicSettings()
 

@@ -16,10 +16,10 @@ import numpy as np
 import torch
 
 from benchmarks import fleet
-from models.devices import CPU, choose_device
-from models.folder import load_model
-from models.hybrid.batch import to_batch
-from stream.forecasting.features import SCALE
+from metercast.models.devices import CPU, choose_device
+from metercast.models.folder import load_model
+from metercast.models.hybrid.batch import to_batch
+from metercast.stream.forecasting.features import SCALE
 
 SECONDS = 5
 

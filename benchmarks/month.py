@@ -8,8 +8,8 @@ import argparse
 from benchmarks import fleet
 from benchmarks.cluster import cluster, flags, publish, worker
 from benchmarks.commands import metercast
-from producers.simulator.fleet import simulate
-from stream.calendar import Calendar
+from metercast.producers.simulator.fleet import simulate
+from metercast.stream.calendar import Calendar
 
 DAYS, LOOK_EVERY = 30, 5
 

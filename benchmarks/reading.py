@@ -11,8 +11,8 @@ from pathlib import Path
 import pyarrow.csv
 
 from benchmarks.commands import metercast
-from consumers.files.recording import read_files
-from consumers.settings import FileSettings
+from metercast.consumers.files.recording import read_files
+from metercast.consumers.settings import FileSettings
 
 
 def read(path: Path) -> int:

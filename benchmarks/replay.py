@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from benchmarks import fleet
 from benchmarks.cluster import ADDRESS, cluster, flags
 from benchmarks.commands import metercast
-from producers.records import json_rows, readings_table
+from metercast.producers.records import json_rows, readings_table
 
 METERS, QUARTERS = 100_000, {"kafka-python": 12, "confluent": 96}
 TOPIC, BARE_MESSAGES = "metercast.readings", 800_000

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from consumers.messages.units import UNITS, find_unit
-from stream.settings import Duration, Section, StampSettings
+from metercast.consumers.messages.units import UNITS, find_unit
+from metercast.stream.settings import Duration, Section, StampSettings
 
 
 def _known_unit(word: str) -> str:

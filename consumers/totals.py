@@ -12,20 +12,20 @@ from datetime import datetime
 import msgspec
 import numpy as np
 
-from consumers.worker.restore import settled_commit
-from producers.publisher import STATE_TOPIC_CONFIG, state_messages
-from stream.arrays import Ints, Records
-from stream.calendar import HOUR
-from stream.errors import InputError
-from stream.settings import MAX_HORIZON
-from stream.site import Site
-from stream.totals.book import FORECAST, Book, Members
-from stream.totals.calibration import Feeder
-from stream.totals.closing import Closer, Total
-from stream.transport.clients import connect, ensure_topic
-from stream.transport.interface import Client, Commit, Messages, Outgoing
-from stream.transport.partitioning import Partitioner
-from stream.transport.settings import KafkaSettings, TopicSettings
+from metercast.consumers.worker.restore import settled_commit
+from metercast.producers.publisher import STATE_TOPIC_CONFIG, state_messages
+from metercast.stream.arrays import Ints, Records
+from metercast.stream.calendar import HOUR
+from metercast.stream.errors import InputError
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.site import Site
+from metercast.stream.totals.book import FORECAST, Book, Members
+from metercast.stream.totals.calibration import Feeder
+from metercast.stream.totals.closing import Closer, Total
+from metercast.stream.transport.clients import connect, ensure_topic
+from metercast.stream.transport.interface import Client, Commit, Messages, Outgoing
+from metercast.stream.transport.partitioning import Partitioner
+from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 FORMAT = 1
 POLL_S = 1

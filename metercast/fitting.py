@@ -4,15 +4,15 @@ import time
 
 import numpy as np
 
-from consumers.files.recording import Recording
 from metercast.cli.console import Shown, progress_bar
-from models.folder import SavedModel
-from models.interface import Budget
-from models.training.examples import sample_examples
-from models.training.fitting import MOST_EXAMPLES, train
-from stream.errors import InputError
-from stream.readings import before
-from stream.site import Site
+from metercast.consumers.files.recording import Recording
+from metercast.models.folder import SavedModel
+from metercast.models.interface import Budget
+from metercast.models.training.examples import sample_examples
+from metercast.models.training.fitting import MOST_EXAMPLES, train
+from metercast.stream.errors import InputError
+from metercast.stream.readings import before
+from metercast.stream.site import Site
 
 
 def fit(start: SavedModel, recording: Recording, until: int | None, site: Site, deadline: float) -> SavedModel:

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from consumers.files.recording import Recording, read_files
-from consumers.files.site_tables import read_meters, read_weather
-from consumers.files.timeline import NO_INTERVAL
 from metercast.cli.console import note, progress_bar
+from metercast.consumers.files.recording import Recording, read_files
+from metercast.consumers.files.site_tables import read_meters, read_weather
+from metercast.consumers.files.timeline import NO_INTERVAL
 from metercast.settings import Settings
-from stream.errors import InputError
-from stream.readings import EARLIEST_START, LATEST_START
-from stream.site import Site
+from metercast.stream.errors import InputError
+from metercast.stream.readings import EARLIEST_START, LATEST_START
+from metercast.stream.site import Site
 
 
 def site_of(settings: Settings) -> Site:

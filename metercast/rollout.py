@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from metercast.models.devices import choose_device
+from metercast.models.folder import CARD, WEIGHTS, folder_of, load_model
+from metercast.models.interface import Forecaster
 from metercast.monitoring.metrics import Metrics
 from metercast.settings import Settings
-from models.devices import choose_device
-from models.folder import CARD, WEIGHTS, folder_of, load_model
-from models.interface import Forecaster
-from stream.engine import Engine
-from stream.errors import InputError
-from stream.forecasting.shadow import Shadow
+from metercast.stream.engine import Engine
+from metercast.stream.errors import InputError
+from metercast.stream.forecasting.shadow import Shadow
 
 log = logging.getLogger(__name__)
 

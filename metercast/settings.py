@@ -11,12 +11,12 @@ import yaml
 from pydantic import BaseModel, Field, FilePath, SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
-from consumers.bridge.settings import BridgeSettings, MessageSettings, MqttSettings
-from consumers.settings import FileSettings, LimitSettings
-from models.settings import ModelSettings
-from stream.errors import InputError
-from stream.settings import Duration, EngineSettings, Section
-from stream.transport.settings import KafkaSettings, TopicSettings
+from metercast.consumers.bridge.settings import BridgeSettings, MessageSettings, MqttSettings
+from metercast.consumers.settings import FileSettings, LimitSettings
+from metercast.models.settings import ModelSettings
+from metercast.stream.errors import InputError
+from metercast.stream.settings import Duration, EngineSettings, Section
+from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 PREFIX = "METERCAST_"
 

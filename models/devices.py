@@ -2,7 +2,7 @@
 
 import torch
 
-from stream.errors import InputError
+from metercast.stream.errors import InputError
 
 CPU = torch.device("cpu")
 

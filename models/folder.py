@@ -11,10 +11,10 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from models.interface import Forecaster
-from models.registry import ARCHITECTURES, PRETRAINED, build
-from models.settings import PreprocessingSettings
-from stream.errors import InputError
+from metercast.models.interface import Forecaster
+from metercast.models.registry import ARCHITECTURES, PRETRAINED, build
+from metercast.models.settings import PreprocessingSettings
+from metercast.stream.errors import InputError
 
 FORMAT = 1
 CARD, WEIGHTS = "model.json", "weights.safetensors"

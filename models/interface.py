@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import torch
 from numpy.typing import NDArray
 
-from models.training.examples import Examples
-from stream.arrays import Floats
-from stream.windows import Windows
+from metercast.models.training.examples import Examples
+from metercast.stream.arrays import Floats
+from metercast.stream.windows import Windows
 
 Weights: TypeAlias = dict[str, NDArray[Any]]
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from models.interface import Budget, Size, Weights
+from metercast.models.interface import Budget, Size, Weights
 
 Module = TypeVar("Module", bound=nn.Module)
 

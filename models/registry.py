@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, get_type_hints
 import msgspec
 import torch
 
-from models.hybrid.model import HybridModel
-from models.hybrid.network import Hybrid
-from models.interface import Forecaster
-from models.point.model import PointModel
-from models.settings import PreprocessingSettings
-from stream.errors import InputError
+from metercast.models.hybrid.model import HybridModel
+from metercast.models.hybrid.network import Hybrid
+from metercast.models.interface import Forecaster
+from metercast.models.point.model import PointModel
+from metercast.models.settings import PreprocessingSettings
+from metercast.stream.errors import InputError
 
 
 class Architecture(NamedTuple):
@@ -23,7 +23,7 @@ class Architecture(NamedTuple):
 
     @property
     def kind(self) -> Any:
-        return resolve_name(f"models.{self.path}")
+        return resolve_name(f"metercast.models.{self.path}")
 
     @property
     def options(self) -> Any:

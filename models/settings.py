@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from stream.settings import Section
+from metercast.stream.settings import Section
 
 
 class OnlineSettings(Section):

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from producers.records import json_rows, with_text_stamps
-from stream.errors import InputError
+from metercast.producers.records import json_rows, with_text_stamps
+from metercast.stream.errors import InputError
 
 Write = Callable[[pa.Table], None]
 

@@ -2,12 +2,12 @@
 
 import pyarrow as pa
 
-from producers.records import json_rows
-from stream.errors import InputError
-from stream.transport.clients import ensure_topic
-from stream.transport.interface import Client, Outgoing
-from stream.transport.partitioning import Partitioner
-from stream.transport.settings import TopicSettings
+from metercast.producers.records import json_rows
+from metercast.stream.errors import InputError
+from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.interface import Client, Outgoing
+from metercast.stream.transport.partitioning import Partitioner
+from metercast.stream.transport.settings import TopicSettings
 
 SAMPLE_MESSAGES = 200  # from each partition, to tell which hash placed them
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from producers.keyed import keyed_messages
-from producers.records import issued
-from stream.engine import Step
-from stream.errors import InputError
-from stream.state.journal import Entry
-from stream.transport.clients import ensure_topic
-from stream.transport.interface import Client, Commit, Messages, Outgoing
-from stream.transport.partitioning import Partitioner
-from stream.transport.settings import KafkaSettings, TopicSettings
+from metercast.producers.keyed import keyed_messages
+from metercast.producers.records import issued
+from metercast.stream.engine import Step
+from metercast.stream.errors import InputError
+from metercast.stream.state.journal import Entry
+from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.interface import Client, Commit, Messages, Outgoing
+from metercast.stream.transport.partitioning import Partitioner
+from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 KEPT_BYTES = 64 * 1024  # of a rejected key or value; escaped, they must still fit one message
 STATE_TOPIC_CONFIG = {

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream.forecasting.hourly import STAMP
-from stream.readings import Readings
+from metercast.stream.forecasting.hourly import STAMP
+from metercast.stream.readings import Readings
 
 READINGS_SCHEMA = pa.schema(
     {

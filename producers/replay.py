@@ -6,12 +6,12 @@ from contextlib import closing
 
 import numpy as np
 
-from producers.keyed import keyed_messages, readings_partitioner
-from producers.records import readings_table
-from stream.calendar import HOUR
-from stream.readings import Readings
-from stream.transport.interface import Client
-from stream.transport.settings import TopicSettings
+from metercast.producers.keyed import keyed_messages, readings_partitioner
+from metercast.producers.records import readings_table
+from metercast.stream.calendar import HOUR
+from metercast.stream.readings import Readings
+from metercast.stream.transport.interface import Client
+from metercast.stream.transport.settings import TopicSettings
 
 
 def replay(batches: Iterable[Readings], client: Client, topics: TopicSettings, speed: float | None) -> None:

@@ -12,9 +12,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from stream.arrays import Flags, Ints
-from stream.errors import InputError
-from stream.readings import LATEST_START
+from metercast.stream.arrays import Flags, Ints
+from metercast.stream.errors import InputError
+from metercast.stream.readings import LATEST_START
 
 HOUR = 3600
 DAY = 24

@@ -9,22 +9,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream.arrays import Flags, Floats, Ints
-from stream.calendar import DAY, HOUR, WEEK
-from stream.forecasting.baselines import baseline_forecasts
-from stream.forecasting.blending import Blend, blend, finish_later_hours
-from stream.forecasting.daily import DAILY, daily_table, next_day
-from stream.forecasting.features import KNOWN_HOURS, SCALE
-from stream.forecasting.hourly import FORECAST, Basis, forecast_table
-from stream.forecasting.shadow import Shadow
-from stream.forecasting.sweeping import Due, due_meters, note_swept
-from stream.ingest.apply import Ingest, Receipt
-from stream.meters.layout import BASELINES, HISTORY_HOURS, KWH, OUTPUTS
-from stream.meters.store import MeterStore
-from stream.readings import Readings, reading_rows
-from stream.settings import MAX_HORIZON, EngineSettings
-from stream.site import Site
-from stream.windows import Model, Windows, flatlined, join_windows
+from metercast.stream.arrays import Flags, Floats, Ints
+from metercast.stream.calendar import DAY, HOUR, WEEK
+from metercast.stream.forecasting.baselines import baseline_forecasts
+from metercast.stream.forecasting.blending import Blend, blend, finish_later_hours
+from metercast.stream.forecasting.daily import DAILY, daily_table, next_day
+from metercast.stream.forecasting.features import KNOWN_HOURS, SCALE
+from metercast.stream.forecasting.hourly import FORECAST, Basis, forecast_table
+from metercast.stream.forecasting.shadow import Shadow
+from metercast.stream.forecasting.sweeping import Due, due_meters, note_swept
+from metercast.stream.ingest.apply import Ingest, Receipt
+from metercast.stream.meters.layout import BASELINES, HISTORY_HOURS, KWH, OUTPUTS
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings, reading_rows
+from metercast.stream.settings import MAX_HORIZON, EngineSettings
+from metercast.stream.site import Site
+from metercast.stream.windows import Model, Windows, flatlined, join_windows
 
 log = logging.getLogger(__name__)
 

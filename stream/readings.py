@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream.arrays import Records
+from metercast.stream.arrays import Records
 
 READING = np.dtype(
     [

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from stream.arrays import Flags, Ints, Records
-from stream.calendar import DAY, Calendar
-from stream.errors import InputError
-from stream.settings import EngineSettings, Section, Zone
-from stream.weather import Weather
+from metercast.stream.arrays import Flags, Ints, Records
+from metercast.stream.calendar import DAY, Calendar
+from metercast.stream.errors import InputError
+from metercast.stream.settings import EngineSettings, Section, Zone
+from metercast.stream.weather import Weather
 
 FACTS = np.dtype([("multiplier", "<f8"), ("calendar", "<i4"), ("station", "<i4")])
 NO_STATION = -1

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
-from stream.calendar import DAY
-from stream.errors import InputError
+from metercast.stream.arrays import Floats, Ints
+from metercast.stream.calendar import DAY
+from metercast.stream.errors import InputError
 
 MOST_VALUES = 4_000_000  # 64 MB; past it, the oldest hours go
 MOST_STATIONS = 1 << 15

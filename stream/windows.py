@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from stream.arrays import Flags, Floats, Ints, Record, Records, compiled
-from stream.calendar import DAY, WEEK
-from stream.forecasting.features import DEVIATION, STATISTICS, rolling_statistics
-from stream.meters.history import NO_WEATHER, actual_at, kwh_at
-from stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
+from metercast.stream.arrays import Flags, Floats, Ints, Record, Records, compiled
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.forecasting.features import DEVIATION, STATISTICS, rolling_statistics
+from metercast.stream.meters.history import NO_WEATHER, actual_at, kwh_at
+from metercast.stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
 
 WINDOW_HOURS = WEEK + HISTORY_HOURS
 QUARTER_LAGS = (24, 23, 2, 1, 0)  # hours before the last that are also given as quarter-hours

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from consumers.files.recording import read_files
-from consumers.settings import FileSettings
 from deploy.kafka import broker as local_kafka
 from metercast.cli.main import main
+from metercast.consumers.files.recording import read_files
+from metercast.consumers.settings import FileSettings
 from tests.support.broker import SecuredBroker
 from tests.support.common import T0, require
 from tests.support.service import CLIENTS, DAYS, METERS, Service
@@ -23,7 +23,9 @@ def cli(capfd, tmp_path, monkeypatch):
     """Runs a command in this process, in a scratch folder."""
     monkeypatch.chdir(tmp_path)
     # A worker's watchdog would end the whole test run.
-    monkeypatch.setattr("consumers.progress.os", SimpleNamespace(_exit=lambda _: os.kill(os.getpid(), signal.SIGTERM)))
+    monkeypatch.setattr(
+        "metercast.consumers.progress.os", SimpleNamespace(_exit=lambda _: os.kill(os.getpid(), signal.SIGTERM))
+    )
 
     def run(*arguments):
         capfd.readouterr()

@@ -8,13 +8,13 @@ from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from consumers.worker.restore import restore, settled_commit
-from producers.publisher import state_messages
-from stream.errors import InputError
-from stream.state.journal import Entry, Journal
-from stream.transport.clients import connect
-from stream.transport.interface import Client, Commit, Outgoing, TransportError
-from stream.transport.settings import KafkaSettings
+from metercast.consumers.worker.restore import restore, settled_commit
+from metercast.producers.publisher import state_messages
+from metercast.stream.errors import InputError
+from metercast.stream.state.journal import Entry, Journal
+from metercast.stream.transport.clients import connect
+from metercast.stream.transport.interface import Client, Commit, Outgoing, TransportError
+from metercast.stream.transport.settings import KafkaSettings
 
 LONGEST = timedelta(minutes=15)  # transaction that a broker allows by default
 

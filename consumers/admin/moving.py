@@ -12,16 +12,16 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from consumers.admin.maintenance import Rewritten, sole_member
-from producers.keyed import readings_partitioner
-from producers.publisher import ensure_state_topic
-from stream.errors import InputError
-from stream.state.journal import Journal
-from stream.state.records import FORMAT, Meaning, check_meaning, decode, encode
-from stream.state.transfer import Manifest, Parcel, parcels, unpacked
-from stream.transport.interface import Client
-from stream.transport.partitioning import Partitioner
-from stream.transport.settings import KafkaSettings, TopicSettings
+from metercast.consumers.admin.maintenance import Rewritten, sole_member
+from metercast.producers.keyed import readings_partitioner
+from metercast.producers.publisher import ensure_state_topic
+from metercast.stream.errors import InputError
+from metercast.stream.state.journal import Journal
+from metercast.stream.state.records import FORMAT, Meaning, check_meaning, decode, encode
+from metercast.stream.state.transfer import Manifest, Parcel, parcels, unpacked
+from metercast.stream.transport.interface import Client
+from metercast.stream.transport.partitioning import Partitioner
+from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 MANIFEST = "manifest"
 

@@ -9,11 +9,11 @@ from typing import Any
 import fastavro
 import msgspec
 
-from consumers.bridge.settings import BridgeSettings
-from consumers.messages.schema import Unusable
-from stream.errors import InputError
-from stream.secrets import secret_of
-from stream.transport.interface import TransportError
+from metercast.consumers.bridge.settings import BridgeSettings
+from metercast.consumers.messages.schema import Unusable
+from metercast.stream.errors import InputError
+from metercast.stream.secrets import secret_of
+from metercast.stream.transport.interface import TransportError
 
 TIMEOUT_S = 10
 MOST_SCHEMAS = 10_000

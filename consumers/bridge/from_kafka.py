@@ -10,11 +10,11 @@ from itertools import accumulate
 from statistics import median_low
 from typing import NamedTuple
 
-from consumers.bridge.translation import Outlet, Translated, Translator
-from consumers.worker.restore import settled_commit, starting_offset
-from stream.errors import InputError
-from stream.transport.interface import Client, Commit
-from stream.transport.settings import KafkaSettings
+from metercast.consumers.bridge.translation import Outlet, Translated, Translator
+from metercast.consumers.worker.restore import settled_commit, starting_offset
+from metercast.stream.errors import InputError
+from metercast.stream.transport.interface import Client, Commit
+from metercast.stream.transport.settings import KafkaSettings
 
 POLL_S = 0.1
 SMALLEST_BUFFER = 200  # messages for each partition

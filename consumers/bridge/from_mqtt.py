@@ -14,11 +14,11 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from consumers.bridge.settings import MqttSettings
-from consumers.bridge.translation import Outlet, Translated, Translator
-from stream.errors import InputError
-from stream.secrets import secret_of
-from stream.transport.interface import Client, TransportError
+from metercast.consumers.bridge.settings import MqttSettings
+from metercast.consumers.bridge.translation import Outlet, Translated, Translator
+from metercast.stream.errors import InputError
+from metercast.stream.secrets import secret_of
+from metercast.stream.transport.interface import Client, TransportError
 
 SESSION_S = 7 * 86400  # that the broker keeps messages for a bridge that is down
 IN_FLIGHT = 5000

@@ -10,16 +10,16 @@ from typing import Any
 
 import msgspec
 
-from consumers.bridge.settings import MessageSettings
-from consumers.files.tables.stamps import respelt, ticks_per_second
-from consumers.messages.channels import channel_of, net_of
-from consumers.messages.decoder import MAX_READINGS
-from consumers.messages.schema import ABSENT, Reading, Unusable, seconds_of, stamp_of
-from consumers.messages.units import UNITS, agreed_unit, unit_in
-from consumers.settings import FileSettings
-from stream.errors import InputError
-from stream.readings import CHANNELS, KINDS
-from stream.site import Meter
+from metercast.consumers.bridge.settings import MessageSettings
+from metercast.consumers.files.tables.stamps import respelt, ticks_per_second
+from metercast.consumers.messages.channels import channel_of, net_of
+from metercast.consumers.messages.decoder import MAX_READINGS
+from metercast.consumers.messages.schema import ABSENT, Reading, Unusable, seconds_of, stamp_of
+from metercast.consumers.messages.units import UNITS, agreed_unit, unit_in
+from metercast.consumers.settings import FileSettings
+from metercast.stream.errors import InputError
+from metercast.stream.readings import CHANNELS, KINDS
+from metercast.stream.site import Meter
 
 _ABSENT: Any = object()
 _FIELDS = dict(zip(("energy", "register", "power"), KINDS, strict=True))

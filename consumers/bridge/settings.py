@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FilePath, SecretStr
 
-from consumers.settings import Columns as Texts
-from stream.settings import Section
-from stream.transport.settings import Name
+from metercast.consumers.settings import Columns as Texts
+from metercast.stream.settings import Section
+from metercast.stream.transport.settings import Name
 
 
 class BridgeSettings(Section):

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import msgspec
 
-from consumers.bridge.layout import Layout
-from consumers.bridge.settings import BridgeSettings, MessageSettings
-from consumers.messages.cim import cim_readings
-from consumers.messages.decoder import check_length, check_size
-from consumers.messages.schema import Reading, Unusable
-from consumers.settings import FileSettings
-from producers.keyed import readings_partitioner
-from producers.publisher import Rejection, rejected_messages
-from stream.errors import InputError
-from stream.site import Meter
-from stream.transport.clients import ensure_topic
-from stream.transport.interface import Client, Outgoing
-from stream.transport.settings import TopicSettings
+from metercast.consumers.bridge.layout import Layout
+from metercast.consumers.bridge.settings import BridgeSettings, MessageSettings
+from metercast.consumers.messages.cim import cim_readings
+from metercast.consumers.messages.decoder import check_length, check_size
+from metercast.consumers.messages.schema import Reading, Unusable
+from metercast.consumers.settings import FileSettings
+from metercast.producers.keyed import readings_partitioner
+from metercast.producers.publisher import Rejection, rejected_messages
+from metercast.stream.errors import InputError
+from metercast.stream.site import Meter
+from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.interface import Client, Outgoing
+from metercast.stream.transport.settings import TopicSettings
 
 READINGS_PER_MESSAGE = 2000  # which keeps one under Kafka's megabyte
 
@@ -84,7 +84,7 @@ def _json(value: bytes) -> object:
 
 def _avro_decoder(settings: BridgeSettings) -> Callable[[bytes], object]:
     try:
-        from consumers.bridge.avro import AvroDecoder
+        from metercast.consumers.bridge.avro import AvroDecoder
     except ImportError:
         raise InputError("message.format: avro needs its extra: pip install 'metercast[avro]'") from None
     return AvroDecoder(settings)

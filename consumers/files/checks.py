@@ -4,13 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from consumers.settings import FileSettings
-from stream.arrays import Flags, Floats, Ints, Record, Records, kernel
-from stream.calendar import HOUR
-from stream.errors import InputError
-from stream.ingest.intervals import COARSER_STEPS, JITTER
-from stream.ingest.registers.detection import REGISTER_RISES
-from stream.readings import ENERGY, EXPORT, REGISTER
+from metercast.consumers.settings import FileSettings
+from metercast.stream.arrays import Flags, Floats, Ints, Record, Records, kernel
+from metercast.stream.calendar import HOUR
+from metercast.stream.errors import InputError
+from metercast.stream.ingest.intervals import COARSER_STEPS, JITTER
+from metercast.stream.ingest.registers.detection import REGISTER_RISES
+from metercast.stream.readings import ENERGY, EXPORT, REGISTER
 
 MOST_REPEATS = 0.05  # of a series' rows: more than this are not corrections
 FEWEST_STEPS = 3  # that can contradict --interval

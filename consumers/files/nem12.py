@@ -7,14 +7,14 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
-from consumers.files.rows import MeterCodes, new_rows
-from consumers.files.sources import Source
-from consumers.files.tables.formats import text_of
-from consumers.messages.units import UNITS, find_unit
-from stream.arrays import Records
-from stream.calendar import HOUR
-from stream.errors import InputError
-from stream.readings import ENERGY, EXPORT, IMPORT, POWER
+from metercast.consumers.files.rows import MeterCodes, new_rows
+from metercast.consumers.files.sources import Source
+from metercast.consumers.files.tables.formats import text_of
+from metercast.consumers.messages.units import UNITS, find_unit
+from metercast.stream.arrays import Records
+from metercast.stream.calendar import HOUR
+from metercast.stream.errors import InputError
+from metercast.stream.readings import ENERGY, EXPORT, IMPORT, POWER
 
 MARKET_TIME = timezone(timedelta(hours=10))  # all year, in every state
 CHANNELS = {"E": IMPORT, "B": EXPORT}  # by the first letter of a stream's suffix; the others are not active energy

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stream.arrays import Ints, Records
-from stream.calendar import HOUR
-from stream.ingest.registers.integration import LONGEST_GAP_S, TALLY, integrate, slot_for
-from stream.meters.layout import ENTRY
-from stream.readings import EARLIEST_START, ENERGY, LATEST_START, NET, reading_rows
+from metercast.stream.arrays import Ints, Records
+from metercast.stream.calendar import HOUR
+from metercast.stream.ingest.registers.integration import LONGEST_GAP_S, TALLY, integrate, slot_for
+from metercast.stream.meters.layout import ENTRY
+from metercast.stream.readings import EARLIEST_START, ENERGY, LATEST_START, NET, reading_rows
 
 
 def netted(readings: Records, series: Ints, phase_s: int) -> Records:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from consumers.files.rows import PART
-from consumers.messages.channels import net_of
-from stream.arrays import Flags, Ints, Records
-from stream.readings import ENERGY, EXPORT, NET
+from metercast.consumers.files.rows import PART
+from metercast.consumers.messages.channels import net_of
+from metercast.stream.arrays import Flags, Ints, Records
+from metercast.stream.readings import ENERGY, EXPORT, NET
 
 
 def add_parts(rows: Records, series: Ints) -> Records:

@@ -13,20 +13,20 @@ from typing import IO
 
 import numpy as np
 
-from consumers.files.nem12 import Nem12Reader, nem12_delimiter
-from consumers.files.rows import ROW, MeterCodes, Reader
-from consumers.files.sources import Source, sources_of
-from consumers.files.tables.columns import SHEET
-from consumers.files.tables.formats import BINARY, open_tables
-from consumers.files.tables.picker import NONE
-from consumers.files.tables.reader import TableReader
-from consumers.files.timeline import NO_INTERVAL, in_time_order, to_readings
-from consumers.files.xml_feeds import xml_reader
-from consumers.settings import FileSettings
-from stream.arrays import Record, Records
-from stream.errors import InputError
-from stream.readings import READING, Readings
-from stream.site import Meter
+from metercast.consumers.files.nem12 import Nem12Reader, nem12_delimiter
+from metercast.consumers.files.rows import ROW, MeterCodes, Reader
+from metercast.consumers.files.sources import Source, sources_of
+from metercast.consumers.files.tables.columns import SHEET
+from metercast.consumers.files.tables.formats import BINARY, open_tables
+from metercast.consumers.files.tables.picker import NONE
+from metercast.consumers.files.tables.reader import TableReader
+from metercast.consumers.files.timeline import NO_INTERVAL, in_time_order, to_readings
+from metercast.consumers.files.xml_feeds import xml_reader
+from metercast.consumers.settings import FileSettings
+from metercast.stream.arrays import Record, Records
+from metercast.stream.errors import InputError
+from metercast.stream.readings import READING, Readings
+from metercast.stream.site import Meter
 
 MOST_FILES = 60_000
 PILES = 64

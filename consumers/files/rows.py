@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream.arrays import Ints, Records
-from stream.errors import InputError
-from stream.readings import READING
+from metercast.stream.arrays import Ints, Records
+from metercast.stream.errors import InputError
+from metercast.stream.readings import READING
 
 ROW = np.dtype(
     [

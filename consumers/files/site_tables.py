@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from consumers.files.sources import sources_of
-from consumers.files.tables.formats import Table, open_tables
-from consumers.files.tables.numbers import find_decimal, tidied, with_points
-from consumers.messages.schema import Unusable
-from consumers.messages.weather import Parsed, WeatherRecord, add_weather, parse
-from consumers.settings import FileSettings
-from stream.errors import InputError
-from stream.site import Meter, Site
+from metercast.consumers.files.sources import sources_of
+from metercast.consumers.files.tables.formats import Table, open_tables
+from metercast.consumers.files.tables.numbers import find_decimal, tidied, with_points
+from metercast.consumers.messages.schema import Unusable
+from metercast.consumers.messages.weather import Parsed, WeatherRecord, add_weather, parse
+from metercast.consumers.settings import FileSettings
+from metercast.stream.errors import InputError
+from metercast.stream.site import Meter, Site
 
 _NUMBERS = {"rating_kw", "multiplier", "temperature_c", "humidity_pct"}
 _TOTAL = re.compile(r"(grand |sub ?)?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import zstandard
 
-from stream.errors import InputError
+from metercast.stream.errors import InputError
 
 UNPACKERS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumers.files.checks import Origins, check_series, refuse
-from consumers.files.netting import netted
-from consumers.files.parts import add_parts
-from consumers.files.rows import ENDS, LOCAL, PART
-from consumers.files.zones import starts_in_utc
-from consumers.settings import FileSettings
-from stream.arrays import Flags, Ints, Records, compiled, kernel
-from stream.calendar import HOUR, phase_of
-from stream.ingest.intervals import COARSER_STEPS, JITTER, as_interval
-from stream.readings import ENERGY, NET, POWER
+from metercast.consumers.files.checks import Origins, check_series, refuse
+from metercast.consumers.files.netting import netted
+from metercast.consumers.files.parts import add_parts
+from metercast.consumers.files.rows import ENDS, LOCAL, PART
+from metercast.consumers.files.zones import starts_in_utc
+from metercast.consumers.settings import FileSettings
+from metercast.stream.arrays import Flags, Ints, Records, compiled, kernel
+from metercast.stream.calendar import HOUR, phase_of
+from metercast.stream.ingest.intervals import COARSER_STEPS, JITTER, as_interval
+from metercast.stream.readings import ENERGY, NET, POWER
 
 NO_INTERVAL = (
     "their meter's stamps show no step that divides an hour; daily totals cannot be used, "

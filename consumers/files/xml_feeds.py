@@ -6,17 +6,17 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 
 import numpy as np
 
-from consumers.files.rows import MeterCodes, new_rows
-from consumers.files.sources import Source
-from consumers.messages.cim import cim_readings
-from consumers.messages.decoder import MAX_MESSAGE_BYTES, Decoder
-from consumers.messages.schema import Unusable
-from consumers.messages.units import UNITS, find_unit
-from stream.arrays import Records
-from stream.calendar import HOUR
-from stream.errors import InputError
-from stream.readings import EXPORT, IMPORT, MAX_ID_LENGTH, NET
-from stream.settings import StampSettings
+from metercast.consumers.files.rows import MeterCodes, new_rows
+from metercast.consumers.files.sources import Source
+from metercast.consumers.messages.cim import cim_readings
+from metercast.consumers.messages.decoder import MAX_MESSAGE_BYTES, Decoder
+from metercast.consumers.messages.schema import Unusable
+from metercast.consumers.messages.units import UNITS, find_unit
+from metercast.stream.arrays import Records
+from metercast.stream.calendar import HOUR
+from metercast.stream.errors import InputError
+from metercast.stream.readings import EXPORT, IMPORT, MAX_ID_LENGTH, NET
+from metercast.stream.settings import StampSettings
 
 _FLOWS = {"0": IMPORT, "1": IMPORT, "19": EXPORT, "4": NET}
 _WATT_HOURS, _DELTAS = "72", "4"

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, REPEAT
-from consumers.files.tables.stamps import DAY_S
-from stream.arrays import Flags, Ints, Records
+from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, REPEAT
+from metercast.consumers.files.tables.stamps import DAY_S
+from metercast.stream.arrays import Flags, Ints, Records
 
 _WAYS = ("earliest", "latest")
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from stream.arrays import Floats
-from stream.readings import CHANNELS, EXPORT, IMPORT
+from metercast.stream.arrays import Floats
+from metercast.stream.readings import CHANNELS, EXPORT, IMPORT
 
 REACTIVE = re.compile(r"^[rq][ic]?[+-]?\d?$|rea[ck]ti|blind|\b[km]?va(r|rh|h)?\b", re.IGNORECASE)
 

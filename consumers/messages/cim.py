@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import msgspec
 
-from consumers.messages.decoder import MAX_MESSAGE_BYTES
-from consumers.messages.schema import Reading, Unusable, seconds_of, stamp_of
-from stream.calendar import HOUR
-from stream.settings import StampSettings
+from metercast.consumers.messages.decoder import MAX_MESSAGE_BYTES
+from metercast.consumers.messages.schema import Reading, Unusable, seconds_of, stamp_of
+from metercast.stream.calendar import HOUR
+from metercast.stream.settings import StampSettings
 
 _MINUTES = {1: 10, 2: 15, 3: 1, 5: 30, 6: 5, 7: 60, 10: 2, 14: 3, 31: 20}  # by measuringPeriod
 _CHANNELS = {0: "net", 1: "import", 19: "export", 4: "net"}  # by flowDirection

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from consumers.messages.schema import ABSENT, Reading, Unusable, seconds_of
-from producers.publisher import Rejection
-from stream.arrays import Floats, Ints, Records
-from stream.calendar import HOUR
-from stream.readings import CHANNELS, ENERGY, KINDS, POWER, READING, Readings
-from stream.settings import StampSettings
-from stream.transport.interface import Messages
+from metercast.consumers.messages.schema import ABSENT, Reading, Unusable, seconds_of
+from metercast.producers.publisher import Rejection
+from metercast.stream.arrays import Floats, Ints, Records
+from metercast.stream.calendar import HOUR
+from metercast.stream.readings import CHANNELS, ENERGY, KINDS, POWER, READING, Readings
+from metercast.stream.settings import StampSettings
+from metercast.stream.transport.interface import Messages
 
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_READINGS = 50_000  # in one message

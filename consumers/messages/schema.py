@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from stream.readings import MAX_ID_LENGTH
+from metercast.stream.readings import MAX_ID_LENGTH
 
 ABSENT = math.inf  # which JSON cannot say, unlike null
 UNREADABLE = ("not_json", "invalid_field", "too_large")  # the reasons that any decoder can give

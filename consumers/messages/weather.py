@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 
-from consumers.messages.schema import Unusable, seconds_of
-from stream.site import Site
-from stream.transport.clients import ensure_topic
-from stream.transport.interface import Client
+from metercast.consumers.messages.schema import Unusable, seconds_of
+from metercast.stream.site import Site
+from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.interface import Client
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ import time
 from concurrent.futures import Future
 from contextlib import suppress
 
-from consumers.worker.restore import ASK_S, is_current, starting_offset
-from consumers.worker.restorer import Restored, Restorer
-from stream.state.journal import Journal
-from stream.transport.interface import Client, Subscription
+from metercast.consumers.worker.restore import ASK_S, is_current, starting_offset
+from metercast.consumers.worker.restorer import Restored, Restorer
+from metercast.stream.state.journal import Journal
+from metercast.stream.transport.interface import Client, Subscription
 
 log = logging.getLogger(__name__)
 

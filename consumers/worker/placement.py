@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from producers.publisher import Rejection
-from stream.errors import InputError
-from stream.transport.interface import Messages
-from stream.transport.partitioning import Partitioner
+from metercast.producers.publisher import Rejection
+from metercast.stream.errors import InputError
+from metercast.stream.transport.interface import Messages
+from metercast.stream.transport.partitioning import Partitioner
 
 STRAY_MESSAGES = 10  # without a key; they are only rejected
 

@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import Callable
 
-from stream.errors import InputError, ServiceError
-from stream.state.journal import Journal
-from stream.state.rebuild import Rebuild, incomplete
-from stream.state.records import Meaning
-from stream.transport.interface import Client, Commit, TransportError
-from stream.transport.settings import KafkaSettings
+from metercast.stream.errors import InputError, ServiceError
+from metercast.stream.state.journal import Journal
+from metercast.stream.state.rebuild import Rebuild, incomplete
+from metercast.stream.state.records import Meaning
+from metercast.stream.transport.interface import Client, Commit, TransportError
+from metercast.stream.transport.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from functools import cache
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from consumers.worker.restore import is_current, restore, settled_commit
-from stream.errors import InputError
-from stream.state.journal import Journal
-from stream.state.records import Meaning
-from stream.transport.clients import connect
-from stream.transport.interface import Client, Commit
-from stream.transport.settings import KafkaSettings
+from metercast.consumers.worker.restore import is_current, restore, settled_commit
+from metercast.stream.errors import InputError
+from metercast.stream.state.journal import Journal
+from metercast.stream.state.records import Meaning
+from metercast.stream.transport.clients import connect
+from metercast.stream.transport.interface import Client, Commit
+from metercast.stream.transport.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 

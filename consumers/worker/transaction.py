@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumers.messages.decoder import NO_KEY, Decoded, Decoder
-from consumers.settings import LimitSettings
-from consumers.worker.partitions import Partitions
-from consumers.worker.placement import Placement
-from producers.publisher import Publisher, Rejection
-from stream.calendar import DAY, HOUR
-from stream.engine import Engine, Step
-from stream.ingest.apply import Receipt
-from stream.readings import REJECTIONS, Outcome
-from stream.state.changes import Changes
-from stream.transport.interface import Commit, Messages, Subscription
+from metercast.consumers.messages.decoder import NO_KEY, Decoded, Decoder
+from metercast.consumers.settings import LimitSettings
+from metercast.consumers.worker.partitions import Partitions
+from metercast.consumers.worker.placement import Placement
+from metercast.producers.publisher import Publisher, Rejection
+from metercast.stream.calendar import DAY, HOUR
+from metercast.stream.engine import Engine, Step
+from metercast.stream.ingest.apply import Receipt
+from metercast.stream.readings import REJECTIONS, Outcome
+from metercast.stream.state.changes import Changes
+from metercast.stream.transport.interface import Commit, Messages, Subscription
 
 SLICE_METERS = 10_000  # swept or expired in one transaction, so that polls go on between them
 

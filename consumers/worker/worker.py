@@ -13,21 +13,21 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from consumers.messages.weather import WeatherFeed
-from consumers.progress import Progress
-from consumers.settings import LimitSettings
-from consumers.worker.partitions import Partitions
-from consumers.worker.placement import Placement
-from consumers.worker.restorer import Restorer
-from consumers.worker.transaction import Committed, Transactor
-from producers.publisher import Publisher
-from stream.engine import Engine
-from stream.errors import InputError
-from stream.meters.coverage import Census, census
-from stream.state.journal import Journal
-from stream.transport.clients import connect, ensure_topic
-from stream.transport.interface import NO_MESSAGES, Client, Fenced, Poll, TransportError
-from stream.transport.settings import KafkaSettings, TopicSettings
+from metercast.consumers.messages.weather import WeatherFeed
+from metercast.consumers.progress import Progress
+from metercast.consumers.settings import LimitSettings
+from metercast.consumers.worker.partitions import Partitions
+from metercast.consumers.worker.placement import Placement
+from metercast.consumers.worker.restorer import Restorer
+from metercast.consumers.worker.transaction import Committed, Transactor
+from metercast.producers.publisher import Publisher
+from metercast.stream.engine import Engine
+from metercast.stream.errors import InputError
+from metercast.stream.meters.coverage import Census, census
+from metercast.stream.state.journal import Journal
+from metercast.stream.transport.clients import connect, ensure_topic
+from metercast.stream.transport.interface import NO_MESSAGES, Client, Fenced, Poll, TransportError
+from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 log = logging.getLogger(__name__)
 

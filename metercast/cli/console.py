@@ -8,7 +8,7 @@ from rich import progress
 from rich.console import Console
 from rich.table import Table
 
-from stream.readings import Readings
+from metercast.stream.readings import Readings
 
 _notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 

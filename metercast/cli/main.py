@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 from metercast.cli.logs import start_logging
 from metercast.settings import FIELDS, load_settings
-from stream.errors import InputError, ServiceError
-from stream.settings import parse_duration
+from metercast.stream.errors import InputError, ServiceError
+from metercast.stream.settings import parse_duration
 
 # Settings that are also flags.
 CALENDAR = ("timezone", "holidays")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from typing import TypeVar
 
-from consumers.progress import Progress
 from metercast.cli.signals import stopped_by_signals
-from stream.transport.interface import TransportError
+from metercast.consumers.progress import Progress
+from metercast.stream.transport.interface import TransportError
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from metercast.inputs import format_time
-from stream.arrays import Records
-from stream.calendar import HOUR
-from stream.ingest.apply import Ingest, Receipt
-from stream.meters.store import MeterStore
-from stream.readings import EARLIEST_START, LATEST_START, REJECTIONS, Outcome, Readings
-from stream.site import Site
-from stream.windows import flatlined
+from metercast.stream.arrays import Records
+from metercast.stream.calendar import HOUR
+from metercast.stream.ingest.apply import Ingest, Receipt
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import EARLIEST_START, LATEST_START, REJECTIONS, Outcome, Readings
+from metercast.stream.site import Site
+from metercast.stream.windows import flatlined
 
 
 def without_repeats(batches: Iterable[Readings]) -> Iterator[Readings]:

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from metercast.experiments.lab import MIN_MAX, Lab, Series, Table, scores
-from models.evaluation.backtest import Backtest
-from models.evaluation.cost import cost_of
-from models.folder import SavedModel
-from models.point.model import PointModel
+from metercast.models.evaluation.backtest import Backtest
+from metercast.models.evaluation.cost import cost_of
+from metercast.models.folder import SavedModel
+from metercast.models.point.model import PointModel
 
 STEPS = 1000
 PARTS = ("gru", "tcn", "attention")

@@ -12,17 +12,17 @@ import pandas as pd
 import torch
 
 from metercast.cli.console import note
-from models.evaluation.backtest import Backtest, backtest
-from models.evaluation.delivery import Delivery
-from models.folder import SavedModel, load_model
-from models.interface import Budget
-from models.settings import PreprocessingSettings
-from models.training.examples import Examples, sample_examples
-from models.training.fitting import MOST_EXAMPLES, starting_point, train
-from stream.calendar import DAY, HOUR
-from stream.readings import Readings, before, reading_rows
-from stream.settings import BlendSettings, EngineSettings
-from stream.site import Site
+from metercast.models.evaluation.backtest import Backtest, backtest
+from metercast.models.evaluation.delivery import Delivery
+from metercast.models.folder import SavedModel, load_model
+from metercast.models.interface import Budget
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.examples import Examples, sample_examples
+from metercast.models.training.fitting import MOST_EXAMPLES, starting_point, train
+from metercast.stream.calendar import DAY, HOUR
+from metercast.stream.readings import Readings, before, reading_rows
+from metercast.stream.settings import BlendSettings, EngineSettings
+from metercast.stream.site import Site
 
 QUICK_DAYS, QUICK_STEPS = 21, 3
 FINE_TUNING_STEPS = 3000

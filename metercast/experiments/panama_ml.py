@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from metercast.experiments.lab import FINE_TUNING_STEPS, MIN_MAX, Lab, Series, Table, scores
-from models.evaluation.explain import correlations
-from models.folder import SavedModel
-from models.point.features import day_ahead
-from models.point.model import PointModel
+from metercast.models.evaluation.explain import correlations
+from metercast.models.folder import SavedModel
+from metercast.models.point.features import day_ahead
+from metercast.models.point.model import PointModel
 
 ZONE, FIRST_DAY, FIRST_TEST_DAY, END = "America/Panama", "2016-01-01", "2019-01-26", "2019-11-01"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from metercast.experiments.lab import FINE_TUNING_STEPS, Lab, Table, scores
-from models.settings import PreprocessingSettings
+from metercast.models.settings import PreprocessingSettings
 
 STEPS = 6000
 PREPROCESSING = PreprocessingSettings(interpolate=True, cap_sigmas=3, power="box-cox", scaling="min-max")

@@ -7,15 +7,15 @@ import pandas as pd
 import torch
 
 from metercast.experiments.lab import MIN_MAX, Lab, Series, Table, scores
-from models.folder import FORMAT, Card, SavedModel
-from models.interface import Budget
-from models.papers.sfba_mlp import SfbaMlp, SfbaMlpSettings
-from models.point.features import Features
-from models.point.history import History
-from models.point.model import PointModel
-from models.settings import PreprocessingSettings
-from models.training.fitting import train
-from stream.calendar import DAY
+from metercast.models.folder import FORMAT, Card, SavedModel
+from metercast.models.interface import Budget
+from metercast.models.papers.sfba_mlp import SfbaMlp, SfbaMlpSettings
+from metercast.models.point.features import Features
+from metercast.models.point.history import History
+from metercast.models.point.model import PointModel
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.fitting import train
+from metercast.stream.calendar import DAY
 
 ZONE = "Australia/Sydney"
 FIRST_TEST_DAY = "2013-11-05"  # the shipped model saw none of these homes' hours from here on

@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, disable_created_metrics, generate_latest
 
-from consumers.progress import Progress
-from stream.errors import InputError
+from metercast.consumers.progress import Progress
+from metercast.stream.errors import InputError
 
 ALWAYS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
-from consumers.progress import Progress
+from metercast.consumers.progress import Progress
 from metercast.monitoring.health import serving
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from metercast.monitoring.instruments import Instruments
-from stream.engine import Scores
-from stream.meters.layout import KWH, Q10, Q50, Q90
+from metercast.stream.engine import Scores
+from metercast.stream.meters.layout import KWH, Q10, Q50, Q90
 
 MOST_SCALES = 100  # one flat meter that starts to move must not swamp the fleet's error
 

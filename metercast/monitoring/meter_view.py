@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats
-from stream.calendar import DAY
-from stream.engine import Engine
-from stream.meters.layout import OUTPUTS, Q10, Q50, Q90
-from stream.meters.store import MeterStore
-from stream.state.transfer import parcels, unpacked
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY
+from metercast.stream.engine import Engine
+from metercast.stream.meters.layout import OUTPUTS, Q10, Q50, Q90
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.state.transfer import parcels, unpacked
 
 PAST_HOURS, WIDTH, HEIGHT = 3 * DAY, 900, 220
 

@@ -5,18 +5,18 @@ from collections import deque
 
 import numpy as np
 
-from consumers.messages.schema import UNREADABLE
-from consumers.progress import Progress
-from consumers.worker.transaction import Committed
-from consumers.worker.worker import Checked
+from metercast.consumers.messages.schema import UNREADABLE
+from metercast.consumers.progress import Progress
+from metercast.consumers.worker.transaction import Committed
+from metercast.consumers.worker.worker import Checked
+from metercast.models.online.drift import Drift
 from metercast.monitoring.instruments import Instruments
 from metercast.monitoring.live_scores import LiveScores
 from metercast.settings import Settings
-from models.online.drift import Drift
-from stream.calendar import HOUR, Calendar
-from stream.engine import FAILURES
-from stream.forecasting.hourly import Basis
-from stream.readings import REJECTIONS, Outcome
+from metercast.stream.calendar import HOUR, Calendar
+from metercast.stream.engine import FAILURES
+from metercast.stream.forecasting.hourly import Basis
+from metercast.stream.readings import REJECTIONS, Outcome
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 30, 120, 600)
 MESSAGES = (1, 10, 100, 1000, 10_000, 100_000)

@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 
 import jinja2
 
-from consumers.worker.worker import Worker
+from metercast.consumers.worker.worker import Worker
 from metercast.monitoring.health import Reply
 from metercast.monitoring.meter_view import meter_view
 from metercast.monitoring.metrics import Metrics
 from metercast.settings import MetricsSettings
-from stream.secrets import secret_of
+from metercast.stream.secrets import secret_of
 
 PAGE = {
     "Content-Type": "text/html; charset=utf-8",

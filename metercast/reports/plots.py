@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from models.evaluation.backtest import Backtest
-from models.evaluation.scoring import QUANTILES
-from stream.arrays import Floats
-from stream.calendar import WEEK
+from metercast.models.evaluation.backtest import Backtest
+from metercast.models.evaluation.scoring import QUANTILES
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import WEEK
 
 ACTUAL, FORECAST = "#222222", "#1f6fb4"
 

@@ -9,13 +9,13 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from metercast.models.evaluation.backtest import Backtest
+from metercast.models.evaluation.explain import correlations, importances
+from metercast.models.evaluation.peaks import PEAK_NOTE
+from metercast.models.folder import SavedModel
+from metercast.models.settings import PreprocessingSettings
 from metercast.reports import plots
 from metercast.reports.summary import costs, delivery_note, score_cells
-from models.evaluation.backtest import Backtest
-from models.evaluation.explain import correlations, importances
-from models.evaluation.peaks import PEAK_NOTE
-from models.folder import SavedModel
-from models.settings import PreprocessingSettings
 
 WORST_METERS = 10
 FEWEST_TO_EXPLAIN = 10  # windows

@@ -7,11 +7,11 @@ import msgspec
 import pandas as pd
 
 from metercast.cli.console import print_table
-from models.evaluation.backtest import Backtest
-from models.evaluation.cost import cost_of
-from models.evaluation.delivery import Delivery
-from models.evaluation.peaks import PEAK_NOTE
-from models.folder import SavedModel
+from metercast.models.evaluation.backtest import Backtest
+from metercast.models.evaluation.cost import cost_of
+from metercast.models.evaluation.delivery import Delivery
+from metercast.models.evaluation.peaks import PEAK_NOTE
+from metercast.models.folder import SavedModel
 
 # The heading and format of each measure.
 COLUMNS = {

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from models.evaluation.peaks import PEAK_QUANTILE
-from models.training.examples import Examples, Sampler
-from stream.arrays import Ints
-from stream.calendar import DAY
-from stream.errors import InputError
-from stream.ingest.apply import Ingest, Receipt
-from stream.meters.store import MeterStore
-from stream.readings import Readings
-from stream.site import Site
+from metercast.models.evaluation.peaks import PEAK_QUANTILE
+from metercast.models.training.examples import Examples, Sampler
+from metercast.stream.arrays import Ints
+from metercast.stream.calendar import DAY
+from metercast.stream.errors import InputError
+from metercast.stream.ingest.apply import Ingest, Receipt
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.site import Site
 
 KEY = ["meter_id", "hour"]
 NOTHING_TO_SCORE = "there is nothing to score: no hour from --from on has both a forecast and real readings"

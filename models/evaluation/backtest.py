@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from models.evaluation.actuals import KEY, NOTHING_TO_SCORE, daily_actuals, hourly_actuals
-from models.evaluation.delivery import Delivery
-from models.evaluation.peaks import peak_measures
-from models.evaluation.scoring import measures
-from models.training.examples import Examples
-from stream.calendar import Calendar
-from stream.engine import Challenger, Engine
-from stream.errors import InputError
-from stream.meters.layout import BASELINES
-from stream.meters.store import MeterStore
-from stream.readings import Readings
-from stream.settings import MAX_HORIZON
-from stream.site import Site
-from stream.windows import Model
+from metercast.models.evaluation.actuals import KEY, NOTHING_TO_SCORE, daily_actuals, hourly_actuals
+from metercast.models.evaluation.delivery import Delivery
+from metercast.models.evaluation.peaks import peak_measures
+from metercast.models.evaluation.scoring import measures
+from metercast.models.training.examples import Examples
+from metercast.stream.calendar import Calendar
+from metercast.stream.engine import Challenger, Engine
+from metercast.stream.errors import InputError
+from metercast.stream.meters.layout import BASELINES
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.site import Site
+from metercast.stream.windows import Model
 
 Tables = dict[str, pd.DataFrame]  # by forecaster, with actuals: all forecasts that came before their time began
 

@@ -2,8 +2,8 @@
 
 import timeit
 
-from models.folder import SavedModel
-from stream.windows import Windows
+from metercast.models.folder import SavedModel
+from metercast.stream.windows import Windows
 
 
 def cost_of(saved: SavedModel, windows: Windows) -> dict[str, float]:

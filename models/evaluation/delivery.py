@@ -8,10 +8,10 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from stream.arrays import Ints, Records
-from stream.calendar import Calendar
-from stream.errors import InputError
-from stream.readings import READING, Readings
+from metercast.stream.arrays import Ints, Records
+from metercast.stream.calendar import Calendar
+from metercast.stream.errors import InputError
+from metercast.stream.readings import READING, Readings
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from models.point.features import moments, spectrum, tabular
-from models.point.history import History
-from models.point.preprocessing import Preprocessor
-from models.settings import PreprocessingSettings
-from models.training.examples import Examples
-from models.training.validation import validation_error
-from stream.calendar import DAY, WEEK
-from stream.forecasting.features import DEVIATION, MEAN, SCALE, statistics_of
-from stream.windows import WINDOW_HOURS, Model, Windows
+from metercast.models.point.features import moments, spectrum, tabular
+from metercast.models.point.history import History
+from metercast.models.point.preprocessing import Preprocessor
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.examples import Examples
+from metercast.models.training.validation import validation_error
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.forecasting.features import DEVIATION, MEAN, SCALE, statistics_of
+from metercast.stream.windows import WINDOW_HOURS, Model, Windows
 
 _AGO = np.arange(WINDOW_HOURS, 0, -1)  # hours before the target
 LAGS = {

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stream.forecasting.features import SCALE
-from stream.windows import Windows
+from metercast.stream.forecasting.features import SCALE
+from metercast.stream.windows import Windows
 
 
 class Batch(NamedTuple):

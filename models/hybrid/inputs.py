@@ -8,10 +8,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from models.hybrid.batch import Batch
-from stream.calendar import DAY, WEEK
-from stream.forecasting.features import DEVIATION, HIGHEST, KNOWN_HOURS, KURTOSIS, LOWEST, MEAN, SCALE, SKEWNESS
-from stream.windows import HOLIDAY_DAYS, WINDOW_HOURS
+from metercast.models.hybrid.batch import Batch
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.forecasting.features import (
+    DEVIATION,
+    HIGHEST,
+    KNOWN_HOURS,
+    KURTOSIS,
+    LOWEST,
+    MEAN,
+    SCALE,
+    SKEWNESS,
+)
+from metercast.stream.windows import HOLIDAY_DAYS, WINDOW_HOURS
 
 DAYS = WINDOW_HOURS // DAY
 BEFORE = 12  # a day's token spans this many hours up to the last hour's time of day, and as many after

@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.devices import CPU
-from models.hybrid.batch import Batch, to_batch
-from models.hybrid.dense import CPU_CHUNK
-from models.hybrid.network import Hybrid
-from models.hybrid.trainer import Trainer
-from models.interface import Budget, Size, Weights
-from models.modules import descend, restore_weights, size_of, weights_of
-from models.training.examples import Examples
-from models.training.validation import validation_error
-from stream.arrays import Floats
-from stream.windows import Windows
+from metercast.models.devices import CPU
+from metercast.models.hybrid.batch import Batch, to_batch
+from metercast.models.hybrid.dense import CPU_CHUNK
+from metercast.models.hybrid.network import Hybrid
+from metercast.models.hybrid.trainer import Trainer
+from metercast.models.interface import Budget, Size, Weights
+from metercast.models.modules import descend, restore_weights, size_of, weights_of
+from metercast.models.training.examples import Examples
+from metercast.models.training.validation import validation_error
+from metercast.stream.arrays import Floats
+from metercast.stream.windows import Windows
 
 CHUNKS = {"cpu": CPU_CHUNK, "cuda": 65_536}  # windows; a GPU's take a few GB
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.hybrid.batch import Batch
-from models.hybrid.dense import Dense
-from models.hybrid.inputs import (
+from metercast.models.hybrid.batch import Batch
+from metercast.models.hybrid.dense import Dense
+from metercast.models.hybrid.inputs import (
     CONTEXT_FEATURES,
     DAY_FEATURES,
     DAYS,
@@ -22,8 +22,8 @@ from models.hybrid.inputs import (
     is_day_off,
     squash,
 )
-from stream.calendar import DAY, WEEK
-from stream.settings import MAX_HORIZON
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.settings import MAX_HORIZON
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from models.hybrid.batch import to_batch
-from models.hybrid.network import Hybrid
-from models.training.examples import Examples
-from stream.meters.layout import KWH, Q10, Q90
-from stream.settings import MAX_HORIZON
+from metercast.models.hybrid.batch import to_batch
+from metercast.models.hybrid.network import Hybrid
+from metercast.models.training.examples import Examples
+from metercast.stream.meters.layout import KWH, Q10, Q90
+from metercast.stream.settings import MAX_HORIZON
 
 LEVELS = (0.1, 0.5, 0.9)
 LATER_HOURS = 2  # drawn anew for each step

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from river import linear_model, optim, time_series
 
-from models.settings import OnlineSettings
-from stream.arrays import Floats
-from stream.calendar import DAY, WEEK
-from stream.engine import Challenger
-from stream.forecasting.features import SCALE, statistics_of
-from stream.windows import Windows
+from metercast.models.settings import OnlineSettings
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.engine import Challenger
+from metercast.stream.forecasting.features import SCALE, statistics_of
+from metercast.stream.windows import Windows
 
 # river takes one gradient step for each call, and a call is slow. So lessons grow as there is less left to learn.
 FIRST_LESSON_ROWS, LESSON_SHARE = 256, 200

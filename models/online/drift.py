@@ -6,9 +6,9 @@ from collections import deque
 import numpy as np
 from river import drift
 
-from stream.calendar import DAY, WEEK
-from stream.engine import Scores
-from stream.meters.layout import Q50
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.engine import Scores
+from metercast.stream.meters.layout import Q50
 
 # Chosen on the weeks before each public fleet's scored hours.
 MOST_SCALES = 5

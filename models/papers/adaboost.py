@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.interface import Budget
-from models.point.forest import Forest, sklearn_tree
-from models.point.history import Sample
-from models.point.table import Count, Examples, Positive, TableSettings, library
-from stream.arrays import Floats
+from metercast.models.interface import Budget
+from metercast.models.point.forest import Forest, sklearn_tree
+from metercast.models.point.history import Sample
+from metercast.models.point.table import Count, Examples, Positive, TableSettings, library
+from metercast.stream.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from models.point.features import SEQUENCE_FEATURES, sequence
-from models.point.history import History
-from models.point.network import Hours, Layers, Network, Width
-from stream.arrays import Floats
-from stream.calendar import DAY
+from metercast.models.point.features import SEQUENCE_FEATURES, sequence
+from metercast.models.point.history import History
+from metercast.models.point.network import Hours, Layers, Network, Width
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY
 
 
 @dataclass(frozen=True)

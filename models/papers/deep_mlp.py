@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from models.point.features import matrix, tabular, tabular_width
-from models.point.history import History
-from models.point.network import Layers, Network, Width
-from stream.arrays import Floats
+from metercast.models.point.features import matrix, tabular, tabular_width
+from metercast.models.point.history import History
+from metercast.models.point.network import Layers, Network, Width
+from metercast.stream.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.point.features import SEQUENCE_FEATURES, calendar_and_weather, matrix, moments, sequence, spectrum
-from models.point.history import History
-from models.point.network import Days, Network, Width
-from stream.arrays import Floats
-from stream.calendar import DAY
+from metercast.models.point.features import SEQUENCE_FEATURES, calendar_and_weather, matrix, moments, sequence, spectrum
+from metercast.models.point.history import History
+from metercast.models.point.network import Days, Network, Width
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY
 
 SUMMARY_FEATURES = 22
 HEADS = 4

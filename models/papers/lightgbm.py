@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from models.interface import Budget
-from models.point.forest import LEAF, Forest, Tree
-from models.point.history import Sample
-from models.point.table import Count, Positive, TableSettings, library
+from metercast.models.interface import Budget
+from metercast.models.point.forest import LEAF, Forest, Tree
+from metercast.models.point.history import Sample
+from metercast.models.point.table import Count, Positive, TableSettings, library
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from models.interface import Budget
-from models.point.forest import Forest, sklearn_tree
-from models.point.history import Sample
-from models.point.table import Count, Examples, TableSettings, library
-from stream.arrays import Floats
+from metercast.models.interface import Budget
+from metercast.models.point.forest import Forest, sklearn_tree
+from metercast.models.point.history import Sample
+from metercast.models.point.table import Count, Examples, TableSettings, library
+from metercast.stream.arrays import Floats
 
 TREES_AT_ONCE = 10  # between looks at the clock
 

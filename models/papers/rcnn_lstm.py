@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.point.history import History
-from models.point.network import Days, Layers, Network, Width
-from stream.arrays import Floats
-from stream.calendar import DAY
+from metercast.models.point.history import History
+from metercast.models.point.network import Days, Layers, Network, Width
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY
 
 KERNELS = (7, 5, 3, 1)
 OUTPUT_HOURS = 60  # as in the paper; the engine asks for 48 at most

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from models.point.features import Features, calendar_and_weather, matrix, moments
-from models.point.history import History, Sample
-from models.point.network import Network, Width
-from models.point.scg import scaled_conjugate_gradient
-from stream.arrays import Floats
+from metercast.models.point.features import Features, calendar_and_weather, matrix, moments
+from metercast.models.point.history import History, Sample
+from metercast.models.point.network import Network, Width
+from metercast.models.point.scg import scaled_conjugate_gradient
+from metercast.stream.arrays import Floats
 
 MOST_EXAMPLES = 50_000  # every step goes through all of them
 

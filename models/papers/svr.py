@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.interface import Budget, Size
-from models.point.history import History, Sample
-from models.point.table import Examples, Positive, TableLearner, TableSettings, library
-from stream.arrays import Floats
+from metercast.models.interface import Budget, Size
+from metercast.models.point.history import History, Sample
+from metercast.models.point.table import Examples, Positive, TableLearner, TableSettings, library
+from metercast.stream.arrays import Floats
 
 ROWS_AT_ONCE = 32  # so that their kernel values stay in the cache
 

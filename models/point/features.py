@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from models.point.history import CONTEXT, History
-from stream.arrays import Floats
-from stream.calendar import DAY, WEEK
-from stream.forecasting.features import DEVIATION, KURTOSIS, MEAN, SKEWNESS, statistics_of
+from metercast.models.point.history import CONTEXT, History
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.forecasting.features import DEVIATION, KURTOSIS, MEAN, SKEWNESS, statistics_of
 
 Features = dict[str, Floats]
 

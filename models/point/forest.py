@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from models.interface import Size, Weights
-from models.point.history import History
-from models.point.table import TableLearner
-from stream.arrays import Floats, Ints, kernel
+from metercast.models.interface import Size, Weights
+from metercast.models.point.history import History
+from metercast.models.point.table import TableLearner
+from metercast.stream.arrays import Floats, Ints, kernel
 
 LEAF = -1
 

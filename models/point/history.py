@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Flags, Floats, Ints
-from stream.calendar import DAY
-from stream.readings import LATEST_START
-from stream.windows import HOLIDAY_DAYS
+from metercast.stream.arrays import Flags, Floats, Ints
+from metercast.stream.calendar import DAY
+from metercast.stream.readings import LATEST_START
+from metercast.stream.windows import HOLIDAY_DAYS
 
 CONTEXT = ("month", "weekday", "hour", "day_off", "temperature", "humidity")
 _MONTHS = np.arange(LATEST_START // 86400 + 7).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 
 import torch
 
-from models.devices import CPU
-from models.interface import Budget, Size, Weights
-from models.point.history import History, Sample
-from stream.arrays import Floats
+from metercast.models.devices import CPU
+from metercast.models.interface import Budget, Size, Weights
+from metercast.models.point.history import History, Sample
+from metercast.stream.arrays import Floats
 
 
 class Learner(ABC):

@@ -3,21 +3,21 @@
 import numpy as np
 import torch
 
-from models.devices import CPU
-from models.evaluation.scoring import QUANTILES
-from models.hybrid.trainer import MOST_CHANGE
-from models.interface import Budget, Size, Weights
-from models.point.history import CONTEXT
-from models.point.learner import Learner
-from models.point.preprocessing import Fitted, Preprocessor
-from models.settings import PreprocessingSettings
-from models.training.examples import Examples
-from stream.arrays import Floats
-from stream.errors import InputError
-from stream.forecasting.features import SCALE
-from stream.meters.layout import OUTPUTS
-from stream.settings import MAX_HORIZON
-from stream.windows import Windows
+from metercast.models.devices import CPU
+from metercast.models.evaluation.scoring import QUANTILES
+from metercast.models.hybrid.trainer import MOST_CHANGE
+from metercast.models.interface import Budget, Size, Weights
+from metercast.models.point.history import CONTEXT
+from metercast.models.point.learner import Learner
+from metercast.models.point.preprocessing import Fitted, Preprocessor
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.examples import Examples
+from metercast.stream.arrays import Floats
+from metercast.stream.errors import InputError
+from metercast.stream.forecasting.features import SCALE
+from metercast.stream.meters.layout import OUTPUTS
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.windows import Windows
 
 CHUNK = 1024  # windows; larger chunks fall out of the processor's cache
 CALIBRATION_WINDOWS = 2000

@@ -11,13 +11,13 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from models.interface import Budget, Size, Weights
-from models.modules import descend, restore_weights, size_of, weights_of
-from models.point.history import History, Sample
-from models.point.learner import Learner
-from stream.arrays import Floats
-from stream.calendar import DAY
-from stream.meters.layout import HISTORY_HOURS
+from metercast.models.interface import Budget, Size, Weights
+from metercast.models.modules import descend, restore_weights, size_of, weights_of
+from metercast.models.point.history import History, Sample
+from metercast.models.point.learner import Learner
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY
+from metercast.stream.meters.layout import HISTORY_HOURS
 
 VALIDATION_EXAMPLES = 2000
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from stream.arrays import Floats
+from metercast.stream.arrays import Floats
 
 
 class Power(NamedTuple):

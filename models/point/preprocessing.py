@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.point.history import CONTEXT, History, Sample
-from models.point.power import POWERS, best_exponent
-from models.point.repairs import filled, interpolated, sigma_tested
-from models.settings import PreprocessingSettings
-from models.training.examples import Examples
-from stream.arrays import Floats
-from stream.calendar import DAY, WEEK
-from stream.errors import InputError
-from stream.windows import HOLIDAY_DAYS, Windows
+from metercast.models.point.history import CONTEXT, History, Sample
+from metercast.models.point.power import POWERS, best_exponent
+from metercast.models.point.repairs import filled, interpolated, sigma_tested
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.examples import Examples
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.errors import InputError
+from metercast.stream.windows import HOLIDAY_DAYS, Windows
 
 MOST_WIDTHS = 20  # from the centre: beyond this lies only the first move of a flat meter
 SMALLEST_WIDTH = 1e-4

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from stream.arrays import Floats
-from stream.calendar import DAY, WEEK
-from stream.meters.slots import AVERAGE_READINGS
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.meters.slots import AVERAGE_READINGS
 
 
 def filled(load: Floats) -> Floats:

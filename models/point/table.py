@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from models.interface import Weights
-from models.point.features import matrix, tabular
-from models.point.history import History, Sample
-from models.point.learner import Learner
-from stream.arrays import Floats
-from stream.errors import InputError
+from metercast.models.interface import Weights
+from metercast.models.point.features import matrix, tabular
+from metercast.models.point.history import History, Sample
+from metercast.models.point.learner import Learner
+from metercast.stream.arrays import Floats
+from metercast.stream.errors import InputError
 
 Count = Annotated[int, Meta(ge=1, le=10_000)]
 Examples = Annotated[int, Meta(ge=100, le=300_000)]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream.arrays import Floats, Records
-from stream.calendar import DAY, HOUR, WEEK
-from stream.readings import Readings, reading_rows
+from metercast.stream.arrays import Floats, Records
+from metercast.stream.calendar import DAY, HOUR, WEEK
+from metercast.stream.readings import Readings, reading_rows
 
 LONGEST_WEEKS = 26
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Flags, Floats, Ints, kernel
-from stream.engine import SHORT_HISTORY_HOURS
-from stream.forecasting.features import KNOWN_HOURS
-from stream.ingest.apply import Ingest, Receipt
-from stream.meters.store import MeterStore
-from stream.readings import Readings
-from stream.settings import MAX_HORIZON
-from stream.site import Site
-from stream.windows import Windows, empty_windows, join_windows
+from metercast.stream.arrays import Flags, Floats, Ints, kernel
+from metercast.stream.engine import SHORT_HISTORY_HOURS
+from metercast.stream.forecasting.features import KNOWN_HOURS
+from metercast.stream.ingest.apply import Ingest, Receipt
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.site import Site
+from metercast.stream.windows import Windows, empty_windows, join_windows
 
 
 class Examples(NamedTuple):

@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from models.folder import FORMAT, Card, SavedModel, load_model, needs_training, versioned_name, weights_file
-from models.interface import Budget
-from models.registry import build, parse_options
-from models.settings import PreprocessingSettings
-from models.training.examples import Examples
-from models.training.validation import hold_out, validation_error
-from stream.calendar import Calendar
-from stream.errors import InputError
-from stream.settings import EngineSettings
+from metercast.models.folder import FORMAT, Card, SavedModel, load_model, needs_training, versioned_name, weights_file
+from metercast.models.interface import Budget
+from metercast.models.registry import build, parse_options
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.examples import Examples
+from metercast.models.training.validation import hold_out, validation_error
+from metercast.stream.calendar import Calendar
+from metercast.stream.errors import InputError
+from metercast.stream.settings import EngineSettings
 
 MOST_EXAMPLES = 300_000  # 0.8 GB
 

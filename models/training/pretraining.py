@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from models.hybrid.network import Hybrid
-from models.hybrid.trainer import Trainer
-from models.training.augment import Fleet, variations
-from models.training.examples import Examples, join_examples, sample_examples
-from stream.settings import EngineSettings
-from stream.site import Site
+from metercast.models.hybrid.network import Hybrid
+from metercast.models.hybrid.trainer import Trainer
+from metercast.models.training.augment import Fleet, variations
+from metercast.models.training.examples import Examples, join_examples, sample_examples
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Site
 
 STEPS = 30_000
 BATCH = 1024

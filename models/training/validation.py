@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from models.hybrid.trainer import MOST_CHANGE
-from models.training.examples import Examples
-from stream.errors import InputError
-from stream.forecasting.features import SCALE
-from stream.meters.layout import Q50
-from stream.windows import Model
+from metercast.models.hybrid.trainer import MOST_CHANGE
+from metercast.models.training.examples import Examples
+from metercast.stream.errors import InputError
+from metercast.stream.forecasting.features import SCALE
+from metercast.stream.meters.layout import Q50
+from metercast.stream.windows import Model
 
 FEWEST_EXAMPLES = 100
 VALIDATION_SHARE = 0.1

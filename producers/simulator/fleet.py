@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from producers.simulator.loads import Activity, Appliance, Climate, Dice, Load, Solar, Timer, sky
-from stream.calendar import DAY, HOUR, Calendar
-from stream.readings import Readings, reading_rows
+from metercast.producers.simulator.loads import Activity, Appliance, Climate, Dice, Load, Solar, Timer, sky
+from metercast.stream.calendar import DAY, HOUR, Calendar
+from metercast.stream.readings import Readings, reading_rows
 
 BATCH_READINGS = 1 << 16
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from stream.arrays import Flags, Floats
-from stream.calendar import DAY
+from metercast.stream.arrays import Flags, Floats
+from metercast.stream.calendar import DAY
 
 
 class Hour(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stream.arrays import Floats, compiled, kernel
-from stream.calendar import DAY, WEEK
-from stream.meters.history import PROFILE_RATE
-from stream.meters.layout import BASELINES
+from metercast.stream.arrays import Floats, compiled, kernel
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.meters.history import PROFILE_RATE
+from metercast.stream.meters.layout import BASELINES
 
 
 def baseline_forecasts(load: Floats, horizon: int) -> Floats:

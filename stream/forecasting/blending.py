@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats, Record, Records, compiled, kernel
-from stream.calendar import DAY
-from stream.forecasting.features import DEVIATION, KNOWN_HOURS, LOWEST, SCALE
-from stream.meters.layout import KWH, Q10, Q50, Q90
-from stream.windows import Windows
+from metercast.stream.arrays import Floats, Record, Records, compiled, kernel
+from metercast.stream.calendar import DAY
+from metercast.stream.forecasting.features import DEVIATION, KNOWN_HOURS, LOWEST, SCALE
+from metercast.stream.meters.layout import KWH, Q10, Q50, Q90
+from metercast.stream.windows import Windows
 
 # The figures below were chosen on the weeks before each public fleet's scored hours.
 ERROR_RATE = 1 / 12  # errors are remembered for about half a day

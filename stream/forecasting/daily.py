@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from stream.arrays import Flags, Floats, Ints
-from stream.calendar import DAY, Calendar
-from stream.forecasting.hourly import STAMP, decimals, provenance
-from stream.settings import MAX_HORIZON
-from stream.site import Site
-from stream.windows import Windows
+from metercast.stream.arrays import Flags, Floats, Ints
+from metercast.stream.calendar import DAY, Calendar
+from metercast.stream.forecasting.hourly import STAMP, decimals, provenance
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.site import Site
+from metercast.stream.windows import Windows
 
 DAILY = pa.schema(
     {

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream.arrays import Floats, compiled, kernel
-from stream.calendar import DAY
+from metercast.stream.arrays import Floats, compiled, kernel
+from metercast.stream.calendar import DAY
 
 STATISTICS = ("mean", "deviation", "skewness", "kurtosis", "scale", "known_hours", "lowest", "highest")
 MEAN, DEVIATION, SKEWNESS, KURTOSIS, SCALE, KNOWN_HOURS, LOWEST, HIGHEST = range(len(STATISTICS))

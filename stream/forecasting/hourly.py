@@ -6,11 +6,11 @@ from enum import IntEnum
 import numpy as np
 import pyarrow as pa
 
-from stream.arrays import Flags, Floats, Ints
-from stream.calendar import Calendar
-from stream.meters.layout import OUTPUTS
-from stream.settings import MAX_HORIZON
-from stream.windows import Windows
+from metercast.stream.arrays import Flags, Floats, Ints
+from metercast.stream.calendar import Calendar
+from metercast.stream.meters.layout import OUTPUTS
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.windows import Windows
 
 STAMP = pa.timestamp("s", tz="UTC")
 FORECAST = pa.schema(

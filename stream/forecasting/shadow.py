@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream.arrays import Flags, Floats
-from stream.meters.layout import OUTPUTS
-from stream.windows import Model, Windows
+from metercast.stream.arrays import Flags, Floats
+from metercast.stream.meters.layout import OUTPUTS
+from metercast.stream.windows import Model, Windows
 
 _NONE = (0, [np.nan] * len(OUTPUTS))
 

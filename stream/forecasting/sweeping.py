@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Ints
-from stream.calendar import DAY
-from stream.meters.layout import HISTORY_HOURS
-from stream.meters.store import MeterStore
-from stream.settings import MAX_HORIZON
+from metercast.stream.arrays import Ints
+from metercast.stream.calendar import DAY
+from metercast.stream.meters.layout import HISTORY_HOURS
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.settings import MAX_HORIZON
 
 ON_TIME = 2  # the horizon of the coming hour, for a meter that has sent every hour that is over
 ONLY_ON_TIME = 1  # in place of a meter's `late_hour`

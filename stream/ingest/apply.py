@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream.arrays import Ints, Record, Records, compiled, kernel
-from stream.calendar import HOUR
-from stream.ingest.backfill import backfill, can_backfill
-from stream.ingest.clock_jumps import JUMP_HOURS, confirms_jump, hold_jump, hours_to_return, latest_hour
-from stream.ingest.hour_closing import (
+from metercast.stream.arrays import Ints, Record, Records, compiled, kernel
+from metercast.stream.calendar import HOUR
+from metercast.stream.ingest.backfill import backfill, can_backfill
+from metercast.stream.ingest.clock_jumps import JUMP_HOURS, confirms_jump, hold_jump, hours_to_return, latest_hour
+from metercast.stream.ingest.hour_closing import (
     DISCARDED,
     GAPS,
     PAGES,
@@ -21,18 +21,18 @@ from stream.ingest.hour_closing import (
     move_to,
     settle_from,
 )
-from stream.ingest.intervals import follow_interval, hold, learn_interval, snap
-from stream.ingest.registers.conversion import convert, convert_old
-from stream.ingest.registers.detection import is_still_refused, only_rises
-from stream.ingest.registers.raw_readings import MOST_PAGES, claim, keep, needs_log
-from stream.ingest.triggers import trigger, write_window_from
-from stream.meters.history import note_weather
-from stream.meters.layout import ENTRY, MAX_HELD, PAGE_SLOTS, SLOT, Rules
-from stream.meters.slots import is_complete, place, ring_of, ring_pages
-from stream.meters.store import MeterStore
-from stream.readings import EARLIEST_START, ENERGY, EXPORT, LATEST_START, MAX_KWH, NET, Outcome, Readings
-from stream.site import Site
-from stream.windows import HOLIDAY_DAYS, Windows, empty_windows
+from metercast.stream.ingest.intervals import follow_interval, hold, learn_interval, snap
+from metercast.stream.ingest.registers.conversion import convert, convert_old
+from metercast.stream.ingest.registers.detection import is_still_refused, only_rises
+from metercast.stream.ingest.registers.raw_readings import MOST_PAGES, claim, keep, needs_log
+from metercast.stream.ingest.triggers import trigger, write_window_from
+from metercast.stream.meters.history import note_weather
+from metercast.stream.meters.layout import ENTRY, MAX_HELD, PAGE_SLOTS, SLOT, Rules
+from metercast.stream.meters.slots import is_complete, place, ring_of, ring_pages
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import EARLIEST_START, ENERGY, EXPORT, LATEST_START, MAX_KWH, NET, Outcome, Readings
+from metercast.stream.site import Site
+from metercast.stream.windows import HOLIDAY_DAYS, Windows, empty_windows
 
 _MOST_WINDOWS = MAX_HELD + 1  # that one reading can trigger, by releasing those held
 _NEEDS_LOG = -1

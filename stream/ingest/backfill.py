@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stream.arrays import Record, compiled
-from stream.calendar import HOUR
-from stream.ingest.cleaning import SMALLEST_OUTLIER_KWH
-from stream.meters.history import actual_at, kwh_at, set_hour
-from stream.meters.layout import HISTORY_HOURS, Rules
-from stream.meters.slots import is_sentinel
+from metercast.stream.arrays import Record, compiled
+from metercast.stream.calendar import HOUR
+from metercast.stream.ingest.cleaning import SMALLEST_OUTLIER_KWH
+from metercast.stream.meters.history import actual_at, kwh_at, set_hour
+from metercast.stream.meters.layout import HISTORY_HOURS, Rules
+from metercast.stream.meters.slots import is_sentinel
 
 _ALL_MINUTES = (1 << 60) - 1
 _ESTIMATED = 1 << 60

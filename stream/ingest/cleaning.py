@@ -5,11 +5,11 @@ The test for a fault is far looser than a sigma rule, which replaces 5% to 11% o
 
 import numpy as np
 
-from stream.arrays import Record, Records, compiled
-from stream.calendar import DAY
-from stream.meters.history import kwh_at, set_hour
-from stream.meters.layout import ESTIMATE, FAULTY, HISTORY_HOURS, RECEIVED, SENTINEL, Rules
-from stream.meters.slots import AVERAGE_READINGS, FILL_HOURS, LEVEL_HOURS, flags_at
+from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.calendar import DAY
+from metercast.stream.meters.history import kwh_at, set_hour
+from metercast.stream.meters.layout import ESTIMATE, FAULTY, HISTORY_HOURS, RECEIVED, SENTINEL, Rules
+from metercast.stream.meters.slots import AVERAGE_READINGS, FILL_HOURS, LEVEL_HOURS, flags_at
 
 SMALLEST_OUTLIER_KWH = 1.0
 FIRST_DAY_SLACK = 10  # on the outlier factor, until the meter has shown a day's peaks

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stream.arrays import Record, compiled
-from stream.calendar import HOUR
-from stream.meters.history import actual_at
-from stream.meters.layout import HISTORY_HOURS, MAX_HELD, Rules
-from stream.readings import EXPORT, IMPORT, NET
+from metercast.stream.arrays import Record, compiled
+from metercast.stream.calendar import HOUR
+from metercast.stream.meters.history import actual_at
+from metercast.stream.meters.layout import HISTORY_HOURS, MAX_HELD, Rules
+from metercast.stream.readings import EXPORT, IMPORT, NET
 
 JUMP_HOURS = 12  # a clock that confuses a.m. and p.m. jumps this far
 TRIAL_HOURS = 48  # for this long after a jump or a start, the meter may still go back

@@ -4,12 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Ints, Record, Records, compiled
-from stream.ingest.cleaning import settle_hour
-from stream.ingest.clock_jumps import JUMP_HOURS, mute_since_jump
-from stream.meters.history import actual_at, is_estimated, open_weather, push_hour, rewind_history, start_history
-from stream.meters.layout import FAULTY, HISTORY_HOURS, NEVER_SWEPT, Rules
-from stream.meters.slots import (
+from metercast.stream.arrays import Ints, Record, Records, compiled
+from metercast.stream.ingest.cleaning import settle_hour
+from metercast.stream.ingest.clock_jumps import JUMP_HOURS, mute_since_jump
+from metercast.stream.meters.history import (
+    actual_at,
+    is_estimated,
+    open_weather,
+    push_hour,
+    rewind_history,
+    start_history,
+)
+from metercast.stream.meters.layout import FAULTY, HISTORY_HOURS, NEVER_SWEPT, Rules
+from metercast.stream.meters.slots import (
     FILL_HOURS,
     LEVEL_HOURS,
     flags_at,

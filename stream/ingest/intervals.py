@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream.arrays import Record, compiled
-from stream.calendar import HOUR
-from stream.meters.layout import MAX_HELD
+from metercast.stream.arrays import Record, compiled
+from metercast.stream.calendar import HOUR
+from metercast.stream.meters.layout import MAX_HELD
 
 COARSER_STEPS = 12  # a learnt interval gives way to a longer step that repeats this often, as losses seldom do
 FINER_STEPS = 3

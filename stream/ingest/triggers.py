@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from stream.arrays import Record, Records, compiled
-from stream.calendar import DAY, WEEK
-from stream.ingest.clock_jumps import is_muted
-from stream.ingest.hour_closing import WINDOWS, Work
-from stream.meters.history import kwh_at
-from stream.meters.layout import HISTORY_HOURS, NEVER_SWEPT, WEATHER_HOURS, Rules
-from stream.meters.slots import is_complete, ring_of
-from stream.readings import EXPORT, IMPORT
-from stream.windows import QUARTER_LAGS, Windows, write_window
+from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.ingest.clock_jumps import is_muted
+from metercast.stream.ingest.hour_closing import WINDOWS, Work
+from metercast.stream.meters.history import kwh_at
+from metercast.stream.meters.layout import HISTORY_HOURS, NEVER_SWEPT, WEATHER_HOURS, Rules
+from metercast.stream.meters.slots import is_complete, ring_of
+from metercast.stream.readings import EXPORT, IMPORT
+from metercast.stream.windows import QUARTER_LAGS, Windows, write_window
 
 
 @compiled

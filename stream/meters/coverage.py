@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.meters.layout import NEVER_SWEPT
-from stream.meters.store import MeterStore
+from metercast.stream.meters.layout import NEVER_SWEPT
+from metercast.stream.meters.store import MeterStore
 
 SAMPLE_METERS = 2000  # of each store, so that a census costs the same at any size
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream.arrays import Record, compiled
-from stream.calendar import WEEK
-from stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
+from metercast.stream.arrays import Record, compiled
+from metercast.stream.calendar import WEEK
+from metercast.stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
 
 PROFILE_RATE = 0.3  # the weight of the newest week
 NO_WEATHER = -32768

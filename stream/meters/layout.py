@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
-from stream.calendar import DAY, WEEK
-from stream.readings import CHANNELS, READING
+from metercast.stream.arrays import Floats, Ints
+from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.readings import CHANNELS, READING
 
 HISTORY_HOURS = 2 * WEEK
 WEATHER_HOURS = DAY + 1  # the open hour too

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from stream.arrays import Record, Records, compiled
-from stream.calendar import HOUR
-from stream.meters.layout import ESTIMATE, FAULTY, PAGE_SLOTS, RECEIVED, SENTINEL, Rules
+from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.calendar import HOUR
+from metercast.stream.meters.layout import ESTIMATE, FAULTY, PAGE_SLOTS, RECEIVED, SENTINEL, Rules
 
 AVERAGE_READINGS = 10  # a replacement is the mean of this many good readings
 FILL_HOURS = 3  # further into a gap, hours stay masked

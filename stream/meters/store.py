@@ -6,8 +6,8 @@ from itertools import repeat
 
 import numpy as np
 
-from stream.arrays import Ints, Records
-from stream.meters.layout import METER, PAGE_SLOTS, SLOT
+from metercast.stream.arrays import Ints, Records
+from metercast.stream.meters.layout import METER, PAGE_SLOTS, SLOT
 
 PAGE = np.dtype([("slots", SLOT, (PAGE_SLOTS,))])
 FREE = ""  # the id of a row whose meter has expired

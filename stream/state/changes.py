@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Ints, kernel
-from stream.meters.store import FREE, MeterStore, words
+from metercast.stream.arrays import Ints, kernel
+from metercast.stream.meters.store import FREE, MeterStore, words
 
 
 class Difference(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.meters.layout import MAX_HELD, METER
-from stream.meters.store import MeterStore
-from stream.readings import READING
-from stream.state.records import FORMAT, Meaning, Status, Versioned, Words, check_meaning, decode
+from metercast.stream.meters.layout import MAX_HELD, METER
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import READING
+from metercast.stream.state.records import FORMAT, Meaning, Status, Versioned, Words, check_meaning, decode
 
 
 def _until(dtype: np.dtype[np.void], last: str) -> list[tuple[str, object]]:

@@ -11,9 +11,20 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from stream.meters.store import MeterStore
-from stream.state.changes import Changes
-from stream.state.records import FORMAT, Block, Content, Meaning, Record, Status, blocks_of, encode, image, patches
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.state.changes import Changes
+from metercast.stream.state.records import (
+    FORMAT,
+    Block,
+    Content,
+    Meaning,
+    Record,
+    Status,
+    blocks_of,
+    encode,
+    image,
+    patches,
+)
 
 # Small records cost a restore more than their bytes, and a small block needs no fresh image each time.
 SMALLEST_PATCH_BYTES = 4096

@@ -1,10 +1,10 @@
 """A journal from the records of its partition, taken one by one in the topic's order."""
 
-from stream.errors import InputError
-from stream.meters.store import MeterStore
-from stream.state import format_1
-from stream.state.journal import MIGRATED, Journal
-from stream.state.records import Meaning, Record, blocks_of, check_meaning, decode
+from metercast.stream.errors import InputError
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.state import format_1
+from metercast.stream.state.journal import MIGRATED, Journal
+from metercast.stream.state.records import Meaning, Record, blocks_of, check_meaning, decode
 
 
 def incomplete() -> InputError:

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 import zstandard
 
-from stream.arrays import Records
-from stream.errors import InputError
-from stream.meters.store import MeterStore, words
-from stream.state.changes import Changes, Difference
+from metercast.stream.arrays import Records
+from metercast.stream.errors import InputError
+from metercast.stream.meters.store import MeterStore, words
+from metercast.stream.state.changes import Changes, Difference
 
 FORMAT = 2
 # These keep a record under Kafka's default limit of a megabyte, even if nothing in it compresses.

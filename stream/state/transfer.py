@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stream.arrays import Ints
-from stream.meters.layout import METER
-from stream.meters.store import PAGE, PAGE_SPANS, MeterStore, words
-from stream.state.records import FORMAT, Meaning, Versioned
+from metercast.stream.arrays import Ints
+from metercast.stream.meters.layout import METER
+from metercast.stream.meters.store import PAGE, PAGE_SPANS, MeterStore, words
+from metercast.stream.state.records import FORMAT, Meaning, Versioned
 
 PARCEL_METERS = 2048
 

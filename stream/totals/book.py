@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream.arrays import Ints, Records
-from stream.settings import MAX_HORIZON
-from stream.site import Meter
+from metercast.stream.arrays import Ints, Records
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.site import Meter
 
 FORECAST = np.dtype(
     [

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from stream.arrays import Floats, Ints, Records
-from stream.calendar import DAY, HOUR, Calendar
-from stream.totals.book import CELL, FLEET, FORGOTTEN_AFTER, Book, Hour
-from stream.totals.calibration import Feeder
+from metercast.stream.arrays import Floats, Ints, Records
+from metercast.stream.calendar import DAY, HOUR, Calendar
+from metercast.stream.totals.book import CELL, FLEET, FORGOTTEN_AFTER, Book, Hour
+from metercast.stream.totals.calibration import Feeder
 
 SCORED_WITHIN = DAY + 2  # hours, as the slowest feeds bring a day's actuals
 ENOUGH_ACTUALS = 0.8  # of a total's meters; the rest are taken to have met their forecast

@@ -3,20 +3,20 @@
 import time
 from collections.abc import Mapping
 
-from stream.errors import InputError
-from stream.transport.interface import Client, TransportError
-from stream.transport.settings import KafkaSettings
+from metercast.stream.errors import InputError
+from metercast.stream.transport.interface import Client, TransportError
+from metercast.stream.transport.settings import KafkaSettings
 
 CREATION_S = 30
 
 
 def connect(settings: KafkaSettings) -> Client:
     if settings.client == "kafka-python":
-        from stream.transport.kafka_python import KafkaPythonClient
+        from metercast.stream.transport.kafka_python import KafkaPythonClient
 
         return KafkaPythonClient(settings)
     try:
-        from stream.transport.confluent import ConfluentClient
+        from metercast.stream.transport.confluent import ConfluentClient
     except ImportError:
         raise InputError("kafka.client: confluent needs its extra: pip install 'metercast[confluent]'") from None
     return ConfluentClient(settings)

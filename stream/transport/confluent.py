@@ -13,9 +13,18 @@ from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
-from stream.errors import InputError, ServiceError
-from stream.transport.interface import UNSENT_MESSAGES, Commit, Fenced, Messages, Outgoing, Poll, TransportError, loads
-from stream.transport.settings import KafkaSettings
+from metercast.stream.errors import InputError, ServiceError
+from metercast.stream.transport.interface import (
+    UNSENT_MESSAGES,
+    Commit,
+    Fenced,
+    Messages,
+    Outgoing,
+    Poll,
+    TransportError,
+    loads,
+)
+from metercast.stream.transport.settings import KafkaSettings
 
 _RESERVED = {
     *("bootstrap.servers", "security.protocol", "sasl.username", "sasl.password", "ssl.key.password"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from stream.errors import ServiceError
+from metercast.stream.errors import ServiceError
 
 # Past either, a producer waits for the broker. Neither client would hold back by itself in time.
 UNSENT_MESSAGES = 50_000

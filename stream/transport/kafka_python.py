@@ -13,9 +13,9 @@ import msgspec
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.structs import MemberState, OffsetAndMetadata, TopicPartition
 
-from stream.errors import InputError, ServiceError
-from stream.transport.interface import Commit, Fenced, Messages, Outgoing, Poll, TransportError, loads
-from stream.transport.settings import KafkaSettings
+from metercast.stream.errors import InputError, ServiceError
+from metercast.stream.transport.interface import Commit, Fenced, Messages, Outgoing, Poll, TransportError, loads
+from metercast.stream.transport.settings import KafkaSettings
 
 _CLOSE_S = 2
 _END = "\0"  # of a note: confluent-kafka writes one, and reads on into other memory without it

@@ -6,7 +6,7 @@ from zlib import crc32
 
 import numpy as np
 
-from stream.arrays import Ints, compiled, kernel
+from metercast.stream.arrays import Ints, compiled, kernel
 
 _WORD = 0xFFFFFFFF
 

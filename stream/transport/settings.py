@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, FilePath, SecretStr, model_validator
 
-from stream.errors import InputError
-from stream.secrets import hide, secret_of
-from stream.settings import Duration, Section
+from metercast.stream.errors import InputError
+from metercast.stream.secrets import hide, secret_of
+from metercast.stream.settings import Duration, Section
 
 SECRET_OPTION = re.compile(r"password|secret|token|jaas|key\.pem|oauthbearer\.config")
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]

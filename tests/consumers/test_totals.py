@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 from confluent_kafka import Producer
 
-from consumers.totals import total_rounds
+from metercast.consumers.totals import total_rounds
 from metercast.inputs import site_of
-from producers.keyed import keyed_messages
-from stream.transport.clients import ensure_topic
-from stream.transport.interface import Outgoing
-from stream.transport.partitioning import Partitioner
+from metercast.producers.keyed import keyed_messages
+from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.interface import Outgoing
+from metercast.stream.transport.partitioning import Partitioner
 from tests.support.common import ROOT, SHARED, T0, needs_shared, wait_for
 from tests.support.service import DAYS, METERS
 

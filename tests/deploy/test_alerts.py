@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stream.meters.layout import BASELINES
-from stream.transport.clients import ensure_topic
+from metercast.stream.meters.layout import BASELINES
+from metercast.stream.transport.clients import ensure_topic
 from tests.support.common import ROOT, free_port, require, wait_for
 from tests.support.service import Service
 

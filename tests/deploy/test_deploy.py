@@ -59,8 +59,9 @@ def test_the_manual_s_commands_and_settings_exist():
 
 def test_the_image_is_given_every_package_and_names_real_extras():
     let_in = {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
-    packages = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    assert let_in == {*packages, "pyproject.toml", PROJECT["project"]["readme"]}
+    wheel = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]
+    folders = [*wheel["packages"], *wheel["hooks"]["custom"]["folders"]]
+    assert let_in == {*folders, "pyproject.toml", "hatch_build.py", "LICENSE", PROJECT["project"]["readme"]}
     assert set(re.findall(r"--extra (\w+)", DOCKERFILE)) < set(PROJECT["project"]["optional-dependencies"])
     assert KUSTOMIZATION["images"][0]["newTag"] == PROJECT["project"]["version"]
 

@@ -26,7 +26,7 @@ def test_the_wheel_runs_the_demo_and_the_service(service, wanted, tmp_path):
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *Path("dist").glob("*.whl"))
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    assert run(python, "-c", "import stream; print(stream.__file__)").startswith(str(packages))
+    assert run(python, "-c", "from metercast import stream; print(stream.__file__)").startswith(str(packages))
     assert (packages / "metercast/monitoring/templates/status.html").exists()
 
     run(metercast, "demo")

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from models.folder import WEIGHTS, folder_of, load_model
-from stream.forecasting.shadow import Shadow
-from stream.meters.store import MeterStore
-from stream.readings import Readings
+from metercast.models.folder import WEIGHTS, folder_of, load_model
+from metercast.stream.forecasting.shadow import Shadow
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
 from tests.support.common import assert_same_forecasts, fleet, shipped_engine, wait_for
 from tests.support.service import DAYS, METERS
 

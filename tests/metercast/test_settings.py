@@ -5,7 +5,7 @@ import pytest
 
 from docs import write_settings
 from metercast.settings import load_settings
-from stream.errors import InputError
+from metercast.stream.errors import InputError
 
 
 @pytest.fixture

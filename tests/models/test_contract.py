@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from models.devices import CPU
-from models.folder import load_model, save_model
-from models.interface import Budget
-from models.registry import ARCHITECTURES, parse_options
-from models.settings import PreprocessingSettings
-from models.training.fitting import starting_point, train
-from stream.forecasting.features import SCALE
-from stream.meters.layout import KWH, Q10, Q50, Q90
-from stream.readings import Readings
-from stream.settings import EngineSettings
+from metercast.models.devices import CPU
+from metercast.models.folder import load_model, save_model
+from metercast.models.interface import Budget
+from metercast.models.registry import ARCHITECTURES, parse_options
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.fitting import starting_point, train
+from metercast.stream.forecasting.features import SCALE
+from metercast.stream.meters.layout import KWH, Q10, Q50, Q90
+from metercast.stream.readings import Readings
+from metercast.stream.settings import EngineSettings
 from tests.support.common import (
     DAY_SHAPE,
     ROOT,

@@ -5,27 +5,27 @@ import numpy as np
 import pytest
 import torch
 
-from consumers.progress import Progress
-from consumers.worker.transaction import Committed
+from metercast.consumers.progress import Progress
+from metercast.consumers.worker.transaction import Committed
+from metercast.models.devices import CPU
+from metercast.models.folder import load_model
+from metercast.models.hybrid.dense import CPU_CHUNK
+from metercast.models.hybrid.model import HybridModel
+from metercast.models.hybrid.network import Hybrid, HybridSettings
+from metercast.models.interface import Budget
+from metercast.models.online.challengers import challengers
+from metercast.models.online.drift import Drift
+from metercast.models.registry import PRETRAINED
+from metercast.models.settings import OnlineSettings
+from metercast.models.training.augment import to_fleet
+from metercast.models.training.pretraining import Source, pretrain
+from metercast.models.training.validation import hold_out, validation_error
 from metercast.monitoring.metrics import Metrics
 from metercast.settings import Settings
-from models.devices import CPU
-from models.folder import load_model
-from models.hybrid.dense import CPU_CHUNK
-from models.hybrid.model import HybridModel
-from models.hybrid.network import Hybrid, HybridSettings
-from models.interface import Budget
-from models.online.challengers import challengers
-from models.online.drift import Drift
-from models.registry import PRETRAINED
-from models.settings import OnlineSettings
-from models.training.augment import to_fleet
-from models.training.pretraining import Source, pretrain
-from models.training.validation import hold_out, validation_error
-from stream.engine import Scores
-from stream.errors import InputError
-from stream.meters.store import MeterStore
-from stream.readings import Readings
+from metercast.stream.engine import Scores
+from metercast.stream.errors import InputError
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
 from tests.support.common import (
     DAY_SHAPE,
     H0,
@@ -119,7 +119,7 @@ def test_fine_tuning_learns_what_the_shipped_model_does_not_know(monkeypatch):
     readings = Readings(list("abcd"), np.concatenate([series(kwh[meter], 3600, meter=meter) for meter in range(4)]))
     # A clock that ticks with each step, so that the machine's speed does not matter.
     steps = []
-    monkeypatch.setattr("models.modules.time", SimpleNamespace(monotonic=lambda: len(steps)))
+    monkeypatch.setattr("metercast.models.modules.time", SimpleNamespace(monotonic=lambda: len(steps)))
     model, (training, validation) = load_model("hybrid").model, hold_out(examples_of(readings))
     before = validation_error(model, validation)
     model.fit(training, validation, Budget(deadline=100, on_step=steps.append))

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks import cleaning
 from metercast.cli.commands.pretrain import SETS
-from models.folder import load_model
+from metercast.models.folder import load_model
 from tests.support.common import SHARED, assert_same_forecasts, needs_shared
 
 pytestmark = needs_shared

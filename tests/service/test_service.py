@@ -17,9 +17,9 @@ import torch
 from confluent_kafka import Producer
 from kafka import KafkaProducer, TopicPartition
 
-from consumers.worker import restorer
-from stream.state import journal
-from stream.transport.partitioning import Partitioner
+from metercast.consumers.worker import restorer
+from metercast.stream.state import journal
+from metercast.stream.transport.partitioning import Partitioner
 from tests.support.common import assert_same_forecasts, free_port, require, wait_for
 from tests.support.service import DAYS, METERS, Service, count, reading
 

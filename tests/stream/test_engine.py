@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream.meters.store import MeterStore
-from stream.readings import Readings
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
 from tests.support.common import (
     T0,
     VALUES,

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream.forecasting.baselines import baseline_forecasts
-from stream.forecasting.features import STATISTICS
+from metercast.stream.forecasting.baselines import baseline_forecasts
+from metercast.stream.forecasting.features import STATISTICS
 from tests.support.common import Feed, series
 
 KWH = np.random.default_rng(0).lognormal(-1, 0.5, 6 * 168)

@@ -13,18 +13,18 @@ import pyarrow as pa
 import pytest
 import torch
 
-from models.folder import load_model
-from models.training.examples import sample_examples
-from producers.simulator.fleet import simulate
-from stream.calendar import Calendar
-from stream.engine import Engine
-from stream.ingest.apply import Ingest, Receipt
-from stream.meters.history import is_estimated, kwh_at
-from stream.meters.store import MeterStore
-from stream.readings import Readings, reading_rows
-from stream.settings import EngineSettings
-from stream.site import Meter, Site
-from stream.windows import join_windows
+from metercast.models.folder import load_model
+from metercast.models.training.examples import sample_examples
+from metercast.producers.simulator.fleet import simulate
+from metercast.stream.calendar import Calendar
+from metercast.stream.engine import Engine
+from metercast.stream.ingest.apply import Ingest, Receipt
+from metercast.stream.meters.history import is_estimated, kwh_at
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings, reading_rows
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Meter, Site
+from metercast.stream.windows import join_windows
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"

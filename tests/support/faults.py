@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 from kafka import KafkaProducer
 
-from producers.keyed import keyed_messages, readings_partitioner
-from producers.records import readings_table
-from stream.readings import Readings
+from metercast.producers.keyed import keyed_messages, readings_partitioner
+from metercast.producers.records import readings_table
+from metercast.stream.readings import Readings
 from tests.support.broker import Pair
 from tests.support.common import assert_same_forecasts, forecasts_of, messy_fleet, shipped_engine, wait_for
 from tests.support.service import CLIENTS, Service

@@ -12,12 +12,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from consumers.messages.decoder import Decoder
-from producers.records import json_rows, readings_table
-from stream.meters.store import MeterStore
-from stream.settings import StampSettings
-from stream.state.changes import Changes
-from stream.transport.interface import Messages
+from metercast.consumers.messages.decoder import Decoder
+from metercast.producers.records import json_rows, readings_table
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.settings import StampSettings
+from metercast.stream.state.changes import Changes
+from metercast.stream.transport.interface import Messages
 from tests.support.common import T0, assert_same_forecasts, fleet, forecasts_of, shipped_engine
 
 NUMBERS = [0, -0.0, 1e-320, -1, 0.5, 7, 65535, 99999.9, 1e12, -1e12, 1e38, 1e308, -1e308, 2**63, 10**30]

@@ -17,15 +17,15 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 from kafka import KafkaAdminClient, KafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
-from consumers.progress import Progress
-from consumers.worker.worker import Worker
 from deploy.kafka.broker import java
+from metercast.consumers.progress import Progress
+from metercast.consumers.worker.worker import Worker
 from metercast.inputs import site_of
+from metercast.models.folder import load_model
 from metercast.monitoring.metrics import Metrics
 from metercast.settings import load_settings
-from models.folder import load_model
-from stream.engine import Engine
-from stream.transport.clients import connect
+from metercast.stream.engine import Engine
+from metercast.stream.transport.clients import connect
 from tests.support.common import free_port, wait_for
 
 METERS, DAYS = 24, 8  # of the usual feed

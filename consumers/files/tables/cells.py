@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumers.files.tables.columns import Columns
-from consumers.files.tables.formats import Table
-from consumers.files.tables.numbers import without_missing
-from consumers.files.tables.picker import words_of
-from consumers.messages.units import names_a_unit
-from stream.arrays import Flags, Ints
-from stream.errors import InputError
-from stream.readings import MAX_ID_LENGTH
+from metercast.consumers.files.tables.columns import Columns
+from metercast.consumers.files.tables.formats import Table
+from metercast.consumers.files.tables.numbers import without_missing
+from metercast.consumers.files.tables.picker import words_of
+from metercast.consumers.messages.units import names_a_unit
+from metercast.stream.arrays import Flags, Ints
+from metercast.stream.errors import InputError
+from metercast.stream.readings import MAX_ID_LENGTH
 
 _TOTALS = r"^(grand |sub ?)?(total|totals|totaal|totale|sum|summe|gesamt|average|mean|min|max)\b"
 _TRUE, _FALSE = ["true", "1", "yes", "y", "t", "e", "estimated"], ["false", "0", "no", "n", "f", "a", "actual"]

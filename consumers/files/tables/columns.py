@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from consumers.files.tables.formats import Table
-from consumers.files.tables.numbers import looks_like_number
-from consumers.files.tables.picker import NONE, Picker
-from consumers.files.tables.time_columns import Times, choose_times, intervals_of_a_day
-from consumers.messages.channels import REACTIVE
-from consumers.messages.units import is_price, names_a_unit, unit_in
-from consumers.settings import FileSettings
-from stream.readings import CHANNELS, KINDS
+from metercast.consumers.files.tables.formats import Table
+from metercast.consumers.files.tables.numbers import looks_like_number
+from metercast.consumers.files.tables.picker import NONE, Picker
+from metercast.consumers.files.tables.time_columns import Times, choose_times, intervals_of_a_day
+from metercast.consumers.messages.channels import REACTIVE
+from metercast.consumers.messages.units import is_price, names_a_unit, unit_in
+from metercast.consumers.settings import FileSettings
+from metercast.stream.readings import CHANNELS, KINDS
 
 EXTRAS = ("interval_s", "temperature_c", "humidity_pct", "estimated", "channel")
 SHEET = "@sheet"  # in place of the meter's column

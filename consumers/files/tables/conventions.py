@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumers.files.tables.cells import Cells, is_text
-from consumers.files.tables.columns import Columns
-from consumers.files.tables.formats import Table
-from consumers.files.tables.numbers import find_decimal, tidied, with_points, without_missing
-from consumers.files.tables.stamps import DAY_S, ORDERS, Stamps, Written, zone_offsets
-from consumers.settings import FileSettings
-from stream.arrays import Floats
-from stream.calendar import HOUR
-from stream.errors import InputError
+from metercast.consumers.files.tables.cells import Cells, is_text
+from metercast.consumers.files.tables.columns import Columns
+from metercast.consumers.files.tables.formats import Table
+from metercast.consumers.files.tables.numbers import find_decimal, tidied, with_points, without_missing
+from metercast.consumers.files.tables.stamps import DAY_S, ORDERS, Stamps, Written, zone_offsets
+from metercast.consumers.settings import FileSettings
+from metercast.stream.arrays import Floats
+from metercast.stream.calendar import HOUR
+from metercast.stream.errors import InputError
 
 _HAS_OFFSET = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$")
 

@@ -17,12 +17,12 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from consumers.files.sources import Source
-from consumers.files.tables.header import SAMPLE_ROWS, Header, Row, dated_rows, filled, find_header
-from consumers.files.tables.stamps import looks_like_date
-from consumers.messages.schema import Reading
-from stream.errors import InputError
-from stream.readings import KINDS
+from metercast.consumers.files.sources import Source
+from metercast.consumers.files.tables.header import SAMPLE_ROWS, Header, Row, dated_rows, filled, find_header
+from metercast.consumers.files.tables.stamps import looks_like_date
+from metercast.consumers.messages.schema import Reading
+from metercast.stream.errors import InputError
+from metercast.stream.readings import KINDS
 
 BLOCK_BYTES = 8 << 20
 BLOCK_CELLS = 1 << 20

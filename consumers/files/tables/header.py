@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from consumers.files.tables.numbers import looks_like_number
-from consumers.files.tables.stamps import looks_like_date
-from consumers.messages.units import find_unit
+from metercast.consumers.files.tables.numbers import looks_like_number
+from metercast.consumers.files.tables.stamps import looks_like_date
+from metercast.consumers.messages.units import find_unit
 
 SAMPLE_ROWS = 300
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream.errors import InputError
+from metercast.stream.errors import InputError
 
 _SIGNS = ["", "?", "-", "--", "\u2013", "\\n"]
 MISSING = pa.array([*_SIGNS, "na", "n/a", "#n/a", "nan", "null", "none", "nil", "no data", "unavailable", "unknown"])

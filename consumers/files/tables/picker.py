@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
-from consumers.files.tables.formats import Table
-from consumers.files.tables.numbers import MISSING
-from consumers.messages.units import spaced
-from stream.errors import InputError
+from metercast.consumers.files.tables.formats import Table
+from metercast.consumers.files.tables.numbers import MISSING
+from metercast.consumers.messages.units import spaced
+from metercast.stream.errors import InputError
 
 NONE = "none"  # in place of a column's name
 

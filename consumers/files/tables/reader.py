@@ -4,22 +4,22 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, PART, REPEAT, MeterCodes, new_rows
-from consumers.files.tables.cells import Cells
-from consumers.files.tables.columns import SHEET, choose_columns
-from consumers.files.tables.conventions import Conventions
-from consumers.files.tables.formats import Table
-from consumers.files.tables.picker import words_of
-from consumers.files.tables.repeats import telling_column
-from consumers.files.tables.stamps import DAY_S
-from consumers.messages.channels import channel_of, likely_misspelt
-from consumers.messages.units import UNITS, agreed_unit
-from consumers.settings import FileSettings
-from stream.arrays import Floats, Ints, Records
-from stream.calendar import HOUR
-from stream.errors import InputError
-from stream.readings import CHANNELS, ENERGY, EXPORT, IMPORT, KINDS, MAX_ID_LENGTH, POWER, REGISTER
-from stream.site import Meter
+from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, PART, REPEAT, MeterCodes, new_rows
+from metercast.consumers.files.tables.cells import Cells
+from metercast.consumers.files.tables.columns import SHEET, choose_columns
+from metercast.consumers.files.tables.conventions import Conventions
+from metercast.consumers.files.tables.formats import Table
+from metercast.consumers.files.tables.picker import words_of
+from metercast.consumers.files.tables.repeats import telling_column
+from metercast.consumers.files.tables.stamps import DAY_S
+from metercast.consumers.messages.channels import channel_of, likely_misspelt
+from metercast.consumers.messages.units import UNITS, agreed_unit
+from metercast.consumers.settings import FileSettings
+from metercast.stream.arrays import Floats, Ints, Records
+from metercast.stream.calendar import HOUR
+from metercast.stream.errors import InputError
+from metercast.stream.readings import CHANNELS, ENERGY, EXPORT, IMPORT, KINDS, MAX_ID_LENGTH, POWER, REGISTER
+from metercast.stream.site import Meter
 
 MOST_CHANNELS = 100
 _FACTORS = np.array(list(UNITS.values()))

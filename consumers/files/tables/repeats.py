@@ -3,9 +3,9 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumers.files.tables.columns import Columns
-from consumers.files.tables.formats import Table
-from consumers.files.tables.stamps import looks_like_date
+from metercast.consumers.files.tables.columns import Columns
+from metercast.consumers.files.tables.formats import Table
+from metercast.consumers.files.tables.stamps import looks_like_date
 
 
 def telling_column(table: Table, columns: Columns, line: int, other: int) -> int | None:

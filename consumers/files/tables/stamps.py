@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream.arrays import Flags, Floats, Ints
-from stream.calendar import HOUR
+from metercast.stream.arrays import Flags, Floats, Ints
+from metercast.stream.calendar import HOUR
 
 DAY_S = 86400
 ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # where the year, the month and the day stand

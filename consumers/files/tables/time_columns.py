@@ -6,8 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from consumers.files.tables.picker import Picker
-from consumers.files.tables.stamps import (
+from metercast.consumers.files.tables.picker import Picker
+from metercast.consumers.files.tables.stamps import (
     DAY_S,
     has_offset,
     has_time,
@@ -16,8 +16,8 @@ from consumers.files.tables.stamps import (
     seconds_of_day,
     zone_offsets,
 )
-from consumers.settings import FileSettings
-from stream.calendar import HOUR
+from metercast.consumers.settings import FileSettings
+from metercast.stream.calendar import HOUR
 
 _TIME_WORDS = {"timestamp", "time", "datetime", "date", "start", "end", "ts", "ds", "epoch"}
 _HOUR_WORDS = {"hour", "hr", "he", "hora", "heure", "stunde", "uur", "ora"}

@@ -6,15 +6,15 @@ from contextlib import nullcontext
 from metercast.cli.console import Shown, note
 from metercast.fitting import fit
 from metercast.inputs import check_not_input, format_time, parse_time, recording_of, site_of
+from metercast.models.devices import choose_device
+from metercast.models.evaluation.backtest import backtest
+from metercast.models.evaluation.delivery import Delivery
+from metercast.models.folder import load_model, needs_training
+from metercast.models.online.challengers import challengers
+from metercast.models.training.fitting import starting_point
+from metercast.producers.files import replacing
 from metercast.reports.summary import as_json, delivery_note, print_scores
 from metercast.settings import Settings
-from models.devices import choose_device
-from models.evaluation.backtest import backtest
-from models.evaluation.delivery import Delivery
-from models.folder import load_model, needs_training
-from models.online.challengers import challengers
-from models.training.fitting import starting_point
-from producers.files import replacing
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

@@ -3,16 +3,16 @@ from argparse import Namespace
 from collections.abc import Generator, Sequence
 from contextlib import closing
 
-from consumers.bridge.from_kafka import bridge_kafka
-from consumers.bridge.translation import Outlet, Translated, Translator
-from consumers.messages.schema import UNREADABLE
-from consumers.progress import Progress
 from metercast.cli.retrying import retried
+from metercast.consumers.bridge.from_kafka import bridge_kafka
+from metercast.consumers.bridge.translation import Outlet, Translated, Translator
+from metercast.consumers.messages.schema import UNREADABLE
+from metercast.consumers.progress import Progress
 from metercast.inputs import site_of
 from metercast.monitoring.instruments import Instruments
 from metercast.settings import Settings
-from stream.errors import InputError
-from stream.transport.clients import connect
+from metercast.stream.errors import InputError
+from metercast.stream.transport.clients import connect
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def _rounds(settings: Settings, translator: Translator) -> Generator[Sequence[Tr
         if settings.bridge.topic:
             yield from bridge_kafka(client, kafka, settings.bridge.topic, translator, outlet)
         try:
-            from consumers.bridge.from_mqtt import bridge_mqtt
+            from metercast.consumers.bridge.from_mqtt import bridge_mqtt
         except ImportError:
             raise InputError("mqtt.topic needs its extra: pip install 'metercast[mqtt]'") from None
         yield from bridge_mqtt(client, settings.mqtt, kafka.group_id, translator, outlet)

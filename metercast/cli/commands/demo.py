@@ -1,18 +1,18 @@
 from argparse import Namespace
 
 from metercast.cli.console import Shown, note, print_table
+from metercast.models.devices import choose_device
+from metercast.models.evaluation.backtest import backtest
+from metercast.models.evaluation.delivery import Delivery
+from metercast.models.folder import load_model
+from metercast.models.online.challengers import challengers
+from metercast.producers.files import replacing
+from metercast.producers.simulator.fleet import simulate
 from metercast.reports.report import render
 from metercast.reports.summary import score_cells
 from metercast.settings import Settings
-from models.devices import choose_device
-from models.evaluation.backtest import backtest
-from models.evaluation.delivery import Delivery
-from models.folder import load_model
-from models.online.challengers import challengers
-from producers.files import replacing
-from producers.simulator.fleet import simulate
-from stream.calendar import DAY, HOUR, Calendar
-from stream.site import Site
+from metercast.stream.calendar import DAY, HOUR, Calendar
+from metercast.stream.site import Site
 
 METERS, DAYS, SCORED_DAYS = 200, 35, 14
 START = 1_772_409_600  # 2 March 2026

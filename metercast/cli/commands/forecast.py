@@ -4,17 +4,17 @@ import numpy as np
 
 from metercast.cli.console import Shown, note
 from metercast.inputs import check_not_input, parse_time, recording_of, site_of
+from metercast.models.devices import choose_device
+from metercast.models.folder import load_model
+from metercast.producers.files import table_writer
+from metercast.producers.records import issued
 from metercast.settings import Settings
-from models.devices import choose_device
-from models.folder import load_model
-from producers.files import table_writer
-from producers.records import issued
-from stream.engine import Engine
-from stream.errors import InputError
-from stream.forecasting.daily import DAILY
-from stream.forecasting.hourly import FORECAST
-from stream.meters.store import MeterStore
-from stream.readings import REJECTIONS, Outcome
+from metercast.stream.engine import Engine
+from metercast.stream.errors import InputError
+from metercast.stream.forecasting.daily import DAILY
+from metercast.stream.forecasting.hourly import FORECAST
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import REJECTIONS, Outcome
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

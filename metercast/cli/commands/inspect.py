@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from metercast.cli.console import Shown
 from metercast.cli.survey import Survey, without_repeats
 from metercast.inputs import check_not_input, recording_of, site_of
+from metercast.producers.files import table_writer
+from metercast.producers.records import READINGS_SCHEMA, readings_table
 from metercast.settings import Settings
-from producers.files import table_writer
-from producers.records import READINGS_SCHEMA, readings_table
 
 SHOWN_FILES = 10
 

@@ -1,8 +1,8 @@
 from argparse import Namespace
 from dataclasses import fields
 
+from metercast.models.registry import ARCHITECTURES
 from metercast.settings import Settings
-from models.registry import ARCHITECTURES
 
 
 def main(arguments: Namespace, _: Settings) -> None:

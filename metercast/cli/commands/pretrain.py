@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 import torch
 
-from consumers.files.recording import read_files
-from consumers.settings import FileSettings
 from metercast.cli.console import progress_bar
+from metercast.consumers.files.recording import read_files
+from metercast.consumers.settings import FileSettings
 from metercast.inputs import parse_time
+from metercast.models.devices import choose_device
+from metercast.models.folder import FORMAT, Card, check_destination, save_model
+from metercast.models.hybrid.model import HybridModel
+from metercast.models.hybrid.network import Hybrid, HybridSettings
+from metercast.models.training.augment import to_fleet
+from metercast.models.training.pretraining import STEPS, Source, pretrain
+from metercast.producers.simulator.fleet import simulate
 from metercast.settings import Settings
-from models.devices import choose_device
-from models.folder import FORMAT, Card, check_destination, save_model
-from models.hybrid.model import HybridModel
-from models.hybrid.network import Hybrid, HybridSettings
-from models.training.augment import to_fleet
-from models.training.pretraining import STEPS, Source, pretrain
-from producers.simulator.fleet import simulate
-from stream.calendar import DAY, HOUR, Calendar
-from stream.errors import InputError
-from stream.readings import before
+from metercast.stream.calendar import DAY, HOUR, Calendar
+from metercast.stream.errors import InputError
+from metercast.stream.readings import before
 
 
 class _Set(NamedTuple):

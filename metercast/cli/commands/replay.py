@@ -3,9 +3,9 @@ from contextlib import closing
 
 from metercast.cli.console import Shown
 from metercast.inputs import recording_of, site_of
+from metercast.producers.replay import as_they_end, replay
 from metercast.settings import Settings
-from producers.replay import as_they_end, replay
-from stream.transport.clients import connect
+from metercast.stream.transport.clients import connect
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

@@ -3,8 +3,8 @@ from importlib import import_module
 
 from metercast.cli.console import note
 from metercast.experiments.lab import Lab
+from metercast.models.devices import choose_device
 from metercast.settings import Settings
-from models.devices import choose_device
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

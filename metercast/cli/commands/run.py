@@ -2,20 +2,20 @@ import gc
 import logging
 from argparse import Namespace
 
-from consumers.progress import Progress
-from consumers.worker.worker import Worker
 from metercast.cli.signals import stopped_by_signals
+from metercast.consumers.progress import Progress
+from metercast.consumers.worker.worker import Worker
 from metercast.inputs import calendar_note, parse_time, site_of
+from metercast.models.devices import choose_device
+from metercast.models.folder import load_model
+from metercast.models.online.challengers import challengers
 from metercast.monitoring.health import serving
 from metercast.monitoring.metrics import Metrics
 from metercast.monitoring.status import StatusPage
 from metercast.rollout import Rollout
 from metercast.settings import Settings
-from models.devices import choose_device
-from models.folder import load_model
-from models.online.challengers import challengers
-from stream.engine import Engine, compile_kernels
-from stream.transport.clients import connect
+from metercast.stream.engine import Engine, compile_kernels
+from metercast.stream.transport.clients import connect
 
 log = logging.getLogger(__name__)
 

@@ -2,13 +2,13 @@ from argparse import Namespace
 
 from metercast.cli.console import Shown
 from metercast.inputs import parse_time
+from metercast.producers.files import table_writer
+from metercast.producers.records import READINGS_SCHEMA, readings_table
+from metercast.producers.simulator.fleet import simulate
 from metercast.settings import Settings
-from producers.files import table_writer
-from producers.records import READINGS_SCHEMA, readings_table
-from producers.simulator.fleet import simulate
-from stream.calendar import DAY, HOUR, Calendar
-from stream.errors import InputError
-from stream.readings import LATEST_START
+from metercast.stream.calendar import DAY, HOUR, Calendar
+from metercast.stream.errors import InputError
+from metercast.stream.readings import LATEST_START
 
 DEFAULT_INTERVAL_S = 900
 

@@ -1,10 +1,10 @@
 from argparse import Namespace
 from contextlib import closing
 
-from consumers.admin.moving import erase_meters, export_state, import_state
+from metercast.consumers.admin.moving import erase_meters, export_state, import_state
+from metercast.producers.files import replacing
 from metercast.settings import Settings
-from producers.files import replacing
-from stream.transport.clients import connect
+from metercast.stream.transport.clients import connect
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

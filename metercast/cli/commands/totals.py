@@ -2,9 +2,9 @@ import logging
 from argparse import Namespace
 from functools import partial
 
-from consumers.progress import Progress
-from consumers.totals import total_rounds
 from metercast.cli.retrying import retried
+from metercast.consumers.progress import Progress
+from metercast.consumers.totals import total_rounds
 from metercast.inputs import site_of
 from metercast.monitoring.instruments import Instruments
 from metercast.settings import Settings

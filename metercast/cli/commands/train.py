@@ -4,10 +4,10 @@ from argparse import Namespace
 from metercast.cli.console import note
 from metercast.fitting import fit
 from metercast.inputs import parse_time, recording_of, site_of
+from metercast.models.devices import choose_device
+from metercast.models.folder import check_destination, save_model
+from metercast.models.training.fitting import starting_point
 from metercast.settings import Settings
-from models.devices import choose_device
-from models.folder import check_destination, save_model
-from models.training.fitting import starting_point
 
 
 def main(arguments: Namespace, settings: Settings) -> None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stream.arrays import Record, Records, compiled
-from stream.calendar import DAY
-from stream.meters.history import set_hour
-from stream.meters.layout import HISTORY_HOURS
-from stream.readings import ENERGY, EXPORT
+from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.calendar import DAY
+from metercast.stream.meters.history import set_hour
+from metercast.stream.meters.layout import HISTORY_HOURS
+from metercast.stream.readings import ENERGY, EXPORT
 
 REGISTER_RISES = 24  # new highs over a day or more, with hardly a fall between them
 FALL_COST = 4  # of those

@@ -5,11 +5,11 @@ The engine does this on a meter's log, and the file reader on its whole series.
 
 import numpy as np
 
-from stream.arrays import Records, compiled, kernel
-from stream.calendar import HOUR
-from stream.ingest.registers.steps import SKIPPED, register_steps
-from stream.meters.layout import HISTORY_HOURS
-from stream.readings import ENERGY, EXPORT, REGISTER
+from metercast.stream.arrays import Records, compiled, kernel
+from metercast.stream.calendar import HOUR
+from metercast.stream.ingest.registers.steps import SKIPPED, register_steps
+from metercast.stream.meters.layout import HISTORY_HOURS
+from metercast.stream.readings import ENERGY, EXPORT, REGISTER
 
 TALLY = np.dtype([("kwh", "<f8"), ("covered_s", "<i8"), ("estimated", "?")], align=True)
 

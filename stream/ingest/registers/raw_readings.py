@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stream.arrays import Record, Records, compiled
-from stream.calendar import HOUR
-from stream.ingest.registers.integration import LONGEST_STEP_S
-from stream.meters.layout import PAGE_ENTRIES, Rules
-from stream.readings import CHANNELS, EXPORT, IMPORT, NET, POWER, REGISTER
+from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.calendar import HOUR
+from metercast.stream.ingest.registers.integration import LONGEST_STEP_S
+from metercast.stream.meters.layout import PAGE_ENTRIES, Rules
+from metercast.stream.readings import CHANNELS, EXPORT, IMPORT, NET, POWER, REGISTER
 
 FIRST_PAGES = 4
 MOST_PAGES = 2048  # 160 kB: two days of samples every 20 seconds, or two hours of one a second

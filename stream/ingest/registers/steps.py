@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream.arrays import Floats, Ints, compiled
-from stream.calendar import HOUR
-from stream.readings import EXPORT, NET
+from metercast.stream.arrays import Floats, Ints, compiled
+from metercast.stream.calendar import HOUR
+from metercast.stream.readings import EXPORT, NET
 
 # A step is believable up to this many times the register's usual high rate, or this many kW if that is more.
 STEP_FACTOR, SMALLEST_LIMIT_KW = 20.0, 100.0

@@ -19,11 +19,11 @@ import pandas as pd
 import pytest
 from kafka import KafkaProducer
 
-from consumers.bridge.translation import Translator
+from metercast.consumers.bridge.translation import Translator
 from metercast.settings import load_settings
-from stream.errors import InputError
-from stream.site import Meter
-from stream.transport.interface import TransportError
+from metercast.stream.errors import InputError
+from metercast.stream.site import Meter
+from metercast.stream.transport.interface import TransportError
 from tests.support.common import T0, assert_same_forecasts, free_port, require, wait_for
 from tests.support.service import count, reading
 

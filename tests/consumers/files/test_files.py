@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from consumers.files import recording as files
-from consumers.files.sources import Source
-from stream.errors import InputError
+from metercast.consumers.files import recording as files
+from metercast.consumers.files.sources import Source
+from metercast.stream.errors import InputError
 from tests.support.common import T0
 
 CLEAN = """\

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import zstandard
 
-from stream.errors import InputError
+from metercast.stream.errors import InputError
 from tests.support.common import SHARED, T0, needs_shared
 
 STAMPS = pd.date_range("2026-01-12 23:00", periods=4, freq="30min")  # the 13th shows which part is the day
@@ -132,7 +132,7 @@ def test_containers(read):
 
 
 def test_the_date_order_and_the_decimal_mark_may_show_only_far_down(read, monkeypatch):
-    monkeypatch.setattr("consumers.files.tables.formats.BLOCK_BYTES", 1)
+    monkeypatch.setattr("metercast.consumers.files.tables.formats.BLOCK_BYTES", 1)
     stamps = pd.date_range("2026-02-01", periods=13 * 24, freq="h")
     lines = [f"{stamp:%d/%m/%Y %H:%M};{'0,500' if stamp == stamps[-1] else f'1,{stamp.hour:03}'}" for stamp in stamps]
     got = read("\n".join(["time;kwh", *lines]), **UTC)

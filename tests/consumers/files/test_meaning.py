@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from consumers.files.site_tables import read_meters
-from consumers.settings import FileSettings
-from stream.errors import InputError
+from metercast.consumers.files.site_tables import read_meters
+from metercast.consumers.settings import FileSettings
+from metercast.stream.errors import InputError
 from tests.consumers.files.test_formats import NEM12, workbook, zipped
 from tests.support.common import T0
 

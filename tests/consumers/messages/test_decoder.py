@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from consumers.messages.decoder import Decoder
-from stream.settings import StampSettings
-from stream.transport.interface import Messages
+from metercast.consumers.messages.decoder import Decoder
+from metercast.stream.settings import StampSettings
+from metercast.stream.transport.interface import Messages
 from tests.support.common import T0
 from tests.support.fuzz import check_isolation
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import torch
 
-from models.folder import load_model
-from stream.meters.layout import BASELINES
+from metercast.models.folder import load_model
+from metercast.stream.meters.layout import BASELINES
 from tests.support.common import KEY, VALUES, assert_same_forecasts, fleet, forecasts_of, free_port, shipped_engine
 
 READERS = {"csv": pd.read_csv, "parquet": pd.read_parquet, "jsonl": lambda path: pd.read_json(path, lines=True)}

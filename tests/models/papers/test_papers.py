@@ -10,11 +10,11 @@ import pytest
 from sklearn import metrics
 
 from metercast.cli.main import PAPERS
-from models.evaluation.explain import correlations, importances
-from models.evaluation.peaks import peak_measures
-from models.folder import load_model
-from models.registry import ARCHITECTURES
-from models.settings import PreprocessingSettings
+from metercast.models.evaluation.explain import correlations, importances
+from metercast.models.evaluation.peaks import peak_measures
+from metercast.models.folder import load_model
+from metercast.models.registry import ARCHITECTURES
+from metercast.models.settings import PreprocessingSettings
 from tests.support.common import DAY_SHAPE, SHARED, examples_of, hourly_fleet, last_window
 
 

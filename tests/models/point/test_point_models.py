@@ -9,16 +9,16 @@ import xgboost
 from scipy import stats
 from sklearn import ensemble, svm
 
-from models.interface import Budget
-from models.point import features
-from models.point.preprocessing import Preprocessor
-from models.point.repairs import filled, interpolated, sigma_tested
-from models.point.scg import scaled_conjugate_gradient
-from models.settings import PreprocessingSettings
-from models.training.examples import Examples
-from models.training.fitting import starting_point, train
-from stream.errors import InputError
-from stream.settings import EngineSettings
+from metercast.models.interface import Budget
+from metercast.models.point import features
+from metercast.models.point.preprocessing import Preprocessor
+from metercast.models.point.repairs import filled, interpolated, sigma_tested
+from metercast.models.point.scg import scaled_conjugate_gradient
+from metercast.models.settings import PreprocessingSettings
+from metercast.models.training.examples import Examples
+from metercast.models.training.fitting import starting_point, train
+from metercast.stream.errors import InputError
+from metercast.stream.settings import EngineSettings
 from tests.support.common import DAY_SHAPE, T0, Feed, examples_of, fleet, hourly_fleet, last_window, series
 
 nan = np.nan

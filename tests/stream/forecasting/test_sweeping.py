@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream.errors import InputError
-from stream.meters.store import MeterStore
-from stream.readings import Readings
-from stream.settings import EngineSettings
-from stream.site import Meter, Site
+from metercast.stream.errors import InputError
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.settings import EngineSettings
+from metercast.stream.site import Meter, Site
 from tests.support.common import DAY_SHAPE, H0, KEY, T0, VALUES, Feed, fleet, forecasts_of, series, shipped_engine
 
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from stream.calendar import Calendar
-from stream.readings import Outcome, reading_rows
+from metercast.stream.calendar import Calendar
+from metercast.stream.readings import Outcome, reading_rows
 from tests.support.common import H0, T0, Feed, series
 
 HOUR, YEAR = 3600, 365 * 86400

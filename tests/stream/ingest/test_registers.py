@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stream.readings import ENERGY, EXPORT, IMPORT, POWER, REGISTER, Outcome, reading_rows
+from metercast.stream.readings import ENERGY, EXPORT, IMPORT, POWER, REGISTER, Outcome, reading_rows
 from tests.support.common import T0, Feed, series
 
 HOURS = range(72)

@@ -6,16 +6,16 @@ import pandas as pd
 import pytest
 import zstandard
 
-from consumers.worker.restore import starting_offset
-from stream.errors import InputError, ServiceError
-from stream.meters.store import MeterStore
-from stream.readings import Readings
-from stream.state import journal as journal_module
-from stream.state import records
-from stream.state.changes import Changes
-from stream.state.journal import Journal, key_of
-from stream.state.rebuild import Rebuild
-from stream.state.transfer import parcels, unpacked
+from metercast.consumers.worker.restore import starting_offset
+from metercast.stream.errors import InputError, ServiceError
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.state import journal as journal_module
+from metercast.stream.state import records
+from metercast.stream.state.changes import Changes
+from metercast.stream.state.journal import Journal, key_of
+from metercast.stream.state.rebuild import Rebuild
+from metercast.stream.state.transfer import parcels, unpacked
 from tests.support.common import (
     ROOT,
     T0,

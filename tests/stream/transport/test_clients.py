@@ -8,11 +8,11 @@ import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.partitioner.default import murmur2
 
-from stream.errors import InputError
-from stream.transport import interface
-from stream.transport.clients import ensure_topic
-from stream.transport.interface import Commit, Fenced, Outgoing, TransportError
-from stream.transport.partitioning import HASHES, Partitioner
+from metercast.stream.errors import InputError
+from metercast.stream.transport import interface
+from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
+from metercast.stream.transport.partitioning import HASHES, Partitioner
 from tests.support.common import wait_for
 from tests.support.service import CLIENTS
 

@@ -6,7 +6,7 @@ import pytest
 
 from deploy.kafka.broker import java
 from metercast.settings import load_settings
-from stream.errors import InputError
+from metercast.stream.errors import InputError
 from tests.support.broker import KEY_PASSWORD, PASSWORD
 from tests.support.common import wait_for
 from tests.support.service import reading
