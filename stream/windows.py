@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from metercast.stream.arrays import Flags, Floats, Ints, Record, Records, compiled
+from metercast.stream.arrays import Flags, Floats, Ints, Record, Records
 from metercast.stream.calendar import DAY, WEEK
 from metercast.stream.forecasting.features import DEVIATION, STATISTICS, rolling_statistics
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import NO_WEATHER, actual_at, kwh_at
 from metercast.stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
 

@@ -5,11 +5,12 @@ from typing import Protocol
 import numpy as np
 
 from metercast.consumers.settings import FileSettings
-from metercast.stream.arrays import Flags, Floats, Ints, Record, Records, kernel
+from metercast.stream.arrays import Flags, Floats, Ints, Record, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.errors import InputError
 from metercast.stream.ingest.intervals import COARSER_STEPS, JITTER
 from metercast.stream.ingest.registers.detection import REGISTER_RISES
+from metercast.stream.jit import kernel
 from metercast.stream.readings import ENERGY, EXPORT, REGISTER
 
 MOST_REPEATS = 0.05  # of a series' rows: more than this are not corrections

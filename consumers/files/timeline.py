@@ -13,9 +13,10 @@ from metercast.consumers.files.parts import add_parts
 from metercast.consumers.files.rows import ENDS, LOCAL, PART
 from metercast.consumers.files.zones import starts_in_utc
 from metercast.consumers.settings import FileSettings
-from metercast.stream.arrays import Flags, Ints, Records, compiled, kernel
+from metercast.stream.arrays import Flags, Ints, Records
 from metercast.stream.calendar import HOUR, phase_of
 from metercast.stream.ingest.intervals import COARSER_STEPS, JITTER, as_interval
+from metercast.stream.jit import compiled, kernel
 from metercast.stream.readings import ENERGY, NET, POWER
 
 NO_INTERVAL = (

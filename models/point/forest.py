@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from metercast.models.interface import Size, Weights
 from metercast.models.point.history import History
 from metercast.models.point.table import TableLearner
-from metercast.stream.arrays import Floats, Ints, kernel
+from metercast.stream.arrays import Floats, Ints
+from metercast.stream.jit import kernel
 
 LEAF = -1
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Floats, compiled, kernel
+from metercast.stream.arrays import Floats
 from metercast.stream.calendar import DAY, WEEK
+from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.history import PROFILE_RATE
 from metercast.stream.meters.layout import BASELINES
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.arrays import Floats, Record, Records, compiled, kernel
+from metercast.stream.arrays import Floats, Record, Records
 from metercast.stream.calendar import DAY
 from metercast.stream.forecasting.features import DEVIATION, KNOWN_HOURS, LOWEST, SCALE
+from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.layout import KWH, Q10, Q50, Q90
 from metercast.stream.windows import Windows
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Floats, compiled, kernel
+from metercast.stream.arrays import Floats
 from metercast.stream.calendar import DAY
+from metercast.stream.jit import compiled, kernel
 
 STATISTICS = ("mean", "deviation", "skewness", "kurtosis", "scale", "known_hours", "lowest", "highest")
 MEAN, DEVIATION, SKEWNESS, KURTOSIS, SCALE, KNOWN_HOURS, LOWEST, HIGHEST = range(len(STATISTICS))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from metercast.stream.arrays import Ints, Record, Records, compiled, kernel
+from metercast.stream.arrays import Ints, Record, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.backfill import backfill, can_backfill
 from metercast.stream.ingest.clock_jumps import JUMP_HOURS, confirms_jump, hold_jump, hours_to_return, latest_hour
@@ -26,6 +26,7 @@ from metercast.stream.ingest.registers.conversion import convert, convert_old
 from metercast.stream.ingest.registers.detection import is_still_refused, only_rises
 from metercast.stream.ingest.registers.raw_readings import MOST_PAGES, claim, keep, needs_log
 from metercast.stream.ingest.triggers import trigger, write_window_from
+from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.history import note_weather
 from metercast.stream.meters.layout import ENTRY, MAX_HELD, PAGE_SLOTS, SLOT, Rules
 from metercast.stream.meters.slots import is_complete, place, ring_of, ring_pages

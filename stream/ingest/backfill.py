@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, compiled
+from metercast.stream.arrays import Record
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.cleaning import SMALLEST_OUTLIER_KWH
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import actual_at, kwh_at, set_hour
 from metercast.stream.meters.layout import HISTORY_HOURS, Rules
 from metercast.stream.meters.slots import is_sentinel

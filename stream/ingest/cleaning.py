@@ -5,8 +5,9 @@ The test for a fault is far looser than a sigma rule, which replaces 5% to 11% o
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import DAY
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import kwh_at, set_hour
 from metercast.stream.meters.layout import ESTIMATE, FAULTY, HISTORY_HOURS, RECEIVED, SENTINEL, Rules
 from metercast.stream.meters.slots import AVERAGE_READINGS, FILL_HOURS, LEVEL_HOURS, flags_at

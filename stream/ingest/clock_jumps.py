@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, compiled
+from metercast.stream.arrays import Record
 from metercast.stream.calendar import HOUR
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import actual_at
 from metercast.stream.meters.layout import HISTORY_HOURS, MAX_HELD, Rules
 from metercast.stream.readings import EXPORT, IMPORT, NET

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.arrays import Ints, Record, Records, compiled
+from metercast.stream.arrays import Ints, Record, Records
 from metercast.stream.ingest.cleaning import settle_hour
 from metercast.stream.ingest.clock_jumps import JUMP_HOURS, mute_since_jump
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import (
     actual_at,
     is_estimated,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, compiled
+from metercast.stream.arrays import Record
 from metercast.stream.calendar import HOUR
+from metercast.stream.jit import compiled
 from metercast.stream.meters.layout import MAX_HELD
 
 COARSER_STEPS = 12  # a learnt interval gives way to a longer step that repeats this often, as losses seldom do

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import DAY, WEEK
 from metercast.stream.ingest.clock_jumps import is_muted
 from metercast.stream.ingest.hour_closing import WINDOWS, Work
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import kwh_at
 from metercast.stream.meters.layout import HISTORY_HOURS, NEVER_SWEPT, WEATHER_HOURS, Rules
 from metercast.stream.meters.slots import is_complete, ring_of

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, compiled
+from metercast.stream.arrays import Record
 from metercast.stream.calendar import WEEK
+from metercast.stream.jit import compiled
 from metercast.stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
 
 PROFILE_RATE = 0.3  # the weight of the newest week

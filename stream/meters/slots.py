@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import HOUR
+from metercast.stream.jit import compiled
 from metercast.stream.meters.layout import ESTIMATE, FAULTY, PAGE_SLOTS, RECEIVED, SENTINEL, Rules
 
 AVERAGE_READINGS = 10  # a replacement is the mean of this many good readings

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.arrays import Ints, kernel
+from metercast.stream.arrays import Ints
+from metercast.stream.jit import kernel
 from metercast.stream.meters.store import FREE, MeterStore, words
 
 

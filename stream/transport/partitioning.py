@@ -6,7 +6,8 @@ from zlib import crc32
 
 import numpy as np
 
-from metercast.stream.arrays import Ints, compiled, kernel
+from metercast.stream.arrays import Ints
+from metercast.stream.jit import compiled, kernel
 
 _WORD = 0xFFFFFFFF
 

@@ -5,13 +5,14 @@ Slots are worked out afresh from the log, so the order in which readings arrive 
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.backfill import has_room, is_believable
 from metercast.stream.ingest.clock_jumps import JUMP_HOURS
 from metercast.stream.ingest.hour_closing import PAGES, Work, close_through, move_to, settle_from
 from metercast.stream.ingest.registers.integration import LONGEST_GAP_S, LONGEST_STEP_S, TALLY, integrate, slot_for
 from metercast.stream.ingest.registers.raw_readings import MOST_PAGES, insert, is_heard, log_of, make_room
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import note_weather, set_hour
 from metercast.stream.meters.layout import ESTIMATE, HISTORY_HOURS, PAGE_ENTRIES, RECEIVED, Rules
 from metercast.stream.meters.slots import is_complete, is_sentinel, overwrite

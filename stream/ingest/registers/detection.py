@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import DAY
+from metercast.stream.jit import compiled
 from metercast.stream.meters.history import set_hour
 from metercast.stream.meters.layout import HISTORY_HOURS
 from metercast.stream.readings import ENERGY, EXPORT

@@ -5,9 +5,10 @@ The engine does this on a meter's log, and the file reader on its whole series.
 
 import numpy as np
 
-from metercast.stream.arrays import Records, compiled, kernel
+from metercast.stream.arrays import Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.steps import SKIPPED, register_steps
+from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.layout import HISTORY_HOURS
 from metercast.stream.readings import ENERGY, EXPORT, REGISTER
 

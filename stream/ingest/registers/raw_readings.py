@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records, compiled
+from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.integration import LONGEST_STEP_S
+from metercast.stream.jit import compiled
 from metercast.stream.meters.layout import PAGE_ENTRIES, Rules
 from metercast.stream.readings import CHANNELS, EXPORT, IMPORT, NET, POWER, REGISTER
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Floats, Ints, compiled
+from metercast.stream.arrays import Floats, Ints
 from metercast.stream.calendar import HOUR
+from metercast.stream.jit import compiled
 from metercast.stream.readings import EXPORT, NET
 
 # A step is believable up to this many times the register's usual high rate, or this many kW if that is more.
