@@ -21,11 +21,14 @@ from metercast.stream.readings import Readings
 from metercast.stream.settings import EngineSettings
 from metercast.stream.site import Site
 
-HORIZONS, HISTORIES, STRETCHES = (4, 24), (1, 6, 24, 72), 4000
+HORIZONS = (4, 24)
+HISTORIES = (1, 6, 24, 72)
+STRETCHES = 4000
 
 
 def further_ahead(readings: Readings, run) -> dict[str, float]:
-    scores, row = run(readings, max(HORIZONS)).by("horizon"), {}
+    scores = run(readings, max(HORIZONS)).by("horizon")
+    row = {}
     for horizon in HORIZONS:
         row[f"{horizon} h ahead"] = scores.loc[("model", horizon), "scaled_mae"]
         row[f"{horizon} h week_median"] = scores.loc[("week_median", horizon), "scaled_mae"]
@@ -38,7 +41,8 @@ def with_little_history(readings: Readings, run, split: int) -> dict[str, float]
     points = run(readings, 1).freshest("model").query("scale > 0").sample(STRETCHES, random_state=0)
     rows = readings.rows[readings.rows["start"] >= split - max(HISTORIES) * 3600]
     by_meter = {meter_id: rows[rows["meter"] == code] for code, meter_id in enumerate(readings.meter_ids)}
-    ids, row = [str(number) for number in range(STRETCHES)], {}
+    ids = [str(number) for number in range(STRETCHES)]
+    row = {}
     for history in HISTORIES:
         stretches = []
         for number, (meter_id, hour) in enumerate(zip(points["meter_id"], points["hour"], strict=True)):

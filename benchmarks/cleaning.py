@@ -20,12 +20,15 @@ from metercast.stream.readings import REJECTIONS, Readings
 from metercast.stream.settings import EngineSettings
 from metercast.stream.site import Site
 
-FAULT_SHARE, SETTLED_HOURS = 0.002, 4
+FAULT_SHARE = 0.002
+SETTLED_HOURS = 4
 
 
 def cleaned(meter_ids: list[str], rows: Records) -> tuple[pd.DataFrame, int]:
     """Each meter's hours when they closed, and once settled; and how many readings were replaced or refused."""
-    receipt, store, parts = Receipt(), MeterStore(), []
+    receipt = Receipt()
+    store = MeterStore()
+    parts = []
     for windows in Ingest(Site(EngineSettings())).windows(store, Readings(meter_ids, rows), receipt):
         index = {"meter": windows.row, "hour": windows.origin}
         parts.append(pd.DataFrame(index | {"kwh": windows.load[:, -1], "actual": windows.last_actual}))
@@ -44,7 +47,8 @@ def hourly(rows: Records) -> pd.Series:
 
 
 def measure(meter_ids: list[str], rows: Records) -> dict[str, float]:
-    rng, real = np.random.default_rng(0), hourly(rows)
+    rng = np.random.default_rng(0)
+    real = hourly(rows)
     hours, replaced = cleaned(meter_ids, rows)
     change = (hours["kwh"] - real).dropna()
     figures = {"replaced": replaced / np.isfinite(rows["kwh"]).sum(), "energy": abs(change.sum()) / real.abs().sum()}
@@ -56,7 +60,8 @@ def measure(meter_ids: list[str], rows: Records) -> dict[str, float]:
         "65535": 65535 + 0 * peaks,
         "-9999": -9999 + 0 * peaks,
     }.items():
-        faulty, hit = rows.copy(), (rng.random(len(rows)) < FAULT_SHARE) & np.isfinite(peaks)
+        faulty = rows.copy()
+        hit = (rng.random(len(rows)) < FAULT_SHARE) & np.isfinite(peaks)
         faulty["kwh"][hit] = values[hit]
         seen = cleaned(meter_ids, faulty)[0]["kwh"].reindex(
             zip(rows["meter"][hit], rows["start"][hit] // HOUR, strict=True)
@@ -64,7 +69,8 @@ def measure(meter_ids: list[str], rows: Records) -> dict[str, float]:
         figures[name] = 1 - (seen.abs().to_numpy() > np.abs(values[hit]) / 2).mean()
 
     # From a random hour on, each meter has a steady extra load of 100 times its largest hour.
-    stepped, origin = rows.copy(), rng.integers(2 * WEEK, 4 * WEEK, len(meter_ids)) + rows["start"].min() // HOUR
+    stepped = rows.copy()
+    origin = rng.integers(2 * WEEK, 4 * WEEK, len(meter_ids)) + rows["start"].min() // HOUR
     extra = np.maximum(100 * real.abs().groupby(level=0).max().reindex(range(len(meter_ids))).fillna(0).to_numpy(), 10)
     stepped["kwh"] += (
         (rows["start"] // HOUR >= origin[rows["meter"]]) * extra[rows["meter"]] * rows["interval_s"] / HOUR

@@ -22,7 +22,8 @@ from metercast.stream.readings import Readings
 from metercast.stream.transport.clients import connect
 from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
-PORT, METRICS_PORT = 19092, 19108
+PORT = 19092
+METRICS_PORT = 19108
 ADDRESS = f"127.0.0.1:{PORT}"
 
 
@@ -81,7 +82,8 @@ class Worker:
 @contextmanager
 def worker(group: str, client: str, scratch: Path, number: int = 0, of: int = 1) -> Iterator[Worker]:
     """One of several gets its share of the cores."""
-    port, log = METRICS_PORT + number, scratch / f"worker-{number}.log"
+    port = METRICS_PORT + number
+    log = scratch / f"worker-{number}.log"
     command = [sys.executable, "-m", "metercast", "run", *flags(group, client), f"--set=metrics.port={port}"]
     environment = os.environ | {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // of, 1))}
     with log.open("w") as output, subprocess.Popen(command, stderr=output, env=environment) as process:

@@ -49,7 +49,8 @@ def scores_of(readings: Readings, site: Site) -> list[Scores]:
 
 def signals(scores: list[Scores], site: Site) -> list[int]:
     """The hours after which it rose."""
-    drift, hours = Drift(), np.concatenate([part.hour for part in scores])
+    drift = Drift()
+    hours = np.concatenate([part.hour for part in scores])
     for part in scores:
         drift.add(part)
     return [hour for hour in range(hours.min(), hours.max() + 1) if drift.judge(hour + 1, site.calendar.standard_shift)]
@@ -59,8 +60,10 @@ def main(data: Path) -> None:
     figures = {}
     for name, fleet in json.loads((data / "fleets/fleets.json").read_text()).items():
         with read_files([data / f"fleets/{name}.parquet"], FileSettings()) as recording:
-            meter_ids, rows = recording.meter_ids, np.concatenate([batch.rows for batch in recording])
-        site, months = Site(EngineSettings(timezone=fleet["timezone"])), np.ptp(rows["start"]) / (30 * DAY * HOUR)
+            meter_ids = recording.meter_ids
+            rows = np.concatenate([batch.rows for batch in recording])
+        site = Site(EngineSettings(timezone=fleet["timezone"]))
+        months = np.ptp(rows["start"]) / (30 * DAY * HOUR)
         figures[name] = {"signals a month": len(signals(scores_of(Readings(meter_ids, rows), site), site)) / months}
         start = int(pd.Timestamp(fleet["split"]).timestamp()) + 2 * DAY * HOUR
         for change in CHANGES:

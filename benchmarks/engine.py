@@ -19,10 +19,13 @@ from metercast.stream.windows import Model, Windows
 
 class Timed:
     def __init__(self, model: Model) -> None:
-        self.name, self._model, self.seconds = model.name, model, 0.0
+        self.name = model.name
+        self._model = model
+        self.seconds = 0.0
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
-        began, forecasts = time.perf_counter(), self._model.predict(windows, horizon)
+        began = time.perf_counter()
+        forecasts = self._model.predict(windows, horizon)
         self.seconds += time.perf_counter() - began
         return forecasts
 
@@ -36,9 +39,11 @@ def main() -> None:
     model = Timed(load_model("hybrid").on(choose_device(arguments.device)))
     engine = Engine(Site(EngineSettings(batch_size=arguments.batch_size)), model)
     for meters in arguments.meters:
-        store, quarters = unpacked(fleet.history(meters)), list(fleet.readings(meters, range(8)))
+        store = unpacked(fleet.history(meters))
+        quarters = list(fleet.readings(meters, range(8)))
         for hour in (quarters[:4], quarters[4:]):  # the first warms up
-            began, model.seconds = time.perf_counter(), 0
+            began = time.perf_counter()
+            model.seconds = 0
             count = sum(len(engine.step([(store, readings)]).forecasts) for readings in hour)
             seconds = time.perf_counter() - began
         print(f"{meters:,} meters: {count:,} forecasts in {seconds:.3f} s, {model.seconds:.3f} s of it in the model")

@@ -21,7 +21,9 @@ from metercast.stream.state.records import FORMAT, encode
 from metercast.stream.state.transfer import Manifest, Parcel, parcels
 from metercast.stream.windows import Windows
 
-ORIGINALS, HISTORY_DAYS, LATER_DAYS = 1000, 22, 2
+ORIGINALS = 1000
+HISTORY_DAYS = 22
+LATER_DAYS = 2
 START = 1_767_571_200
 NOW = START + HISTORY_DAYS * 86400
 
@@ -33,7 +35,8 @@ def meter_ids(count: int) -> list[str]:
 @cache
 def _originals() -> tuple[MeterStore, np.ndarray]:
     batches = list(simulate(ORIGINALS, HISTORY_DAYS + LATER_DAYS, START, 900, 7, Calendar()))
-    rows, store = np.concatenate([batch.rows for batch in batches]), MeterStore()
+    rows = np.concatenate([batch.rows for batch in batches])
+    store = MeterStore()
     engine = Engine(Site(EngineSettings()), load_model("hybrid").model, publish_from=NOW + 6 * 86400)
     engine.step([(store, Readings(batches[0].meter_ids, rows[rows["start"] < NOW]))])
     return store, rows[rows["start"] >= NOW].reshape(-1, ORIGINALS)
@@ -59,7 +62,9 @@ def readings(count: int, quarters: range) -> Iterator[Readings]:
     ids = meter_ids(count)
     for quarter in quarters:
         rows = np.resize(_originals()[1][quarter], count)
-        rows["meter"], rows["temperature_c"], rows["humidity_pct"] = np.arange(count), np.nan, np.nan
+        rows["meter"] = np.arange(count)
+        rows["temperature_c"] = np.nan
+        rows["humidity_pct"] = np.nan
         yield Readings(ids, rows)
 
 

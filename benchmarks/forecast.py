@@ -35,11 +35,14 @@ def main() -> None:
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
     parser.add_argument("--peers", type=Path)
     arguments = parser.parse_args()
-    meters, a_day = arguments.meters, arguments.meters * 1440 // arguments.minutes
+    meters = arguments.meters
+    a_day = arguments.meters * 1440 // arguments.minutes
     with tempfile.TemporaryDirectory() as scratch:
-        runs, output = {}, Path(scratch, f"forecasts.{arguments.format}")
+        runs = {}
+        output = Path(scratch, f"forecasts.{arguments.format}")
         for name, count, days in (("compiled", 1, 2), ("first", meters, 1), ("all", meters, arguments.days)):
-            readings, interval = Path(scratch, f"{name}.{arguments.format}"), f"{arguments.minutes}min"
+            readings = Path(scratch, f"{name}.{arguments.format}")
+            interval = f"{arguments.minutes}min"
             metercast("simulate", "--meters", count, "--days", days, "--interval", interval, "--output", readings)
             runs[name] = metercast("forecast", readings, "--output", output)
         print(runs["all"].report("forecast", a_day * arguments.days))

@@ -21,7 +21,9 @@ from metercast.stream.readings import Readings
 from metercast.stream.transport.partitioning import Partitioner
 from metercast.stream.transport.settings import TopicSettings
 
-SECONDS, TICK_S, TOPICS = 25, 0.01, TopicSettings()
+SECONDS = 25
+TICK_S = 0.01
+TOPICS = TopicSettings()
 
 
 def staggered(meters: int, rounds: range) -> Readings:
@@ -33,13 +35,16 @@ def staggered(meters: int, rounds: range) -> Readings:
 
 def delays(table: pa.Table, rate: int) -> list[float]:
     topic, *columns = keyed_messages(table, TOPICS.readings, Partitioner(TOPICS.partitions))
-    messages, sent_at, found = list(zip(*columns, strict=True)), {}, []
+    messages = list(zip(*columns, strict=True))
+    sent_at = {}
+    found = []
     watched = range(TOPICS.partitions)[: 1 + 20_000 // rate]
     producer = Producer({"bootstrap.servers": ADDRESS, "linger.ms": 5})
     with closing(Consumer({"bootstrap.servers": ADDRESS, "group.id": "watcher", "fetch.wait.max.ms": 10})) as consumer:
         consumer.assign([TopicPartition(TOPICS.forecasts, number, OFFSET_END) for number in watched])
         consumer.poll(2)
-        began, sent = time.perf_counter(), 0
+        began = time.perf_counter()
+        sent = 0
         while (now := time.perf_counter()) < began + SECONDS + 5:
             due = int((now - began) * rate)
             for partition, key, value in messages[sent:due]:
@@ -61,7 +66,8 @@ def main() -> None:
     parser.add_argument("rates", type=int, nargs="+")
     parser.add_argument("--meters", type=int, default=100_000)
     arguments = parser.parse_args()
-    meters, rates = arguments.meters, arguments.rates
+    meters = arguments.meters
+    rates = arguments.rates
     with cluster() as scratch:
         publish([first := staggered(meters, range(-3, 4))])
         give_history("latency", meters, scratch)
@@ -69,7 +75,8 @@ def main() -> None:
         with worker("latency", arguments.client, scratch) as running:
             running.wait_for("readings_total", len(first))
             for rate in rates:
-                found, rest = delays(rest[: rate * SECONDS], rate), rest[rate * SECONDS :]
+                found = delays(rest[: rate * SECONDS], rate)
+                rest = rest[rate * SECONDS :]
                 median, p99 = 1000 * np.quantile(found, [0.5, 0.99])
                 print(f"{rate:,} readings a second: median {median:.0f} ms, p99 {p99:.0f} ms, of {len(found):,}")
 

@@ -26,7 +26,8 @@ SECONDS = 5
 
 def rate(step: Callable[[], object], windows: int) -> float:
     step()
-    began, count = time.perf_counter(), 0
+    began = time.perf_counter()
+    count = 0
     while (seconds := time.perf_counter() - began) < SECONDS:
         step()
         count += windows
@@ -39,12 +40,15 @@ def main() -> None:
     parser.add_argument("--horizon", type=int, default=1)
     parser.add_argument("--peers", type=Path)
     arguments = parser.parse_args()
-    device, horizon = choose_device(arguments.device), arguments.horizon
-    model, windows = load_model("hybrid").on(device), fleet.windows(8192 if device == CPU else 1 << 17)
+    device = choose_device(arguments.device)
+    horizon = arguments.horizon
+    model = load_model("hybrid").on(device)
+    windows = fleet.windows(8192 if device == CPU else 1 << 17)
     ours = rate(lambda: model.predict(windows, horizon), windows.size)
     print(f"{ours:,.0f} windows a second on {device}, {horizon} h ahead")
     if device != CPU:
-        batch, some = to_batch(windows, device), windows.take(slice(1000))
+        batch = to_batch(windows, device)
+        some = windows.take(slice(1000))
         resident = rate(lambda: (model.on_device(batch, horizon), torch.cuda.synchronize()), windows.size)
         difference = np.abs(model.predict(some, horizon) - load_model("hybrid").on(CPU).predict(some, horizon))
         print(f"{resident:,.0f} from device memory")

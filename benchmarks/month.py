@@ -11,7 +11,8 @@ from benchmarks.commands import metercast
 from metercast.producers.simulator.fleet import simulate
 from metercast.stream.calendar import Calendar
 
-DAYS, LOOK_EVERY = 30, 5
+DAYS = 30
+LOOK_EVERY = 5
 
 
 def main() -> None:

@@ -15,8 +15,10 @@ from benchmarks.cluster import ADDRESS, cluster, flags
 from benchmarks.commands import metercast
 from metercast.producers.records import json_rows, readings_table
 
-METERS, QUARTERS = 100_000, {"kafka-python": 12, "confluent": 96}
-TOPIC, BARE_MESSAGES = "metercast.readings", 800_000
+METERS = 100_000
+QUARTERS = {"kafka-python": 12, "confluent": 96}
+TOPIC = "metercast.readings"
+BARE_MESSAGES = 800_000
 
 
 def bare_rate(client: str, table: pa.Table) -> float:
@@ -43,7 +45,8 @@ def main() -> None:
         for client, quarters in QUARTERS.items():
             table = pa.concat_tables(map(readings_table, fleet.readings(METERS, range(quarters))))
             pq.write_table(table.select(["meter_id", "timestamp", "kwh"]), path := scratch / "readings.parquet")
-            run, bare = metercast("replay", path, *flags("replay", client)), bare_rate(client, table[:BARE_MESSAGES])
+            run = metercast("replay", path, *flags("replay", client))
+            bare = bare_rate(client, table[:BARE_MESSAGES])
             print(run.report(f"replay, {client}", len(table)))
             print(f"  bare loop: {bare:,.0f} a second; {len(table) / run.seconds / bare:.0%}")
 

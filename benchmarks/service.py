@@ -34,7 +34,8 @@ def measure(client: str, meters: int, count: int, processes: int, scratch: Path)
     give_history(client, meters, scratch)
     with ExitStack() as stack:
         workers = [stack.enter_context(worker(client, client, scratch, n, processes)) for n in range(processes)]
-        (first, began), (_, ended) = when_read(workers, 1), when_read(workers, count)
+        (first, began) = when_read(workers, 1)
+        (_, ended) = when_read(workers, count)
         stages = ", ".join(f"{name} {total(workers, f'stage_seconds_sum:{name}') / count * 1e6:.1f}" for name in STAGES)
         print(f"run, {client}: {(count - first) / (ended - began):,.0f} readings a second; µs each: {stages}")
         print(f"  {total(workers, 'process_resident_memory_bytes') / 1e6:,.0f} MB with {meters:,} meters")
@@ -52,7 +53,8 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--peers", type=Path)
     arguments = parser.parse_args()
-    meters, processes = arguments.meters, arguments.processes
+    meters = arguments.meters
+    processes = arguments.processes
     with cluster() as scratch:
         publish(fleet.readings(meters, range(4 * arguments.hours)))
         for client in arguments.client or CLIENTS:

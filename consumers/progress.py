@@ -12,7 +12,8 @@ STALLED_S = 60
 
 class Progress:
     def __init__(self, patience_s: float) -> None:
-        self._patience_s, self._made_at = patience_s, time.monotonic()
+        self._patience_s = patience_s
+        self._made_at = time.monotonic()
         self._obstacle: str | None = "joining the group"
 
     def made(self) -> None:

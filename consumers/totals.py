@@ -30,7 +30,9 @@ from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 FORMAT = 1
 POLL_S = 1
 ROUND_MESSAGES = 200_000
-_POSITION_KEY, _FLEET_KEY, _FEEDER_KEY = b"position", b"fleet", b"feeder:"
+_POSITION_KEY = b"position"
+_FLEET_KEY = b"fleet"
+_FEEDER_KEY = b"feeder:"
 
 
 class _Position(msgspec.Struct):
@@ -63,7 +65,8 @@ def total_rounds(
         ensure_topic(client, kafka.state_topic, 1, STATE_TOPIC_CONFIG)
         # Whoever is given the state topic's one partition does the work.
         with closing(client.subscribe(kafka.state_topic, 1)) as lock, closing(client.transactions()) as transactions:
-            shift, is_idle = None, True
+            shift = None
+            is_idle = True
             while True:
                 poll = lock.poll(POLL_S if is_idle else 0)
                 if poll.assignment is not None:
@@ -84,7 +87,10 @@ class _Shift:
     def __init__(
         self, client: Client, site: Site, kafka: KafkaSettings, topics: TopicSettings, deadline_s: float
     ) -> None:
-        self._client, self._site, self._topics, self._state_topic = client, site, topics, kafka.state_topic
+        self._client = client
+        self._site = site
+        self._topics = topics
+        self._state_topic = kafka.state_topic
         ensure_topic(client, topics.forecasts, topics.partitions)
         self._partitioner = Partitioner(ensure_topic(client, topics.totals, 1))
         settled_commit(client, kafka, kafka.state_topic, 0)
@@ -117,7 +123,8 @@ class _Shift:
         offsets = dict(self._offsets)
         for hour in self._book.hours.values():
             offsets |= {number: min(offset, offsets[number]) for number, offset in hour.first_offsets.items()}
-        changed, names = {total.feeder for total in totals}, self._book.members.feeders
+        changed = {total.feeder for total in totals}
+        names = self._book.members.feeders
         state = [
             (_key(name), feeder) for name, feeder in zip(names, self.closer.feeders, strict=True) if name in changed
         ]

@@ -18,7 +18,8 @@ from metercast.stream.site import Site
 def fit(start: SavedModel, recording: Recording, until: int | None, site: Site, deadline: float) -> SavedModel:
     batches = before(Shown("making examples", recording, recording.count), until)
     examples = sample_examples(batches, site, MOST_EXAMPLES, np.random.default_rng(0))
-    began, title = time.monotonic(), f"training {start.card.architecture}"
+    began = time.monotonic()
+    title = f"training {start.card.architecture}"
     with progress_bar(title, deadline - began) as update:
 
         def on_step(loss: float) -> None:

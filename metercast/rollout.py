@@ -23,8 +23,11 @@ class Rollout:
         self, engine: Engine, metrics: Metrics, settings: Settings, config: Path | None, reload: Callable[[], Settings]
     ) -> None:
         """The engine has the settings' model already."""
-        self._engine, self._metrics = engine, metrics
-        self._settings, self._config, self._reload = settings, config, reload
+        self._engine = engine
+        self._metrics = metrics
+        self._settings = settings
+        self._config = config
+        self._reload = reload
         self._device = choose_device(settings.device)
         self._seen = self._tried = self._files()
         self._set_shadow(settings.shadow_model)
@@ -32,7 +35,8 @@ class Rollout:
 
     def check(self) -> None:
         """Call this between transactions. A change counts once it has stood for two calls, as copying takes a while."""
-        files, was = self._files(), self._seen
+        files = self._files()
+        was = self._seen
         self._seen = files
         if files != was or files == self._tried:
             return
@@ -54,13 +58,15 @@ class Rollout:
         self._settings = self._reload()
 
     def _set_shadow(self, name: str | None) -> None:
-        model, current = self._proven(name) if name else None, self._engine.shadow
+        model = self._proven(name) if name else None
+        current = self._engine.shadow
         if not (model and current and current.model.name == model.name):
             self._engine.shadow = Shadow(model) if model else None
 
     def _proven(self, name: str) -> Forecaster:
         """It must forecast some of the worker's latest windows."""
-        model, windows = load_model(name).on(self._device), self._engine.latest_windows
+        model = load_model(name).on(self._device)
+        windows = self._engine.latest_windows
         try:
             works = windows is None or np.isfinite(model.predict(windows, 2)).all((1, 2)).any()
         except Exception as error:
@@ -70,7 +76,8 @@ class Rollout:
         return model
 
     def _announce(self) -> None:
-        model, shadow = self._engine.model.name, self._engine.shadow.model.name if self._engine.shadow else None
+        model = self._engine.model.name
+        shadow = self._engine.shadow.model.name if self._engine.shadow else None
         if self._metrics.serving(model, str(self._device), shadow):
             log.info("serving %s%s", model, f", with {shadow} in shadow" if shadow else "", extra={"model": model})
 

@@ -109,7 +109,8 @@ def load_settings(
 
 def _explained(error: ValidationError, given: Sequence[Assignment]) -> InputError:
     problem = error.errors()[0]
-    path, reason = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    path = ".".join(map(str, problem["loc"]))
+    reason = problem["msg"].removeprefix("Value error, ")
     if not (blamed := [item for item in given if f"{path}.".startswith(item[1] + ".")]):  # several settings disagree
         return InputError(f"{path}: {reason}")
     origin, key, value = blamed[-1]

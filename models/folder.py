@@ -17,7 +17,8 @@ from metercast.models.settings import PreprocessingSettings
 from metercast.stream.errors import InputError
 
 FORMAT = 1
-CARD, WEIGHTS = "model.json", "weights.safetensors"
+CARD = "model.json"
+WEIGHTS = "weights.safetensors"
 
 
 class _Header(msgspec.Struct):
@@ -59,7 +60,8 @@ def load_model(name_or_folder: str) -> SavedModel:
             f"model: {name_or_folder!r} is neither a name from `metercast models` nor a folder with {CARD}"
         )
     try:
-        text, weights = (folder / CARD).read_bytes(), (folder / WEIGHTS).read_bytes()
+        text = (folder / CARD).read_bytes()
+        weights = (folder / WEIGHTS).read_bytes()
         if (version := msgspec.json.decode(text, type=_Header).format) != FORMAT:
             raise InputError(f"{folder}: it has format {version} and this version reads {FORMAT}; upgrade metercast")
         card = msgspec.json.decode(text, type=Card)

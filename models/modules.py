@@ -44,7 +44,9 @@ def descend(
     `take_step` trains a copy, and returns the candidate that is validated every `check_steps`.
     """
     began = time.monotonic()
-    best_error, best_step, step = error_of(network), 0, 0
+    best_error = error_of(network)
+    best_step = 0
+    step = 0
     deadline = budget.deadline - (time.monotonic() - began)  # the last validation has to fit as well
     is_over = time.monotonic() >= deadline
     while not is_over and step < best_step + PATIENCE * check_steps:
@@ -53,6 +55,7 @@ def descend(
         budget.on_step(best_error)
         is_over = step >= budget.steps or time.monotonic() >= deadline
         if (is_over or step % check_steps == 0) and (error := error_of(candidate)) < best_error:
-            best_error, best_step = error, step
+            best_error = error
+            best_step = step
             network.load_state_dict(candidate.state_dict())
     return best_step

@@ -14,7 +14,8 @@ SAMPLE_MESSAGES = 200  # from each partition, to tell which hash placed them
 
 def keyed_messages(table: pa.Table, topic: str, partitioner: Partitioner) -> Outgoing:
     meters = table["meter_id"].combine_chunks().dictionary_encode()
-    keys, codes = meters.dictionary.cast(pa.binary()).to_pylist(), meters.indices.to_numpy()
+    keys = meters.dictionary.cast(pa.binary()).to_pylist()
+    codes = meters.indices.to_numpy()
     partitions = partitioner.places(keys)[codes].tolist()
     return Outgoing(topic, partitions, list(map(keys.__getitem__, codes.tolist())), json_rows(table))
 

@@ -65,7 +65,9 @@ class Publisher:
         self, client: Client, kafka: KafkaSettings, topics: TopicSettings, partitions: int, daily: bool
     ) -> None:
         """`partitions` is the count of the readings topic."""
-        self._client, self._topics, self._state_topic = client, topics, kafka.state_topic
+        self._client = client
+        self._topics = topics
+        self._state_topic = kafka.state_topic
         outputs = [topics.forecasts, topics.daily][: 1 + daily]
         self._partitioners = {topic: Partitioner(ensure_topic(client, topic, topics.partitions)) for topic in outputs}
         self._rejected_partitions = ensure_topic(client, topics.rejected, 1)
@@ -99,7 +101,8 @@ class Publisher:
 def _bytes_field(name: str, content: bytes | None) -> dict[str, object]:
     if content is None:
         return {name: None}
-    kept, marks = content[:KEPT_BYTES], {"truncated": True} if len(content) > KEPT_BYTES else {}
+    kept = content[:KEPT_BYTES]
+    marks = {"truncated": True} if len(content) > KEPT_BYTES else {}
     try:
         return {name: kept.decode(), **marks}
     except UnicodeDecodeError:

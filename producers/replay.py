@@ -23,12 +23,14 @@ def replay(batches: Iterable[Readings], client: Client, topics: TopicSettings, s
 
 
 def _paced(batches: Iterable[Readings], speed: float) -> Iterator[Readings]:
-    due, previous = time.monotonic(), None
+    due = time.monotonic()
+    previous = None
     for readings in batches:
         for rows in np.split(readings.rows, np.flatnonzero(np.diff(readings.rows["start"])) + 1):
             start = int(rows["start"][0])
             # No wait is longer than an hour of data, or one wild stamp would stall the replay for years.
-            due, previous = due + min(start - (start if previous is None else previous), HOUR) / speed, start
+            due = due + min(start - (start if previous is None else previous), HOUR) / speed
+            previous = start
             time.sleep(max(0, due - time.monotonic()))
             yield Readings(readings.meter_ids, rows)
 

@@ -64,7 +64,9 @@ def _shifts(zone: ZoneInfo, phase_s: int) -> Ints:
 
     shifts = np.empty(_HOURS, np.int8)
     for first in range(0, _HOURS, WEEK):
-        week, before, after = shifts[first : first + WEEK], shift(first), shift(first + WEEK)
+        week = shifts[first : first + WEEK]
+        before = shift(first)
+        after = shift(first + WEEK)
         week[:] = before
         if before != after:
             week[bisect_left([shift(first + hour) != before for hour in range(WEEK)], True) :] = after

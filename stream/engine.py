@@ -93,11 +93,15 @@ class Engine:
         publish_from: int | None = None,
     ) -> None:
         """No forecast is given for hours that start before `publish_from`; the week before it warms up the blend."""
-        self.site, self.settings, self.calendar = site, site.settings, site.calendar
-        self.model, self.challengers = model, challengers
+        self.site = site
+        self.settings = site.settings
+        self.calendar = site.calendar
+        self.model = model
+        self.challengers = challengers
         self.shadow: Shadow | None = None
         self.latest_windows: Windows | None = None  # a few that the model served, to try a new one on
-        self._publish_from, self._logged = publish_from, set[str]()
+        self._publish_from = publish_from
+        self._logged = set[str]()
         self._ingest = Ingest(site, self.calendar.hour_of(publish_from or 0) - WEEK)
 
     def step(self, batches: Iterable[tuple[MeterStore, Readings]]) -> Step:
@@ -117,15 +121,19 @@ class Engine:
 
     def due(self, store: MeterStore, now: float) -> Due:
         """The meters that a sweep at this time on the wall clock would forecast for."""
-        sweep, coming_hour = self.settings.sweep, self.calendar.hour_of(int(now)) + 1
+        sweep = self.settings.sweep
+        coming_hour = self.calendar.hour_of(int(now)) + 1
         is_time = sweep.enabled and self.calendar.hour_of(int(now + sweep.lead.total_seconds())) >= coming_hour
         return due_meters(store if is_time else MeterStore(), coming_hour, self.settings.horizon)
 
     def sweep(self, store: MeterStore, due: Due, now: float) -> Step:
         """Forecast the coming hours for meters that are behind. It changes only what keeps it from doing so twice."""
-        step, windows, most = Step(), self._ingest.current_windows(store, due.rows), int(due.last.max())
+        step = Step()
+        windows = self._ingest.current_windows(store, due.rows)
+        most = int(due.last.max())
         forecasts, baselines, basis = self._later_hours(windows, most, step)
-        horizons, meter_ids = np.arange(1, most + 1), [store.ids[row] for row in due.rows.tolist()]
+        horizons = np.arange(1, most + 1)
+        meter_ids = [store.ids[row] for row in due.rows.tolist()]
         wanted = (due.first[:, None] <= horizons) & (horizons <= due.last[:, None])
         table = forecast_table(meter_ids, windows, forecasts, wanted, basis, self.model.name, self.calendar)
         step.tables.append(self._finished(table, baselines[wanted], windows.trigger_hour.repeat(wanted.sum(1))))
@@ -151,7 +159,8 @@ class Engine:
         return forecasts, baselines, basis
 
     def _forecast(self, parts: list[tuple[MeterStore, Windows]], step: Step) -> None:
-        windows, horizon = join_windows([windows for _, windows in parts]), self.settings.horizon
+        windows = join_windows([windows for _, windows in parts])
+        horizon = self.settings.horizon
         forecasts, basis = self._predict(windows, MAX_HORIZON if self.settings.daily else horizon, step)
         scored = np.empty((windows.size, len(OUTPUTS) + 1 + len(BASELINES)), np.float32)
         batch = Blend(forecasts, baseline_forecasts(windows.load, forecasts.shape[1]), scored)
@@ -161,7 +170,8 @@ class Engine:
             share = Blend._make(column[rows] for column in batch)
             blend(store.meters, part, share, self.settings.blend.baselines, self.settings.blend.calibrate)
             meter_ids += map(store.ids.__getitem__, part.row.tolist())
-        name, origins = self.model.name, windows.origin
+        name = self.model.name
+        origins = windows.origin
         table = forecast_table(
             meter_ids, windows, forecasts, np.ones((windows.size, horizon), bool), basis, name, self.calendar
         )
@@ -187,7 +197,8 @@ class Engine:
     def _predict(self, windows: Windows, horizon: int, step: Step) -> tuple[Floats, Ints]:
         """The model's forecasts, with NaN for the windows that fall back, and the basis of each."""
         forecasts = np.full((windows.size, horizon, len(OUTPUTS)), np.nan, np.float32)
-        is_short, is_flat = windows.statistics[:, KNOWN_HOURS] < SHORT_HISTORY_HOURS, flatlined(windows)
+        is_short = windows.statistics[:, KNOWN_HOURS] < SHORT_HISTORY_HOURS
+        is_flat = flatlined(windows)
         ready = ~(is_short | is_flat)
         problem = None
         if ready.any():

@@ -31,7 +31,9 @@ class Meter(Section):
 
 class Site:
     def __init__(self, settings: EngineSettings, meters: Mapping[str, Meter] | None = None) -> None:
-        self.settings, self.meters, self.weather = settings, meters or {}, Weather()
+        self.settings = settings
+        self.meters = meters or {}
+        self.weather = Weather()
         places: dict[tuple[str | None, str | None], int] = {}
 
         def facts(meter: Meter) -> tuple[float, int, int]:

@@ -35,7 +35,8 @@ class Weather:
         if len(self._keys) > MOST_VALUES:
             ages = self._keys >> _MINUTE_BITS & (1 << _HOUR_BITS) - 1
             kept = (ages > np.quantile(ages, 0.25)) | (self._keys == 0)
-            self._keys, self._values = self._keys[kept], self._values[kept]
+            self._keys = self._keys[kept]
+            self._values = self._values[kept]
 
     def last_day(self, stations: Ints, origins: Ints, phase_s: int) -> Floats:
         """(n, 2, 24) up to each origin, as last issued before that hour ended. NaN where there is none."""

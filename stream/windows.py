@@ -101,10 +101,13 @@ def join_windows(parts: Sequence[Windows]) -> Windows:
 def write_window(meter: Record, ring: Records, rules: Rules, out: Windows, index: int) -> None:
     """Fill in everything but `row`, `trigger_hour` and `holidays`, as of the meter's newest closed hour."""
     origin = int(meter.closed)
-    out.origin[index], out.last_actual[index] = origin, actual_at(meter, origin)
-    out.outcome_hour[index], out.outcome[index] = meter.origin + 1, actual_at(meter, meter.origin + 1)
+    out.origin[index] = origin
+    out.last_actual[index] = actual_at(meter, origin)
+    out.outcome_hour[index] = meter.origin + 1
+    out.outcome[index] = actual_at(meter, meter.origin + 1)
     out.local_hour[index] = origin + 1 + rules.shifts[meter.calendar, origin + 1]
-    out.calendar[index], out.station[index] = meter.calendar, meter.station
+    out.calendar[index] = meter.calendar
+    out.station[index] = meter.station
     _write_load(meter, rules, out.load[index])
     _unroll(meter.estimated, 0, out.estimated[index])
     rolling_statistics(out.load[index, WEEK:], out.statistics[index])
@@ -118,7 +121,8 @@ def write_window(meter: Record, ring: Records, rules: Rules, out: Windows, index
 
 @compiled
 def _write_load(meter: Record, rules: Rules, load: Floats) -> None:
-    target, shifts = meter.closed + 1, rules.shifts[meter.calendar]
+    target = meter.closed + 1
+    shifts = rules.shifts[meter.calendar]
     shift = shifts[target]
     _unroll(meter.profile, (target + shift) % WEEK, load[:WEEK])
     _unroll(meter.hours, target % HISTORY_HOURS, load[WEEK:])
@@ -130,7 +134,9 @@ def _write_load(meter: Record, rules: Rules, load: Floats) -> None:
 
 @compiled
 def _unroll(ring: Records, first: int, out: Records) -> None:
-    older, newer, tail = ring[first:], ring[:first], out[len(ring) - first :]
+    older = ring[first:]
+    newer = ring[:first]
+    tail = out[len(ring) - first :]
     for index in range(len(older)):
         out[index] = older[index]
     for index in range(len(newer)):

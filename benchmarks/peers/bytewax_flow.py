@@ -18,10 +18,14 @@ from bytewax.dataflow import Dataflow
 from bytewax.testing import TestingSource, run_main
 from job import full_window, step, trained_models
 
-path, job, process, processes = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+path = sys.argv[1]
+job = sys.argv[2]
+process = int(sys.argv[3])
+processes = int(sys.argv[4])
 # Each process takes its own meters, which spares Bytewax the cost of passing readings between them.
 meter_ids = pc.unique(pyarrow.parquet.read_table(path, columns=["meter_id"])[0]).to_pylist()[process::processes]
-models, own = trained_models(meter_ids), pa.array(meter_ids)
+models = trained_models(meter_ids)
+own = pa.array(meter_ids)
 gc.freeze()
 
 

@@ -24,7 +24,9 @@ def trained_models(meter_ids: list[str]) -> dict[str, HoltWinters]:
 
 
 def step(reading: dict, window: Window, model: HoltWinters, per_forecast: int) -> dict | None:
-    good, day, kwh = window["good"], window["day"], reading["kwh"]
+    good = window["good"]
+    day = window["day"]
+    kwh = reading["kwh"]
     if kwh is None or abs(kwh) > max(1, 20 * max(day)):
         kwh = sum(good) / len(good)
     else:
@@ -32,13 +34,16 @@ def step(reading: dict, window: Window, model: HoltWinters, per_forecast: int) -
     window["hour"].append(kwh)
     if len(window["hour"]) < per_forecast:
         return None
-    kwh, window["hour"] = sum(window["hour"]), []
+    kwh = sum(window["hour"])
+    window["hour"] = []
     window["day"] = day = [*day[1:], kwh]
     mean = sum(day) / len(day)
     second = third = fourth = 0.0
     for value in day:
         square = (value - mean) * (value - mean)
-        second, third, fourth = second + square, third + square * (value - mean), fourth + square * square
+        second = second + square
+        third = third + square * (value - mean)
+        fourth = fourth + square * square
     variance = second / len(day) or math.inf
     model.learn_one(kwh)
     return {

@@ -10,7 +10,9 @@ from quixstreams import Application
 SECONDS = 25
 
 address, meters, job = sys.argv[1:]
-models, count, began = trained_models([f"sim-{number:08d}" for number in range(int(meters))]), 0, 0.0
+models = trained_models([f"sim-{number:08d}" for number in range(int(meters))])
+count = 0
+began = 0.0
 gc.freeze()
 app = Application(
     address,
@@ -26,7 +28,8 @@ app = Application(
 
 def forecast(reading, state):
     global count, began
-    count, began = count + 1, began or time.perf_counter()
+    count = count + 1
+    began = began or time.perf_counter()
     window = state.get("window") or full_window()
     result = step(reading, window, models[reading["meter_id"]], 4 if job == "hour" else 1)
     state.set("window", window)

@@ -28,7 +28,8 @@ MANIFEST = "manifest"
 
 def export_state(client: Client, kafka: KafkaSettings, topic: str, path: Path) -> int:
     """Returns the count of meters, as the other two do."""
-    partitioner, count = Partitioner(_stored_partitions(client, kafka)), 0
+    partitioner = Partitioner(_stored_partitions(client, kafka))
+    count = 0
     manifest = Manifest(FORMAT, topic, {}, [], None)
     with sole_member(kafka, topic) as group, ZipFile(path, "w") as export:
         for partition in range(partitioner.partitions):
@@ -69,7 +70,8 @@ def erase_meters(client: Client, kafka: KafkaSettings, topic: str, meter_ids: Se
     def rewritten() -> Iterator[Rewritten]:
         for partition in range(partitions):
             journal = group.journal(partition)
-            store, status = journal.store, journal.ledger.status
+            store = journal.store
+            status = journal.ledger.status
             if (rows := store.find(meter_ids)).max() >= 0:
                 left.difference_update(store.ids[row] for row in rows[rows >= 0])
                 rest = unpacked(parcels(store, np.setdiff1d(store.used_rows, rows)))
@@ -92,7 +94,8 @@ def _stored_partitions(client: Client, kafka: KafkaSettings) -> int:
 def _target(client: Client, topics: TopicSettings, manifest: Manifest, goes_on: bool) -> Partitioner:
     if not goes_on:
         return readings_partitioner(client, topics, manifest.hash)
-    count, old_count = client.partition_count(topics.readings), len(manifest.offsets)
+    count = client.partition_count(topics.readings)
+    old_count = len(manifest.offsets)
     if count < old_count:
         raise InputError(f"{topics.readings} is not the topic that was exported; pass --from-start")
     if count == old_count:
@@ -126,7 +129,8 @@ def _import(
     offsets: Sequence[int | None],
     partitions: int,
 ) -> int:
-    names, counts = defaultdict(list), list[int]()
+    names = defaultdict(list)
+    counts = list[int]()
     for name in export.namelist():
         names[name.partition("/")[0]].append(name)
 

@@ -23,7 +23,8 @@ class AvroDecoder:
     def __init__(self, settings: BridgeSettings) -> None:
         if not settings.registry_url:
             raise InputError("message.format: avro needs bridge.registry_url")
-        self._settings, self._url = settings, settings.registry_url.rstrip("/")
+        self._settings = settings
+        self._url = settings.registry_url.rstrip("/")
         self._schemas: dict[int, Any] = {}  # None for an id that the registry lacks
 
     def __call__(self, value: bytes) -> object:
@@ -45,7 +46,8 @@ class AvroDecoder:
 
     def _fetch(self, number: int) -> Any:
         """A registry that is down is no fault of the message, which therefore waits."""
-        request, settings = urllib.request.Request(f"{self._url}/schemas/ids/{number}"), self._settings
+        request = urllib.request.Request(f"{self._url}/schemas/ids/{number}")
+        settings = self._settings
         if password := secret_of(settings.registry_password, settings.registry_password_file):
             credentials = base64.b64encode(f"{settings.registry_username}:{password}".encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {credentials}")

@@ -40,17 +40,16 @@ def bridge_kafka(
         while True:
             poll = subscription.poll(POLL_S if is_idle else 0)
             if poll.assignment is not None:
-                positions, buffers = {}, {partition: [] for partition in poll.assignment}
+                positions = {}
+                buffers = {partition: [] for partition in poll.assignment}
                 for partition, span in client.offsets(topic, poll.assignment).items():
                     offset = commit.offset if (commit := settled_commit(client, kafka, topic, partition)) else None
                     positions[partition] = starting_offset(f"{topic}, partition {partition}", offset, offset, span)
             if poll.membership is None:
                 yield None
                 continue
-            size, available = (
-                max(kafka.max_messages // max(len(buffers), 1), SMALLEST_BUFFER),
-                client.offsets(topic, buffers),
-            )
+            size = max(kafka.max_messages // max(len(buffers), 1), SMALLEST_BUFFER)
+            available = client.offsets(topic, buffers)
             spans = {}
             for partition, span in available.items():
                 start = starting_offset(f"{topic}, partition {partition}", positions[partition], None, span)

@@ -52,19 +52,25 @@ class _Session:
     """One connection, driven from the caller's thread, so that no acknowledgement outlives it."""
 
     def __init__(self, settings: MqttSettings, client_id: str) -> None:
-        self._topics, self._received, self.is_subscribed = settings.topic, list[mqtt.MQTTMessage](), False
-        password, is_5 = secret_of(settings.password, settings.password_file), settings.version == "5"
+        self._topics = settings.topic
+        self._received = list[mqtt.MQTTMessage]()
+        self.is_subscribed = False
+        password = secret_of(settings.password, settings.password_file)
+        is_5 = settings.version == "5"
         has_tls = bool(password or settings.ca_file or settings.cert_file) if settings.tls is None else settings.tls
         port = settings.port or (8883 if has_tls else 1883)
-        self._where, protocol = f"the MQTT broker at {settings.host}:{port}", mqtt.MQTTv5 if is_5 else mqtt.MQTTv311
+        self._where = f"the MQTT broker at {settings.host}:{port}"
+        protocol = mqtt.MQTTv5 if is_5 else mqtt.MQTTv311
         self._mqtt = mqtt.Client(
             CallbackAPIVersion.VERSION2, client_id, None if is_5 else False, None, protocol, manual_ack=True
         )
-        self._mqtt.on_connect, self._mqtt.on_subscribe = self._connected, self._subscribed
+        self._mqtt.on_connect = self._connected
+        self._mqtt.on_subscribe = self._subscribed
         self._mqtt.on_message = lambda _, __, message: self._received.append(message)
         self._mqtt.username_pw_set(settings.username, password)
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        properties.SessionExpiryInterval, properties.ReceiveMaximum = SESSION_S, IN_FLIGHT
+        properties.SessionExpiryInterval = SESSION_S
+        properties.ReceiveMaximum = IN_FLIGHT
         session: dict[str, Any] = {"clean_start": False, "properties": properties} if is_5 else {}
         try:
             if has_tls:
@@ -79,7 +85,8 @@ class _Session:
 
     def gather(self) -> list[mqtt.MQTTMessage]:
         """Until the broker pauses."""
-        self._received, count = [], -1
+        self._received = []
+        count = -1
         while count < len(self._received) < IN_FLIGHT:
             count = len(self._received)
             if status := self._mqtt.loop(0.002 if self._received else GATHER_S):

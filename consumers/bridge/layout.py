@@ -27,7 +27,9 @@ _FIELDS = dict(zip(("energy", "register", "power"), KINDS, strict=True))
 
 class Layout:
     def __init__(self, paths: MessageSettings, settings: FileSettings, meters: Mapping[str, Meter]) -> None:
-        self._paths, self._settings, self._meters = paths, settings, meters
+        self._paths = paths
+        self._settings = settings
+        self._meters = meters
         self._units = {path: settings.unit or unit_in(_name(path)) for path in paths.value + paths.export}
         if not paths.unit and (unknown := [path for path, unit in self._units.items() if not unit]):
             raise InputError(f"message.value: the name {unknown[0]!r} gives no clear unit; pass --unit")
@@ -60,14 +62,16 @@ class Layout:
         return readings
 
     def _of(self, fields: "_Fields") -> Iterator[Reading]:
-        paths, settings = self._paths, self._settings
+        paths = self._paths
+        settings = self._settings
         channel = self._configured("channel", fields)
         if paths.export_channels or paths.import_channels:
             label = _word(fields.required(paths.channel))
             if not (found := channel_of(label, paths.import_channels, paths.export_channels)):
                 return
             channel = CHANNELS[found[0]]
-        meter_id, stated_s = fields.required(paths.meter_id), self._configured("interval_s", fields)
+        meter_id = fields.required(paths.meter_id)
+        stated_s = self._configured("interval_s", fields)
         quality = _word(fields.required(paths.quality)) if paths.quality else ""
         is_estimate = fields.optional("estimated") or (bool(paths.good) and quality not in map(_word, paths.good))
         multiplier = (
@@ -99,7 +103,8 @@ class Layout:
 
     def _totals(self, fields: "_Fields", meter_id: str, channel: Any, is_invalid: bool) -> tuple[str, dict[Any, float]]:
         """The reading's field, and its value by channel. Values are the item's own: the message's may be their sum."""
-        paths, own = self._paths, _Fields(fields.scopes[1])
+        paths = self._paths
+        own = _Fields(fields.scopes[1])
 
         def number(path: str) -> float:
             return math.nan if is_invalid else _number(own.required(path))

@@ -33,7 +33,9 @@ class Translator:
     def __init__(
         self, message: MessageSettings, bridge: BridgeSettings, values: FileSettings, meters: Mapping[str, Meter]
     ) -> None:
-        self._format, self._values, self._layout = message.format, values, Layout(message, values, meters)
+        self._format = message.format
+        self._values = values
+        self._layout = Layout(message, values, meters)
         self._decode = _avro_decoder(bridge) if message.format == "avro" else _json
 
     def translate(self, topic: str, partition: int, offset: int, key: bytes | None, value: bytes | None) -> Translated:
@@ -48,7 +50,8 @@ class Translator:
 
 class Outlet:
     def __init__(self, client: Client, topics: TopicSettings) -> None:
-        self._topics, self._partitioner = topics, readings_partitioner(client, topics)
+        self._topics = topics
+        self._partitioner = readings_partitioner(client, topics)
         self._rejected_partitions = ensure_topic(client, topics.rejected, 1)
         self._encode = msgspec.json.Encoder().encode
 

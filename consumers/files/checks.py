@@ -36,10 +36,13 @@ def refuse(rows: Records, wrong: Flags, origins: Origins, problem: str) -> None:
 
 def check_series(rows: Records, series: Ints, settings: FileSettings, origins: Origins) -> None:
     """The rows are in order of series and start."""
-    readings, bounds = rows["reading"], np.append(np.flatnonzero(np.diff(series, prepend=-1)), len(rows))
-    starts, values = readings["start"].copy(), readings["kwh"].copy()
+    readings = rows["reading"]
+    bounds = np.append(np.flatnonzero(np.diff(series, prepend=-1)), len(rows))
+    starts = readings["start"].copy()
+    values = readings["kwh"].copy()
     np.abs(values, out=values, where=readings["channel"] == EXPORT)
-    tally, firsts = np.zeros(len(bounds) - 1, _TALLY), rows[bounds[:-1]]
+    tally = np.zeros(len(bounds) - 1, _TALLY)
+    firsts = rows[bounds[:-1]]
     _count_stamps(bounds, starts, values, settings.interval_s, tally)
     _count_values(bounds, values, tally)
     _check_repeats(rows, tally, np.maximum(MOST_REPEATS * np.diff(bounds), COARSER_STEPS), origins)
@@ -65,7 +68,8 @@ def _check_repeats(rows: Records, tally: Records, most: Floats, origins: Origins
 
 
 def _check_interval(firsts: Records, tally: Records, interval_s: int, origins: Origins) -> None:
-    readings, steps = firsts["reading"], tally["steps"]
+    readings = firsts["reading"]
+    steps = tally["steps"]
     is_given = (readings["interval_s"] == interval_s) & (readings["kind"] != REGISTER) & (steps >= FEWEST_STEPS)
     problem = "the stamps are closer together than --interval, so readings would overlap; leave it out"
     refuse(firsts, is_given & (tally["shorter"] > steps / 2), origins, problem)
@@ -74,7 +78,9 @@ def _check_interval(firsts: Records, tally: Records, interval_s: int, origins: O
 
 
 def _check_not_register(firsts: Records, tally: Records, spans_s: Ints, origins: Origins) -> None:
-    readings, changes, rises = firsts["reading"], tally["changes"], tally["rises"]
+    readings = firsts["reading"]
+    changes = tally["changes"]
+    rises = tally["rises"]
     climbs = (tally["highs"] >= REGISTER_RISES) & (tally["highs"] > 0.8 * changes)
     restarts = (rises >= REGISTER_RISES) & (rises > 0.9 * changes) & (tally["resets"] >= (changes - rises) / 2)
     is_register = (climbs | restarts) & (readings["kind"] == ENERGY)
@@ -98,8 +104,10 @@ def _count_stamps(bounds: Ints, starts: Ints, values: Floats, interval_s: int, t
                 tally.even += abs(step_s - previous_s) <= JITTER * step_s
                 previous_s = step_s
             else:
-                value, other = values[index], values[index - 1]
-                tally.repeats, tally.repeat_row = tally.repeats + 1, tally.repeat_row or index
+                value = values[index]
+                other = values[index - 1]
+                tally.repeats = tally.repeats + 1
+                tally.repeat_row = tally.repeat_row or index
                 tally.conflicts += value != other and not (np.isnan(value) and np.isnan(other))
 
 

@@ -30,12 +30,16 @@ def nem12_delimiter(source: Source, encoding: str) -> str | None:
 
 class Nem12Reader:
     def __init__(self, source: Source, encoding: str, delimiter: str) -> None:
-        self._source, self._encoding, self._delimiter, self.label = source, encoding, delimiter, str(source)
+        self._source = source
+        self._encoding = encoding
+        self._delimiter = delimiter
+        self.label = str(source)
         self._suffixes: dict[str, int] = {}
 
     def rows(self, meters: MeterCodes) -> Iterator[Records]:
         days: list[Records] = []
-        stream, is_complete = None, False
+        stream = None
+        is_complete = False
         with text_of(self._source, self._encoding) as text:
             for line, cells in enumerate(csv.reader(text, delimiter=self._delimiter)):
                 kind = cells[0].strip() if cells else ""
@@ -68,12 +72,10 @@ class Nem12Reader:
 
     def _stream(self, cells: list[str], meters: MeterCodes) -> Records:
         """A day's rows from midnight, with the unit's factor as their value. None for a stream that is not used."""
-        nmi, suffix, unit, interval_s = (
-            cells[1].strip(),
-            cells[4].strip().upper(),
-            find_unit(cells[7].upper()),
-            int(cells[8]) * 60,
-        )
+        nmi = cells[1].strip()
+        suffix = cells[4].strip().upper()
+        unit = find_unit(cells[7].upper())
+        interval_s = int(cells[8]) * 60
         if suffix[:1] not in CHANNELS:
             return new_rows(0)
         if not (unit and nmi and interval_s > 0 and HOUR % interval_s == 0):
@@ -91,7 +93,8 @@ class Nem12Reader:
 
 
 def _day(cells: list[str], stream: Records, line: int) -> Records:
-    rows, quality = stream.copy(), cells[2 + len(stream)].strip() if len(cells) > 2 + len(stream) else ""
+    rows = stream.copy()
+    quality = cells[2 + len(stream)].strip() if len(cells) > 2 + len(stream) else ""
     if not quality[:1].isalpha():
         raise ValueError(f"it must have {len(stream)} values and then a quality")
     rows["line"] = line

@@ -29,7 +29,8 @@ def netted(readings: Records, series: Ints, phase_s: int) -> Records:
 
 def _in_stretches(readings: Records, series: Ints, phase_s: int) -> Records:
     """Cut where nothing came for long, so that a wild stamp costs no memory, and where the interval changes."""
-    starts, times = readings["start"], np.unique(readings["start"])
+    starts = readings["start"]
+    times = np.unique(readings["start"])
     changes = (np.diff(readings["interval_s"]) != 0) & (np.diff(series) == 0) & ((starts[1:] - phase_s) % HOUR == 0)
     cuts = np.union1d(
         times[1:][np.diff(times) > LONGEST_GAP_S], starts[1:][changes & (readings["kind"] == ENERGY).all()]
@@ -40,7 +41,8 @@ def _in_stretches(readings: Records, series: Ints, phase_s: int) -> Records:
 
 
 def _slots(readings: Records, series: Ints, phase_s: int) -> Records:
-    starts, lengths = readings["start"], readings["interval_s"] * (readings["kind"] == ENERGY)
+    starts = readings["start"]
+    lengths = readings["interval_s"] * (readings["kind"] == ENERGY)
     steps = np.diff(np.unique(starts))
     stated = readings["interval_s"][readings["interval_s"] > 0]
     on_grid = len(stated) == len(readings) and ((starts - phase_s) % stated == 0).mean() > 0.9
@@ -60,9 +62,11 @@ def _slots(readings: Records, series: Ints, phase_s: int) -> Records:
         expected_s[(rows["start"][0] - first_s) // slot_s : -((first_s - end_s) // slot_s)] += slot_s
     whole = np.flatnonzero((slots["covered_s"] == expected_s) & (expected_s > 0))
     out = reading_rows(len(whole), start=first_s + slot_s * whole, interval_s=slot_s, meter=readings["meter"][0])
-    out["kwh"], out["estimated"] = slots["kwh"][whole].round(9), slots["estimated"][whole]
+    out["kwh"] = slots["kwh"][whole].round(9)
+    out["estimated"] = slots["estimated"][whole]
     # Each slot has the weather of the last reading before its end.
     order = starts.argsort(kind="stable")
     latest = order[(starts[order].searchsorted(out["start"] + slot_s) - 1).clip(0)]
-    out["temperature_c"], out["humidity_pct"] = readings["temperature_c"][latest], readings["humidity_pct"][latest]
+    out["temperature_c"] = readings["temperature_c"][latest]
+    out["humidity_pct"] = readings["humidity_pct"][latest]
     return out

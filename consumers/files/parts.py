@@ -17,13 +17,19 @@ def add_parts(rows: Records, series: Ints) -> Records:
     parts = parts.take(np.lexsort([parts["reading"]["start"], parts["reading"]["meter"]]))
     each = parts["reading"]
     is_first = (np.diff(each["meter"], prepend=-1) != 0) | (np.diff(each["start"], prepend=0) != 0)
-    group, sums = is_first.cumsum() - 1, parts[is_first]
-    total, is_export, is_filled = sums["reading"], each["channel"] == EXPORT, ~np.isnan(each["kwh"])
+    group = is_first.cumsum() - 1
+    sums = parts[is_first]
+    total = sums["reading"]
+    is_export = each["channel"] == EXPORT
+    is_filled = ~np.isnan(each["kwh"])
 
-    values, counts = np.where(is_filled, each["kwh"], 0), np.bincount(group, is_filled & ~is_export)
+    values = np.where(is_filled, each["kwh"], 0)
+    counts = np.bincount(group, is_filled & ~is_export)
     imported = np.where(_is_whole(counts.astype(int), total["meter"]), np.bincount(group, values * ~is_export), np.nan)
     total["kwh"] = net_of(imported, np.bincount(group, np.abs(values) * is_export).astype(float))
-    total["estimated"], total["channel"], sums["series"] = np.bincount(group, each["estimated"]) > 0, NET, 0
+    total["estimated"] = np.bincount(group, each["estimated"]) > 0
+    total["channel"] = NET
+    sums["series"] = 0
 
     unaligned = each["meter"][(each["kind"] != ENERGY) | (each["interval_s"] != total["interval_s"][group])]
     is_kept = ~is_part | np.isin(readings["meter"], unaligned)
@@ -32,7 +38,8 @@ def add_parts(rows: Records, series: Ints) -> Records:
 
 def _is_whole(counts: Ints, meters: Ints) -> Flags:
     """Tariffs take turns and phases do not, so a sum needs as many parts as most of its meter's have."""
-    is_whole, filled = counts > 0, np.bincount(meters, counts > 0)
+    is_whole = counts > 0
+    filled = np.bincount(meters, counts > 0)
     for count in range(2, counts.max() + 1):
         is_whole &= (counts >= count) | (np.bincount(meters, counts >= count) < filled / 2)[meters]
     return is_whole

@@ -40,7 +40,8 @@ class Recording:
     def __init__(
         self, meter_ids: Sequence[str], piles: list[IO[bytes]], left_out: int, readers: Sequence[Reader]
     ) -> None:
-        self.meter_ids, self._piles = meter_ids, [pile for pile in piles if pile.tell()]
+        self.meter_ids = meter_ids
+        self._piles = [pile for pile in piles if pile.tell()]
         self.count = sum(pile.tell() for pile in piles) // READING.itemsize
         self.left_out = left_out  # rows, for want of an interval
         self.readers = readers
@@ -65,7 +66,8 @@ class _Origins:
         return InputError(f"{self._readers[row['file']].locate(int(row['line']))}: {problem}")
 
     def difference(self, row: Record, other: Record) -> str | None:
-        reader, earlier = self._readers[row["file"]], self._readers[other["file"]]
+        reader = self._readers[row["file"]]
+        earlier = self._readers[other["file"]]
         if reader is earlier and isinstance(reader, TableReader):
             return reader.difference(int(row["line"]), int(other["line"]))
         if all(isinstance(each, TableReader) and each.is_unnamed_sheet for each in (reader, earlier)):
@@ -83,14 +85,16 @@ def read_files(
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> Iterator[Recording]:
     """Every file is read and checked before the first batch is given. Progress runs from 0 to 1."""
-    sources, meters = {path: sources_of(path) for path in paths}, MeterCodes(most_meters)
+    sources = {path: sources_of(path) for path in paths}
+    meters = MeterCodes(most_meters)
     readers: list[Reader] = []
     if sum(map(len, sources.values())) > MOST_FILES:
         raise InputError(f"more than {MOST_FILES:,} files cannot be read at once")
 
     with ExitStack() as stack:
         piles: list[IO[bytes]] = [stack.enter_context(SpooledTemporaryFile(PILE_MEMORY_BYTES)) for _ in range(PILES)]
-        done, total = 0, sum(path.stat().st_size for path in sources) or 1
+        done = 0
+        total = sum(path.stat().st_size for path in sources) or 1
         for path, parts in sources.items():
             for source in parts:
                 for reader in _readers(source, settings, known or {}):

@@ -23,7 +23,12 @@ ROW = np.dtype(
 )
 # The stamp is on a local clock; it ends its interval; it is marked as the second of two equal ones; it may count hours
 # since midnight; it is a cell that each day has, even if the clocks skip it; its value is one of several to add.
-LOCAL, ENDS, REPEAT, COUNTS_HOURS, FILLER, PART = 1, 2, 4, 8, 16, 32
+LOCAL = 1
+ENDS = 2
+REPEAT = 4
+COUNTS_HOURS = 8
+FILLER = 16
+PART = 32
 
 
 class MeterCodes(dict[str, int]):

@@ -38,7 +38,8 @@ def read_meters(path: Path, settings: FileSettings) -> dict[str, Meter]:
                     row | {name: row[name].lower() for name in {"role", "kind"} & row.keys()}
                 )
         except ValidationError as error:
-            (name,), reason = error.errors()[0]["loc"], error.errors()[0]["msg"].removeprefix("Value error, ")
+            (name,) = error.errors()[0]["loc"]
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise InputError(f"{place}: {name} is {row[str(name)]!r}: {reason}") from None
         meters[meter_id] = alike[key]
     return meters
@@ -66,7 +67,8 @@ def _records(
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, and its filled cells among the known columns."""
     for table in (table for source in sources_of(path) for table in open_tables(source, settings.encoding, key)):
-        names, known = ["_".join(name.lower().split()) for name in table.header.names], {key, *fields}
+        names = ["_".join(name.lower().split()) for name in table.header.names]
+        known = {key, *fields}
         for name in set(names) - known:
             if close := get_close_matches(name, known - set(names), 1, 0.66):
                 raise InputError(f"{table.label}: the column {name!r} would be ignored; did you mean {close[0]!r}?")

@@ -32,7 +32,8 @@ class Timeline(NamedTuple):
 
 def to_readings(rows: Records, settings: FileSettings, origins: Origins) -> Timeline:
     rows, series = _by_series(rows)
-    readings, phase_s = rows["reading"], phase_of(settings.timezone)
+    readings = rows["reading"]
+    phase_s = phase_of(settings.timezone)
     is_stated = readings["interval_s"] > 0
     if not is_stated.all():
         intervals = np.zeros(len(rows), np.int16)
@@ -40,7 +41,8 @@ def to_readings(rows: Records, settings: FileSettings, origins: Origins) -> Time
         readings["interval_s"] = np.where(is_stated, readings["interval_s"], intervals)
     _integrate_means(rows, series, is_stated)
     if left_out := int((is_unknown := (readings["interval_s"] == 0) & (readings["kind"] == ENERGY)).sum()):
-        rows, series = rows[~is_unknown], series[~is_unknown]
+        rows = rows[~is_unknown]
+        series = series[~is_unknown]
         readings = rows["reading"]
     if not len(rows):
         return Timeline(readings.copy(), left_out)
@@ -96,7 +98,8 @@ def _as_net_energy(readings: Records, series: Ints, phase_s: int) -> Records:
     if not (is_raw := (readings["kind"] != ENERGY) | (readings["channel"] != NET)).any():
         return readings
     is_raw = np.isin(readings["meter"], np.unique(readings["meter"][is_raw]))
-    raw, series = readings[is_raw], series[is_raw]
+    raw = readings[is_raw]
+    series = series[is_raw]
     cuts = np.flatnonzero(np.diff(raw["meter"])) + 1
     parts = [netted(*part, phase_s) for part in zip(np.split(raw, cuts), np.split(series, cuts), strict=True)]
     return np.concatenate([readings[~is_raw], *parts])
@@ -117,9 +120,11 @@ def _meter_intervals(starts: Ints, intervals: Ints) -> None:
     settled = smallest = step_s = run_first = run_length = 0
     for index in range(1, len(starts)):
         if starts[index] != starts[index - 1]:
-            previous_s, step_s = step_s, as_interval(starts[index] - starts[index - 1])
+            previous_s = step_s
+            step_s = as_interval(starts[index] - starts[index - 1])
             if step_s != previous_s:
-                run_first, run_length = index - 1, 0
+                run_first = index - 1
+                run_length = 0
             run_length += 1
             if step_s and (not smallest or step_s < smallest):
                 smallest = step_s

@@ -19,7 +19,8 @@ from metercast.stream.readings import EXPORT, IMPORT, MAX_ID_LENGTH, NET
 from metercast.stream.settings import StampSettings
 
 _FLOWS = {"0": IMPORT, "1": IMPORT, "19": EXPORT, "4": NET}
-_WATT_HOURS, _DELTAS = "72", "4"
+_WATT_HOURS = "72"
+_DELTAS = "4"
 _ESTIMATES = {"7", "8", "9", "10", "12"}  # edited, from a reference day, interpolated, questionable, projected
 
 
@@ -51,7 +52,8 @@ class _Type(NamedTuple):
 
 class GreenButtonReader:
     def __init__(self, source: Source) -> None:
-        self._source, self.label = source, str(source)
+        self._source = source
+        self.label = str(source)
 
     def rows(self, meters: MeterCodes) -> Iterator[Records]:
         count = 0
@@ -90,7 +92,8 @@ class GreenButtonReader:
             kinds = kinds or _own_type(entry)
             if len(set(kinds)) != 1:
                 raise InputError(f"{self.locate(number)}: nothing says which ReadingType this block has")
-            (channel, factor, stated_s), point = kinds[0], _usage_point(owner) or self._source.name.stem
+            (channel, factor, stated_s) = kinds[0]
+            point = _usage_point(owner) or self._source.name.stem
             if channel is None or stated_s > finest.get((point, channel), HOUR):
                 continue
             lengths = np.array([int(_text(each, "timePeriod/duration", str(stated_s))) for each in readings])
@@ -110,7 +113,8 @@ class GreenButtonReader:
 
     def _types(self) -> tuple[dict[str, _Type], dict[str, list[str]]]:
         """The ReadingTypes by address, and each MeterReading's links. They may come after the blocks."""
-        types, links = {}, {}
+        types = {}
+        links = {}
         for entry in _entries(self._source):
             address = next(iter(_links(entry, "self")), "")
             if (kind := entry.find("{*}content/{*}ReadingType")) is not None:
@@ -138,7 +142,9 @@ def _usage_point(address: str) -> str:
 
 class CimReader:
     def __init__(self, source: Source, settings: StampSettings) -> None:
-        self._source, self._settings, self.label = source, settings, str(source)
+        self._source = source
+        self._settings = settings
+        self.label = str(source)
 
     def rows(self, meters: MeterCodes) -> Iterator[Records]:
         with self._source.open() as stream:
@@ -149,10 +155,8 @@ class CimReader:
             raise InputError(f"{self.label}: {error.args[1]}") from None
         rows = new_rows(len(readings))
         rows["reading"] = Decoder(self._settings, check_keys=False).rows(readings)
-        rows["reading"]["meter"], rows["reading"]["ends_message"] = (
-            meters.of([str(each.meter_id) for each in readings]),
-            True,
-        )
+        rows["reading"]["meter"] = meters.of([str(each.meter_id) for each in readings])
+        rows["reading"]["ends_message"] = True
         yield rows
 
     def locate(self, _: int) -> str:

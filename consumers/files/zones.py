@@ -18,8 +18,10 @@ def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> tuple[Ints, Fl
 
     The rows are in order of series and stamp. Each file is read by the convention that leaves the fewest misfits.
     """
-    clock, flags = rows["reading"]["start"], rows["flags"]
-    is_local, lengths = flags & LOCAL > 0, rows["reading"]["interval_s"] * (flags & ENDS > 0)
+    clock = rows["reading"]["start"]
+    flags = rows["flags"]
+    is_local = flags & LOCAL > 0
+    lengths = rows["reading"]["interval_s"] * (flags & ENDS > 0)
     is_later = _is_later(rows, series) | (flags & REPEAT > 0)
 
     def read(shift: Ints) -> tuple[Ints, Flags, Flags]:

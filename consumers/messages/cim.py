@@ -74,7 +74,8 @@ def _reading(meter_id: str, element: Element, kind: _Type, settings: StampSettin
     def seconds(path: str) -> int | None:
         return seconds_of(text.strip(), settings.stamp_zone) if (text := element.findtext(path)) else None
 
-    start, end = seconds("{*}timePeriod/{*}start"), seconds("{*}timePeriod/{*}end") or seconds("{*}timeStamp")
+    start = seconds("{*}timePeriod/{*}start")
+    end = seconds("{*}timePeriod/{*}end") or seconds("{*}timeStamp")
     if end is None:
         raise ValueError("a reading has no timeStamp")
     interval_s = (end - start if start else kind.interval_s or settings.interval_s) if kind.field == "kwh" else None

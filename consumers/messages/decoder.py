@@ -52,7 +52,8 @@ class Decoder:
     """Works on whole columns, and goes message by message only through a batch that has a bad one or an array."""
 
     def __init__(self, settings: StampSettings, check_keys: bool) -> None:
-        self._interval_s, self._check_keys = settings.interval_s, check_keys
+        self._interval_s = settings.interval_s
+        self._check_keys = check_keys
         self._seconds = lru_cache(4096)(partial(seconds_of, zone=settings.stamp_zone))
         self._decode_one = msgspec.json.Decoder(Reading).decode
         self._decode = msgspec.json.Decoder(Reading | list[Reading]).decode
@@ -60,12 +61,14 @@ class Decoder:
     def decode(self, partition: int, messages: Messages) -> Decoded:
         faults: dict[int, Unusable] = {}
         try:
-            readings, sources = self._singles(messages.values), np.arange(len(messages.keys))
+            readings = self._singles(messages.values)
+            sources = np.arange(len(messages.keys))
         except (ValueError, TypeError, Unusable):
             groups = [self._checked(value or b"", index, faults) for index, value in enumerate(messages.values)]
             readings = list(chain.from_iterable(groups))
             sources = np.arange(len(groups)).repeat(list(map(len, groups)))
-        rows, meter_ids = self.rows(readings), list(map(str, map(attrgetter("meter_id"), readings)))
+        rows = self.rows(readings)
+        meter_ids = list(map(str, map(attrgetter("meter_id"), readings)))
         if self._check_keys and (wanted := list(map(str.encode, meter_ids))) != messages.keys:
             detail = "the key must be the meter_id, unless topics.check_keys is false"
             for source, key in zip(sources.tolist(), wanted, strict=True):
@@ -79,7 +82,9 @@ class Decoder:
         if faults or len(rows) != len(messages.keys):
             order = np.lexsort([rows["start"], sources])
             order = order[~np.isin(sources[order], list(faults))]
-            rows, sources, meter_ids = rows[order], sources[order], list(map(meter_ids.__getitem__, order.tolist()))
+            rows = rows[order]
+            sources = sources[order]
+            meter_ids = list(map(meter_ids.__getitem__, order.tolist()))
         codes = {meter_id: code for code, meter_id in enumerate(dict.fromkeys(meter_ids))}
         rows["meter"] = np.fromiter(map(codes.__getitem__, meter_ids), np.int32, len(rows))
         rows["ends_message"] = np.diff(sources, append=-1) != 0

@@ -40,7 +40,8 @@ def unit_in(name: str) -> str | None:
 @lru_cache
 def agreed_unit(name: str, stated: str) -> str:
     """Of a value called `name`, beside a cell or a field that states its unit."""
-    named, unit = unit_in(name), find_unit(stated)
+    named = unit_in(name)
+    unit = find_unit(stated)
     if named and stated and unit != named:
         raise ValueError(f"is {stated[:60]!r}, but the value is called {name!r}; pass --unit to say which is right")
     if not (unit := unit or named):

@@ -40,9 +40,12 @@ def add_weather(parsed: Sequence[Parsed], site: Site) -> None:
 
 class WeatherFeed:
     def __init__(self, topic: str, site: Site, on_unusable: Callable[[], None]) -> None:
-        self._topic, self._site, self._on_unusable = topic, site, on_unusable
+        self._topic = topic
+        self._site = site
+        self._on_unusable = on_unusable
         self._positions: dict[int, int] = {}
-        self._decode, self._has_warned = msgspec.json.Decoder(WeatherRecord | list[WeatherRecord]).decode, False
+        self._decode = msgspec.json.Decoder(WeatherRecord | list[WeatherRecord]).decode
+        self._has_warned = False
 
     def read(self, client: Client) -> None:
         """Up to the topic's present end."""

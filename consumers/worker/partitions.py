@@ -18,8 +18,13 @@ class Partitions:
         self, client: Client, subscription: Subscription, restorer: Restorer, topic: str, known: dict[int, Journal]
     ) -> None:
         """`known` holds only committed state, and outlives a connection. It is checked against the group before use."""
-        self._client, self._subscription, self._restorer, self._topic = client, subscription, restorer, topic
-        self._known, self._began, self._restored_meters = known, 0.0, 0
+        self._client = client
+        self._subscription = subscription
+        self._restorer = restorer
+        self._topic = topic
+        self._known = known
+        self._began = 0.0
+        self._restored_meters = 0
         self.serving: dict[int, Journal] = {}
         self.restoring: dict[int, Future[Restored]] = {}
         self._outdated: set[int] = set()  # restores that began before the latest rebalance
@@ -29,7 +34,9 @@ class Partitions:
         return sum(len(journal.store) for journal in self.serving.values())
 
     def assign(self, assignment: frozenset[int]) -> None:
-        self.serving, self._began, self._restored_meters = {}, time.monotonic(), 0
+        self.serving = {}
+        self._began = time.monotonic()
+        self._restored_meters = 0
         if self.restoring:
             log.info("the group rebalanced during a restore")
         for partition in self.restoring.keys() - assignment:
@@ -70,7 +77,8 @@ class Partitions:
         self.restoring[partition] = self._restorer.request(partition, journal)
 
     def _serve(self, partition: int, restored: Restored) -> None:
-        (journal, commit), where = restored, f"{self._topic}, partition {partition}"
+        (journal, commit) = restored
+        where = f"{self._topic}, partition {partition}"
         available = self._client.offsets(self._topic, [partition])[partition]
         offset = starting_offset(where, journal.next_offset, commit and commit.offset, available)
         self._subscription.resume(partition, offset)

@@ -12,8 +12,10 @@ STRAY_MESSAGES = 10  # without a key; they are only rejected
 
 class Placement:
     def __init__(self, topic: str, partitions: int, check_keys: bool) -> None:
-        self.partitions, self.checks_keys = partitions, check_keys and partitions > 1
-        self._topic, self._partitioner = topic, Partitioner(partitions)
+        self.partitions = partitions
+        self.checks_keys = check_keys and partitions > 1
+        self._topic = topic
+        self._partitioner = Partitioner(partitions)
         self.keyless = 0  # messages
 
     def check(self, partition: int, meter_ids: Iterable[str]) -> None:

@@ -51,7 +51,8 @@ def restore(
     on_batch: Callable[[], None] = lambda: None,
 ) -> Journal:
     """`commit` must be a settled one."""
-    (count, first), rebuild = _read_note(commit), Rebuild(meaning)
+    (count, first) = _read_note(commit)
+    rebuild = Rebuild(meaning)
     stored = client.offsets(state_topic, [partition])[partition]
     try:
         for _, messages in client.read(state_topic, {partition: range(max(stored.start, first), stored.stop)}):

@@ -30,7 +30,10 @@ class Restored(NamedTuple):
 
 class Restorer:
     def __init__(self, kafka: KafkaSettings, topic: str, meaning: Meaning, on_progress: Callable[[], None]) -> None:
-        self._kafka, self._topic, self._meaning, self._on_progress = kafka, topic, meaning, on_progress
+        self._kafka = kafka
+        self._topic = topic
+        self._meaning = meaning
+        self._on_progress = on_progress
         self._requests: SimpleQueue[tuple[int, Journal | None, Future[Restored]] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="restore", daemon=True)
         self._thread.start()

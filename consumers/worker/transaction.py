@@ -41,12 +41,17 @@ class Transactor:
         subscription: Subscription,
         publisher: Publisher,
     ) -> None:
-        self._engine, self._limits, self._placement, self._partitions = engine, limits, placement, partitions
-        self._subscription, self._publisher = subscription, publisher
+        self._engine = engine
+        self._limits = limits
+        self._placement = placement
+        self._partitions = partitions
+        self._subscription = subscription
+        self._publisher = publisher
         self._decoder = Decoder(engine.settings, placement.checks_keys)
 
     def process(self, polled: Mapping[int, Messages], membership: object, now: float) -> Committed:
-        began, journals = time.perf_counter(), self._partitions.serving
+        began = time.perf_counter()
+        journals = self._partitions.serving
         rejections: list[Rejection] = []
         with self._changing() as changes:
             decoded = {}
@@ -79,7 +84,8 @@ class Transactor:
 
     def sweep(self, partition: int, membership: object, now: float) -> Committed | None:
         """A slice of the partition's meters that are behind, if it is time and it has any."""
-        store, settings = self._partitions.serving[partition].store, self._engine.settings
+        store = self._partitions.serving[partition].store
+        settings = self._engine.settings
         due = self._engine.due(store, now).take(slice(min(settings.batch_size, SLICE_METERS // settings.horizon)))
         if not len(due.rows):
             return None
@@ -90,8 +96,10 @@ class Transactor:
 
     def expire(self, partition: int, membership: object, now: float) -> Committed | None:
         """A slice of the partition's idle meters, if it has any."""
-        store, today = self._partitions.serving[partition].store, int(now // (DAY * HOUR))
-        seen, rows = store.meters["seen_day"], store.used_rows
+        store = self._partitions.serving[partition].store
+        today = int(now // (DAY * HOUR))
+        seen = store.meters["seen_day"]
+        rows = store.used_rows
         rows = rows[seen[rows] < today - self._limits.idle_for.days][:SLICE_METERS]
         if not len(rows):
             return None
@@ -107,7 +115,8 @@ class Transactor:
         journal = self._partitions.serving[partition]
         messages, moved = self._placement.without_moved(partition, messages, journal.ledger.status.moved_until)
         batch = self._decoder.decode(partition, messages)
-        meter_ids, room = batch.readings.meter_ids, max(self._limits.meters - self._partitions.meters, 0)
+        meter_ids = batch.readings.meter_ids
+        room = max(self._limits.meters - self._partitions.meters, 0)
         if len(surplus := np.flatnonzero(journal.store.find(meter_ids) < 0)[room:]):
             detail = f"the worker already has {self._limits.meters:,} meters; add workers, or raise limits.meters"
             refused = np.unique(batch.sources[np.isin(batch.readings.rows["meter"], surplus)]).tolist()
@@ -127,9 +136,13 @@ class Transactor:
             raise
 
     def _commit(self, step: Step, rejections: list[Rejection], changes: dict[int, Changes], membership: object) -> None:
-        journals, state, ledgers, offsets = self._partitions.serving, {}, {}, {}
+        journals = self._partitions.serving
+        state = {}
+        ledgers = {}
+        offsets = {}
         for partition, change in changes.items():
-            journal, offset = journals[partition], self._subscription.position(partition)
+            journal = journals[partition]
+            offset = self._subscription.position(partition)
             state[partition], ledgers[partition] = journal.record(change, offset)
             offsets[partition] = Commit(offset, journal.note(ledgers[partition]))
         self._publisher.commit(step, rejections, state, offsets, membership)

@@ -89,8 +89,12 @@ class _Session:
     """Everything that lives from one connection to the next failure."""
 
     def __init__(self, worker: Worker, client: Client, resources: ExitStack) -> None:
-        self._worker, self._client, self._topic = worker, client, worker.topics.readings
-        engine, kafka, topics = worker.engine, worker.kafka, worker.topics
+        self._worker = worker
+        self._client = client
+        self._topic = worker.topics.readings
+        engine = worker.engine
+        kafka = worker.kafka
+        topics = worker.topics
         count = ensure_topic(client, self._topic, topics.partitions)
         self._placement = Placement(self._topic, count, topics.check_keys)
         self._publisher = resources.enter_context(
@@ -108,13 +112,16 @@ class _Session:
             engine, worker.limits, self._placement, self._partitions, self._subscription, self._publisher
         )
         worker.weather.read(client)
-        self._is_fenced, self._check_at, self._ends = False, 0.0, dict[int, int]()
+        self._is_fenced = False
+        self._check_at = 0.0
+        self._ends = dict[int, int]()
         self._caught_up: list[int] = []  # partitions whose upkeep is due
         self._placed: set[int] = set()
 
     def run(self, until_idle: bool) -> None:
         while not self._worker.stopping.is_set():
-            began, poll = time.monotonic(), self._subscription.poll(POLL_S)
+            began = time.monotonic()
+            poll = self._subscription.poll(POLL_S)
             if poll.assignment is not None:
                 self._assign(poll.assignment)
             if poll.membership is None or self._is_fenced:
@@ -137,7 +144,8 @@ class _Session:
 
     def _work(self, poll: Poll, membership: object, until_idle: bool) -> bool:
         """Returns whether the worker is to stop, being idle."""
-        worker, partitions = self._worker, self._partitions
+        worker = self._worker
+        partitions = self._partitions
         if poll.messages:
             work = self._transactor.process(poll.messages, membership, worker.clock())
             self._done(work._replace(messages=_count(poll), oldest_message_at=poll.oldest_at))
@@ -161,7 +169,9 @@ class _Session:
 
     def _assign(self, assignment: frozenset[int]) -> None:
         self._look_at_the_broker(now=True)
-        self._is_fenced, self._caught_up, self._check_at = False, [], 0
+        self._is_fenced = False
+        self._caught_up = []
+        self._check_at = 0
         self._partitions.assign(assignment)
         self._check_placement()
 
@@ -183,7 +193,8 @@ class _Session:
     def _check(self, membership: object) -> int:
         """Returns how many offsets are still to be read."""
         self._worker.weather.read(self._client)
-        serving, position = self._partitions.serving, self._subscription.position
+        serving = self._partitions.serving
+        position = self._subscription.position
         # Commit past an upstream producer's markers, or their expiry would later look like lost readings.
         if passed := [
             number for number, journal in serving.items() if position(number) > (journal.next_offset or math.inf)
@@ -203,7 +214,8 @@ class _Session:
         return lag
 
     def _report(self, lag: int, behind: list[int]) -> None:
-        now, serving = self._worker.clock(), self._partitions.serving
+        now = self._worker.clock()
+        serving = self._partitions.serving
         hour = self._worker.engine.calendar.hour_of(int(now))
         whole = census((journal.store for journal in serving.values()), hour)
         reached = [whole.closed_hour, *(census([serving[number].store], hour).closed_hour for number in behind)]

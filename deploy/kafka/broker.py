@@ -81,7 +81,9 @@ class Broker:
         self, folder: Path, port: int, controller_port: int, extra_properties: str = "", joins: bool = False
     ) -> None:
         """One that `joins` is a second broker of the node that has this controller port."""
-        self.folder, self.port, self.address = folder, port, f"127.0.0.1:{port}"
+        self.folder = folder
+        self.port = port
+        self.address = f"127.0.0.1:{port}"
         self._properties = PROPERTIES.format(port=port, controller_port=controller_port, data=folder / "data")
         self._properties += JOINING.format(port=port) * joins + extra_properties
         self._format = ["format", "-t", CLUSTER, *(() if joins else ["--standalone"])]
@@ -95,7 +97,8 @@ class Broker:
             raise BrokerError(f"another program already listens on {self.address}")
         fetch()
         self.folder.mkdir(parents=True, exist_ok=True)
-        config, log_path = self.folder / "server.properties", self.folder / "broker.log"
+        config = self.folder / "server.properties"
+        log_path = self.folder / "broker.log"
         config.write_text(self._properties)
         with log_path.open("w") as log:
             if not (self.folder / "data").exists():

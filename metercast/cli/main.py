@@ -68,7 +68,8 @@ def build_parser() -> argparse.ArgumentParser:
         group.add_argument("--config", type=Path, metavar="FILE", help="A YAML file of settings")
         group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Any setting; repeatable")
         for key in keys:
-            flag, meaning = f"--{key.replace('_', '-')}", (FIELDS[key].description or "").replace("`", "")
+            flag = f"--{key.replace('_', '-')}"
+            meaning = (FIELDS[key].description or "").replace("`", "")
             action = "append" if key in REPEATED else "store_true" if FIELDS[key].annotation is bool else "store"
             group.add_argument(flag, action=action, default=None, help=meaning)
         return sub.add_argument

@@ -21,7 +21,8 @@ def retried(
     start: Callable[[], Generator[Sequence[Item] | None, None, None]], progress: Progress, until_idle: bool
 ) -> Iterator[Item]:
     """`start` gives rounds of committed work: empty when there is none left, and None when it cannot yet tell."""
-    stopping, has_started = threading.Event(), False
+    stopping = threading.Event()
+    has_started = False
     with progress.watched(), stopped_by_signals(stopping):
         while not stopping.is_set():
             try:

@@ -34,17 +34,24 @@ def _unique(rows: Records) -> Records:
 
 class Survey:
     def __init__(self, site: Site, meters: int) -> None:
-        self._ingest, self._store = Ingest(site), MeterStore()
-        self._counts, self._intervals, self._kwh = Counter[str](), Counter[int](), np.zeros(2)
-        self._first, self._end = np.full(meters, LATEST_START), np.zeros(meters, int)
-        self._outcomes, self._flat, self._covered_s = np.zeros(len(Outcome), int), set[int](), 0
+        self._ingest = Ingest(site)
+        self._store = MeterStore()
+        self._counts = Counter[str]()
+        self._intervals = Counter[int]()
+        self._kwh = np.zeros(2)
+        self._first = np.full(meters, LATEST_START)
+        self._end = np.zeros(meters, int)
+        self._outcomes = np.zeros(len(Outcome), int)
+        self._flat = set[int]()
+        self._covered_s = 0
 
     def add(self, readings: Readings) -> None:
         for windows in self._ingest.windows(self._store, readings, receipt := Receipt()):
             self._flat.update(windows.row[flatlined(windows)].tolist())
         self._outcomes += np.bincount(receipt.outcomes, minlength=len(Outcome))
         rows = readings.rows[(readings.rows["start"] >= EARLIEST_START) & (readings.rows["start"] < LATEST_START)]
-        kwh, lengths = rows["kwh"], rows["interval_s"].astype(int)
+        kwh = rows["kwh"]
+        lengths = rows["interval_s"].astype(int)
         self._counts.update(
             readings=len(readings), null=int(np.isnan(kwh).sum()), estimated=int(rows["estimated"].sum())
         )
@@ -57,7 +64,8 @@ class Survey:
 
     def facts(self, rows: int) -> dict[str, str]:
         """`rows` is their count before repeats were dropped."""
-        counts, spanned_s = self._counts, int((self._end - self._first).clip(0).sum())
+        counts = self._counts
+        spanned_s = int((self._end - self._first).clip(0).sum())
         intervals = [
             f"{length / 60:g} min" if length >= 60 else f"{length} s" for length, _ in self._intervals.most_common(5)
         ]

@@ -22,7 +22,8 @@ def run(lab: Lab) -> Iterator[Table]:
     errors: dict[str, dict[str, str]] = defaultdict(dict)
     peaks: dict[str, dict[str, str]] = defaultdict(dict, paper=PAPER)
     costs: dict[str, dict[str, str]] = {}
-    errors["paper"], intervals = dict.fromkeys(PAPER, "under 4%"), []
+    errors["paper"] = dict.fromkeys(PAPER, "under 4%")
+    intervals = []
     for grid, series in _grids(lab):
         for name, saved in _models(lab, series, ablate=not (lab.quick and costs)):
             result = series.backtest(saved)

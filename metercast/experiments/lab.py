@@ -24,7 +24,8 @@ from metercast.stream.readings import Readings, before, reading_rows
 from metercast.stream.settings import BlendSettings, EngineSettings
 from metercast.stream.site import Site
 
-QUICK_DAYS, QUICK_STEPS = 21, 3
+QUICK_DAYS = 21
+QUICK_STEPS = 3
 FINE_TUNING_STEPS = 3000
 SAFE = PreprocessingSettings()
 MIN_MAX = PreprocessingSettings(scaling="min-max")
@@ -83,7 +84,8 @@ class Lab:
     def series(self, table: pd.DataFrame, timezone: str, holidays: str, test: float | str = 0.2) -> Series:
         """`test` is the share of the rows to test on, or the local day on which that span starts."""
         table = table.sort_values("timestamp", kind="stable")
-        start, (meter, ids) = table["timestamp"].dt.as_unit("s").astype(int).to_numpy(), table["meter_id"].factorize()
+        start = table["timestamp"].dt.as_unit("s").astype(int).to_numpy()
+        (meter, ids) = table["meter_id"].factorize()
         weather = {name: table[name] for name in ("temperature_c", "humidity_pct") if name in table}
         interval_s = np.diff(np.unique(start)).min()
         rows = reading_rows(len(table), start=start, kwh=table["kwh"], meter=meter, interval_s=interval_s, **weather)

@@ -11,7 +11,10 @@ from metercast.models.folder import SavedModel
 from metercast.models.point.features import day_ahead
 from metercast.models.point.model import PointModel
 
-ZONE, FIRST_DAY, FIRST_TEST_DAY, END = "America/Panama", "2016-01-01", "2019-01-26", "2019-11-01"
+ZONE = "America/Panama"
+FIRST_DAY = "2016-01-01"
+FIRST_TEST_DAY = "2019-01-26"
+END = "2019-11-01"
 
 
 class Entry(NamedTuple):
@@ -43,7 +46,8 @@ def run(lab: Lab) -> Iterator[Table]:
     ahead = table.set_index("timestamp")["temperature_c"].reindex(table["timestamp"] + pd.Timedelta(hours=1))
     foreseen = lab.series(table.assign(temperature_c=ahead.to_numpy()), ZONE, "PA", FIRST_TEST_DAY)
 
-    rows, trained = [], {}
+    rows = []
+    trained = {}
     for name, entry in PAPER.items():
         options = {"most_examples": 30_000} if name == "svr" else {}
         series = foreseen if entry.hours == 1 else plain
@@ -62,7 +66,8 @@ def run(lab: Lab) -> Iterator[Table]:
 
 
 def _references(lab: Lab, series: Series) -> Iterator[dict[str, str]]:
-    shipped, tuned = lab.shipped(), lab.train("hybrid", series, FINE_TUNING_STEPS)
+    shipped = lab.shipped()
+    tuned = lab.train("hybrid", series, FINE_TUNING_STEPS)
     extra = lab.train("lightgbm", series, 0, extra_features=True)
     yield {"model": "`lightgbm`, extra features", "ours": _cell(series, extra, 1), "hours ahead": "1"}
     for hours in (1, 24):

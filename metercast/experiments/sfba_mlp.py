@@ -19,8 +19,13 @@ from metercast.stream.calendar import DAY
 
 ZONE = "Australia/Sydney"
 FIRST_TEST_DAY = "2013-11-05"  # the shipped model saw none of these homes' hours from here on
-HOMES, DAYS, TRAINING_DAYS = 10, 42, 25
-WIDTHS, SWEEP_RUNS, RUNS, ITERATIONS = range(5, 65, 5), 5, 20, 1000
+HOMES = 10
+DAYS = 42
+TRAINING_DAYS = 25
+WIDTHS = range(5, 65, 5)
+SWEEP_RUNS = 5
+RUNS = 20
+ITERATIONS = 1000
 PREPROCESSING = PreprocessingSettings(sigma_test=3, scaling="min-max")
 PAPER = {"best": (0.0425, 0.0253, 0.2061), "mean": (0.0758, 0.0563, 0.2753), "worst": (0.1326, 0.0987, 0.3641)}
 MEASURES = {"mse": "MSE", "mae": "MAE", "rmse": "RMSE"}
@@ -62,10 +67,8 @@ def run(lab: Lab) -> Iterator[Table]:
 
 def _homes(lab: Lab) -> Series:
     """The ten with the most readings in the span; among equals, by id."""
-    table, first = (
-        lab.read("fleets/sgsc_homes"),
-        pd.Timestamp(FIRST_TEST_DAY, tz=ZONE) - pd.Timedelta(days=TRAINING_DAYS),
-    )
+    table = lab.read("fleets/sgsc_homes")
+    first = pd.Timestamp(FIRST_TEST_DAY, tz=ZONE) - pd.Timedelta(days=TRAINING_DAYS)
     table = table[table["timestamp"].between(first, first + pd.Timedelta(days=DAYS), "left")]
     homes = table.groupby("meter_id")["kwh"].count().nlargest(HOMES).index
     return lab.series(table[table["meter_id"].isin(homes)], ZONE, "AU-NSW", FIRST_TEST_DAY)

@@ -11,7 +11,8 @@ from metercast.monitoring.health import serving
 
 class Instruments:
     def __init__(self, progress: Progress) -> None:
-        self.registry, self._progress = CollectorRegistry(), progress
+        self.registry = CollectorRegistry()
+        self._progress = progress
         ProcessCollector(registry=self.registry)
         self.gauge("ready", "Whether /readyz answers 200").set_function(lambda: progress.problem is None)
 

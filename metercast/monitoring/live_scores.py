@@ -11,7 +11,9 @@ MOST_SCALES = 100  # one flat meter that starts to move must not swamp the fleet
 
 class LiveScores:
     def __init__(self, instruments: Instruments) -> None:
-        self._instruments, self._names, counter = instruments, dict[str, None](), instruments.counter
+        self._instruments = instruments
+        self._names = dict[str, None]()
+        counter = instruments.counter
         self._scored = counter("scored_forecasts", "Next-hour forecasts scored against real readings", forecaster=())
         self._error = counter("scaled_error", "Their summed absolute error, in each meter's scale", forecaster=())
         self._kwh = counter(
@@ -23,13 +25,15 @@ class LiveScores:
 
     def add(self, scores: Scores) -> None:
         served = np.isfinite(scores.medians["network"])  # only hours that the network forecast, so that errors compare
-        actual, scale = scores.actual[served].astype(float), scores.scale[served]
+        actual = scores.actual[served].astype(float)
+        scale = scores.scale[served]
         with_intervals = {"published": scores.published} | ({} if scores.shadow is None else {"shadow": scores.shadow})
         forecasts = {name: (outputs[:, Q50], outputs[:, KWH]) for name, outputs in with_intervals.items()}
         for name, (median, expected) in (
             forecasts | {name: (kwh, kwh) for name, kwh in scores.medians.items()}
         ).items():
-            errors, excess = np.minimum(np.abs(median[served] - actual) / scale, MOST_SCALES), expected[served] - actual
+            errors = np.minimum(np.abs(median[served] - actual) / scale, MOST_SCALES)
+            excess = expected[served] - actual
             known = np.isfinite(errors)
             self._names[name] = None
             self._scored.labels(name).inc(known.sum())
@@ -54,7 +58,8 @@ class LiveScores:
 
     def rows(self) -> list[tuple[str, ...]]:
         """For the status page, the best first."""
-        total, rows = self._instruments.total, []
+        total = self._instruments.total
+        rows = []
         covered = {"published": total("covered_forecasts_total"), "shadow": total("shadow_covered_forecasts_total")}
         for name in list(self._names):
             if count := total("scored_forecasts_total", forecaster=name):
@@ -62,9 +67,7 @@ class LiveScores:
                     total("forecaster_energy_kwh_total", forecaster=name, part=part)
                     for part in ("actual", "over", "under")
                 )
-                error, coverage = (
-                    total("scaled_error_total", forecaster=name) / count,
-                    f"{covered[name] / count:.1%}" if name in covered else "",
-                )
+                error = total("scaled_error_total", forecaster=name) / count
+                coverage = f"{covered[name] / count:.1%}" if name in covered else ""
                 rows.append((name, f"{error:.3f}", f"{(over - under) / (actual or 1):+.1%}", coverage, f"{count:,.0f}"))
         return sorted(rows, key=lambda row: float(row[1]))

@@ -14,7 +14,9 @@ from metercast.stream.meters.layout import OUTPUTS, Q10, Q50, Q90
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.state.transfer import parcels, unpacked
 
-PAST_HOURS, WIDTH, HEIGHT = 3 * DAY, 900, 220
+PAST_HOURS = 3 * DAY
+WIDTH = 900
+HEIGHT = 220
 
 
 class MeterView(NamedTuple):
@@ -38,8 +40,10 @@ def meter_view(engine: Engine, stores: Iterable[MeterStore], meter_id: str) -> M
     if copy is None or not (outlook := engine.outlook(copy, DAY)):
         return None
     windows, forecasts, basis = outlook
-    load, origin = windows.load[0, -PAST_HOURS:], int(windows.origin[0])
-    lowest, highest = min(np.nanmin(load), forecasts[:, Q10].min(), 0), max(np.nanmax(load), forecasts[:, Q90].max())
+    load = windows.load[0, -PAST_HOURS:]
+    origin = int(windows.origin[0])
+    lowest = min(np.nanmin(load), forecasts[:, Q10].min(), 0)
+    highest = max(np.nanmax(load), forecasts[:, Q90].max())
     xs = np.linspace(0, WIDTH, PAST_HOURS + DAY)
 
     def points(places: Floats, kwh: Floats) -> str:
@@ -47,7 +51,8 @@ def meter_view(engine: Engine, stores: Iterable[MeterStore], meter_id: str) -> M
         return " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(places, ys, strict=True))
 
     starts = engine.calendar.start_of(origin + 1 + np.arange(-PAST_HOURS, DAY)).tolist()
-    times, ahead = [datetime.fromtimestamp(start, engine.calendar.zone) for start in starts], xs[PAST_HOURS:]
+    times = [datetime.fromtimestamp(start, engine.calendar.zone) for start in starts]
+    ahead = xs[PAST_HOURS:]
     stretches = [
         list(hours) for is_gap, hours in groupby(range(PAST_HOURS), lambda hour: np.isnan(load[hour])) if not is_gap
     ]

@@ -27,8 +27,10 @@ RATE_CHECKS = 30  # that the status page's throughput spans: about a minute
 class Metrics(Instruments):
     def __init__(self, settings: Settings, progress: Progress) -> None:
         super().__init__(progress)
-        counter, gauge = self.counter, self.gauge
-        self._outcomes, bases = [outcome.name.lower() for outcome in Outcome], [basis.name.lower() for basis in Basis]
+        counter = self.counter
+        gauge = self.gauge
+        self._outcomes = [outcome.name.lower() for outcome in Outcome]
+        bases = [basis.name.lower() for basis in Basis]
         self._readings = counter("readings", "Decoded readings, by what became of them", outcome=self._outcomes)
         self._rejected = counter("rejected_messages", "Messages sent to the rejected topic", reason=REASONS)
         self._replaced = counter("replaced_readings", "Readings replaced by a window average", cause=["gap", "outlier"])
@@ -52,9 +54,13 @@ class Metrics(Instruments):
         self._stages = self.histogram("stage_seconds", "Time a transaction spent", SECONDS, "stage")
         self._latency = self.histogram("latency_seconds", "From a transaction's oldest message to its commit", SECONDS)
         self._sizes = self.histogram("batch_messages", "Messages in a transaction", MESSAGES)
-        self._model, self._served = self.info("model", "The model being served"), dict[str, str]()
-        self._scores, self._drift, self._calendar = LiveScores(self), Drift(), Calendar(settings.timezone)
-        self._count, self._counts = 0, deque([(time.monotonic(), 0)], RATE_CHECKS)
+        self._model = self.info("model", "The model being served")
+        self._served = dict[str, str]()
+        self._scores = LiveScores(self)
+        self._drift = Drift()
+        self._calendar = Calendar(settings.timezone)
+        self._count = 0
+        self._counts = deque([(time.monotonic(), 0)], RATE_CHECKS)
 
     def committed(self, work: Committed) -> None:
         step = work.step
@@ -103,7 +109,8 @@ class Metrics(Instruments):
 
     def serving(self, model: str, device: str, shadow: str | None) -> bool:
         """Returns whether that is news."""
-        before, self._served = self._served, {"model": model, "device": device} | ({"shadow": shadow} if shadow else {})
+        before = self._served
+        self._served = {"model": model, "device": device} | ({"shadow": shadow} if shadow else {})
         self._model.info(self._served)
         if before.get("shadow") != shadow:
             self._scores.forget_shadow()
@@ -111,7 +118,8 @@ class Metrics(Instruments):
 
     def summary(self) -> dict[str, object]:
         """For the status page."""
-        (then, earlier), total = self._counts[0], self.total
+        (then, earlier) = self._counts[0]
+        total = self.total
         figures = {
             "readings a second": f"{(self._count - earlier) / (time.monotonic() - then):,.1f}",
             "lag in messages": f"{total('lag_messages'):,.0f}",

@@ -29,14 +29,18 @@ ASK_FOR_TOKEN = {"Content-Type": "text/plain", "WWW-Authenticate": 'Basic realm=
 
 class StatusPage:
     def __init__(self, worker: Worker, metrics: Metrics, settings: MetricsSettings) -> None:
-        self._worker, self._metrics, self._settings = worker, metrics, settings
+        self._worker = worker
+        self._metrics = metrics
+        self._settings = settings
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("metercast.monitoring"), autoescape=True, trim_blocks=True
         )
         self._template = templates.get_template("status.html")
 
     def __call__(self, query: Mapping[str, str], headers: Message) -> Reply:
-        worker, meter_id, view = self._worker, query.get("meter", "").strip(), None
+        worker = self._worker
+        meter_id = query.get("meter", "").strip()
+        view = None
         if meter_id:
             if refusal := self._refusal(headers):
                 return refusal

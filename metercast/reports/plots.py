@@ -76,9 +76,11 @@ def error_by(scores: pd.DataFrame, label: str) -> Figure:
 
 def load_by_hour(points: pd.DataFrame, zone: str) -> Figure:
     """Several meters are each divided by their own size, or the largest would hide the rest."""
-    load, label = points["actual"], "kWh"
+    load = points["actual"]
+    label = "kWh"
     if points["meter_id"].nunique() > 1:
-        load, label = load / load.abs().groupby(points["meter_id"]).transform("mean"), "load over the meter's mean"
+        load = load / load.abs().groupby(points["meter_id"]).transform("mean")
+        label = "load over the meter's mean"
     hours = {hour: values.dropna().to_numpy() for hour, values in load.groupby(points["hour_of_day"])}
     figure, (axes,) = _figure(1, 3)
     axes.boxplot(list(hours.values()), positions=list(hours), whis=(5, 95), sym="", medianprops={"color": FORECAST})

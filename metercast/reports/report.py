@@ -23,8 +23,11 @@ _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("metercast.reports")
 
 
 def render(result: Backtest, models: Mapping[str, SavedModel], source: str) -> str:
-    scores, by_hour, model = result.by(), result.by("hour_of_day"), result.models[0]
-    points, by_horizon = result.freshest(model), result.by("horizon")
+    scores = result.by()
+    by_hour = result.by("hour_of_day")
+    model = result.models[0]
+    points = result.freshest(model)
+    by_horizon = result.by("horizon")
     meters = result.by("meter_id").xs(model).sort_values(by="scaled_mae", ascending=False)  # type: ignore[call-overload]
     ranked = meters.dropna(subset="scaled_mae") if meters["scaled_mae"].notna().any() else meters
     examples = {"A typical meter": ranked.index[len(ranked) // 2], "The worst meter": ranked.index[0]}

@@ -22,8 +22,10 @@ SAMPLE_WINDOWS = 2000  # for timing and explaining the models
 
 def hourly_actuals(batches: Iterable[Readings], site: Site, first_start: int) -> tuple[pd.DataFrame, Examples]:
     """Every real hour from `first_start` on, and a sample of their windows."""
-    ingest, store = Ingest(site, site.calendar.first_hour_from(first_start)), MeterStore()
-    parts, sampler = [], Sampler(SAMPLE_WINDOWS, np.random.default_rng(0))
+    ingest = Ingest(site, site.calendar.first_hour_from(first_start))
+    store = MeterStore()
+    parts = []
+    sampler = Sampler(SAMPLE_WINDOWS, np.random.default_rng(0))
     for readings in batches:
         for windows in ingest.windows(store, readings, Receipt()):
             sampler.add(windows)

@@ -106,7 +106,10 @@ def backtest(
 
 def _run(engine: Engine, batches: Iterable[Readings]) -> tuple[list[pa.Table], list[pa.Table], pd.DataFrame]:
     """The hourly and daily forecasts with their baselines, and the challengers' forecasts."""
-    store, tables, daily_tables, challenged = MeterStore(), [], [], []
+    store = MeterStore()
+    tables = []
+    daily_tables = []
+    challenged = []
     for readings in batches:
         step = engine.step([(store, readings)])
         tables += [table.drop_columns(["model", "basis", "last_hour_kwh"]) for table in step.tables]

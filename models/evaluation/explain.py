@@ -39,7 +39,8 @@ def importances(model: Model, examples: Examples) -> pd.Series:
 
 def _shuffled(windows: Windows, donors: Windows) -> Iterator[tuple[str, Windows]]:
     # A donor's load is brought to the size of the meter that gets it.
-    own, other = windows.statistics[:, :, None], donors.statistics[:, :, None]
+    own = windows.statistics[:, :, None]
+    other = donors.statistics[:, :, None]
     ratio = (own[:, DEVIATION] + own[:, SCALE]) / (other[:, DEVIATION] + other[:, SCALE])
     lent = own[:, MEAN] + (donors.load - other[:, MEAN]) * ratio
     for name, lags in LAGS.items():
@@ -48,7 +49,8 @@ def _shuffled(windows: Windows, donors: Windows) -> Iterator[tuple[str, Windows]
         statistics[:, SCALE] = windows.statistics[:, SCALE]  # which the errors are measured in
         yield name, windows._replace(load=load, statistics=statistics)
     yield "quarter-hours", windows._replace(quarters=donors.quarters * ratio[:, :, None])
-    (day, hour), (other_day, other_hour) = np.divmod(windows.local_hour, DAY), np.divmod(donors.local_hour, DAY)
+    (day, hour) = np.divmod(windows.local_hour, DAY)
+    (other_day, other_hour) = np.divmod(donors.local_hour, DAY)
     yield "hour of day", windows._replace(local_hour=day * DAY + other_hour)
     yield "weekday", windows._replace(local_hour=(day + (other_day - day + 3) % 7 - 3) * DAY + hour)
     yield "month", windows._replace(local_hour=(day + (other_day - day) // 7 * 7) * DAY + hour)

@@ -13,8 +13,10 @@ def peak_measures(points: pd.DataFrame) -> dict[str, float]:
     """`points` has `actual`, `kwh`, `scale` and `peak_kwh`. AUC ranks hours by their margin over it, in scales."""
     points = points[points["scale"] > 0]
     margin = (points["kwh"] - points["peak_kwh"]) / points["scale"]
-    is_peak, predicted = points["actual"] > points["peak_kwh"], margin > 0
-    peaks, hits = int(is_peak.sum()), int((is_peak & predicted).sum())
+    is_peak = points["actual"] > points["peak_kwh"]
+    predicted = margin > 0
+    peaks = int(is_peak.sum())
+    hits = int((is_peak & predicted).sum())
     if not peaks:
         return dict.fromkeys(("accuracy", "recall", "f1", "auc"), float("nan"))
     return {

@@ -11,7 +11,8 @@ QUANTILES = {"q10": 0.1, "q50": 0.5, "q90": 0.9}
 
 def measures(points: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """`points` has `actual`, `scale`, `kwh` and the quantiles. Without q10 and q90, pinball and coverage are NaN."""
-    actual, scale = points["actual"], points["scale"].where(points["scale"] > 0)
+    actual = points["actual"]
+    scale = points["scale"].where(points["scale"] > 0)
     misses = {name: actual - points[name] for name in QUANTILES}
     pinball = sum(np.maximum(level * misses[name], (level - 1) * misses[name]) for name, level in QUANTILES.items())
     terms = pd.DataFrame(
@@ -32,7 +33,8 @@ def measures(points: pd.DataFrame, by: list[str]) -> pd.DataFrame:
         }
     )
     groups = terms.groupby([points[key] for key in by], observed=True)
-    means, variance = groups.mean(), groups["actual"].var(ddof=0)
+    means = groups.mean()
+    variance = groups["actual"].var(ddof=0)
     return means.assign(
         hours=groups.size(),
         zero_hours=groups["zeros"].sum(),

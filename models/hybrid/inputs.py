@@ -53,7 +53,8 @@ def is_day_off(batch: Batch, days_ahead: Tensor) -> Tensor:
 
 
 def hybrid_inputs(batch: Batch) -> Inputs:
-    last, scale = batch.load[:, -1:], batch.statistics[:, SCALE, None]
+    last = batch.load[:, -1:]
+    scale = batch.statistics[:, SCALE, None]
     load, known = _filled((batch.load - last).div_(scale).clamp_(-MOST_SCALES, MOST_SCALES))
 
     # The profile is a weekly cycle, so its last hours also precede its first.
@@ -114,7 +115,8 @@ def _quarters(batch: Batch) -> Tensor:
 
 
 def _levels(batch: Batch, load: Tensor) -> Tensor:
-    last, statistics = batch.load[:, -1:], batch.statistics
+    last = batch.load[:, -1:]
+    statistics = batch.statistics
     scale = statistics[:, SCALE, None]
     changes = load[:, -2 * DAY - 1 :].diff(dim=1).abs_()
     day = load[:, -DAY:]
@@ -143,8 +145,10 @@ def _levels(batch: Batch, load: Tensor) -> Tensor:
 
 def _weather(weather: Tensor) -> Tensor:
     """For temperature and humidity: whether given, the level now and over the day, and the changes."""
-    now, mean = weather[:, :, -1:], weather.nanmean(2, keepdim=True)
-    centre, spread = weather.new_tensor([[15], [65]]), weather.new_tensor([[10], [25]])
+    now = weather[:, :, -1:]
+    mean = weather.nanmean(2, keepdim=True)
+    centre = weather.new_tensor([[15], [65]])
+    spread = weather.new_tensor([[10], [25]])
     levels = torch.cat([now, mean], 2) - centre
     changes = (now - weather[:, :, [-2, -3, -4, -7, -13, 1, 0]]) * 3
     return torch.cat([(torch.cat([levels, changes], 2) / spread).nan_to_num_(0), ~now.isnan()], 2).flatten(1)

@@ -28,7 +28,9 @@ CHECK_STEPS = 100  # between validations, and the span of the weight average
 
 class HybridModel:
     def __init__(self, network: Hybrid, device: torch.device = CPU) -> None:
-        self.name, self.network, self.device = "hybrid", network.eval(), device
+        self.name = "hybrid"
+        self.network = network.eval()
+        self.device = device
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
         chunk = CHUNKS[self.device.type] // (1 + horizon // 8)
@@ -61,7 +63,8 @@ class HybridModel:
         restore_weights(self.network, weights)
 
     def on(self, device: torch.device) -> "HybridModel":
-        self.network, self.device = self.network.to(device), device
+        self.network = self.network.to(device)
+        self.device = device
         return self
 
     def size(self, windows: Windows) -> Size:

@@ -39,7 +39,8 @@ class Hybrid(nn.Module):
     def __init__(self, settings: HybridSettings) -> None:
         super().__init__()
         self.settings = settings
-        token, trunk = settings.token_width, settings.trunk_width
+        token = settings.token_width
+        trunk = settings.trunk_width
         self.day = Dense(DAY_FEATURES, token)
         self.age = nn.Parameter(torch.zeros(DAYS, token))
         self.gru = nn.GRUCell(token, token)
@@ -114,7 +115,8 @@ class Head(nn.Module):
 
     def __init__(self, settings: HybridSettings) -> None:
         super().__init__()
-        width, candidates = settings.head_width, 2 * settings.heads + 3
+        width = settings.head_width
+        candidates = 2 * settings.heads + 3
         self.state = Dense(settings.trunk_width, width)
         self.target = Dense(candidates + DAYS + 1, width, bias=False)
         self.ahead = nn.Parameter(torch.zeros(MAX_HORIZON, 2, width))
@@ -135,7 +137,8 @@ class Head(nn.Module):
         outputs = self.output(hidden + functional.silu(self.hidden(hidden))).float()
         offset, skew, below, above = outputs[:, :, :4].unbind(2)
         median = offset + (outputs[:, :, 4:] * candidates).sum(2) / 4
-        below, above = functional.softplus(below), functional.softplus(above)
+        below = functional.softplus(below)
+        above = functional.softplus(above)
         # Detached, so that the noisy squared error of the expected energy does not disturb the quantiles.
         expected = median.detach() + skew * (below + above).detach() / 2
         return torch.stack([expected, median - below, median, median + above], 2)

@@ -25,7 +25,9 @@ class Trainer:
     def __init__(
         self, network: Hybrid, device: torch.device, learning_rate: float, weight_decay: float, average_steps: int
     ) -> None:
-        self._network, self._device, self._learning_rate = network.to(device).train(), device, learning_rate
+        self._network = network.to(device).train()
+        self._device = device
+        self._learning_rate = learning_rate
         self._average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / average_steps))
         self._bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         matrices = {
@@ -67,7 +69,8 @@ class Trainer:
 
 def _losses(forecasts: Tensor, actual: Tensor) -> Tensor:
     """Pinball loss on the quantiles. The squared error of the expected energy counts less where loads vary more."""
-    misses, levels = actual[:, :, None] - forecasts[:, :, Q10:], forecasts.new_tensor(LEVELS)
+    misses = actual[:, :, None] - forecasts[:, :, Q10:]
+    levels = forecasts.new_tensor(LEVELS)
     pinball = torch.maximum(levels * misses, (levels - 1) * misses).sum(2)
     width = (forecasts[:, :, Q90] - forecasts[:, :, Q10]).detach() + 0.5
     squared = functional.huber_loss(forecasts[:, :, KWH], actual, reduction="none", delta=30)

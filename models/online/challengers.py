@@ -16,7 +16,8 @@ from metercast.stream.forecasting.features import SCALE, statistics_of
 from metercast.stream.windows import Windows
 
 # river takes one gradient step for each call, and a call is slow. So lessons grow as there is less left to learn.
-FIRST_LESSON_ROWS, LESSON_SHARE = 256, 200
+FIRST_LESSON_ROWS = 256
+LESSON_SHARE = 200
 MOST_SCALES = 20
 MOST_UNITS = 100
 
@@ -42,12 +43,14 @@ class Linear:
     LAGS = np.array([2, 3, DAY - 1, DAY, DAY + 1, 2 * DAY, 2 * DAY + 1, WEEK, WEEK + 1])
 
     def __init__(self) -> None:
-        self._regression, self._seen = _regressor(0.05), 0
+        self._regression = _regressor(0.05)
+        self._seen = 0
 
     def step(self, meter_ids: Sequence[str], windows: Windows) -> Floats:  # noqa: ARG002
         rows = np.flatnonzero(~np.isnan(windows.load[:, -2]))
         earlier = windows.load[rows, WEEK:-1]
-        statistics, previous = statistics_of(earlier), earlier[:, -1]
+        statistics = statistics_of(earlier)
+        previous = earlier[:, -1]
         mean, deviation, skewness, kurtosis = statistics[:, :4].T
         scale = statistics[:, SCALE]
         changes = (np.column_stack([earlier[:, -self.LAGS], mean]) - previous[:, None]) / scale[:, None]
@@ -56,10 +59,12 @@ class Linear:
         targets = (windows.last_actual[rows] - previous) / scale
 
         forecasts = np.full(windows.size, np.nan, np.float32)
-        size, self._seen = max(FIRST_LESSON_ROWS, self._seen // LESSON_SHARE), self._seen + len(rows)
+        size = max(FIRST_LESSON_ROWS, self._seen // LESSON_SHARE)
+        self._seen = self._seen + len(rows)
         for first in range(0, len(rows), size):
             part = slice(first, first + size)
-            lesson, real = pd.DataFrame(features[part]), np.isfinite(targets[part])
+            lesson = pd.DataFrame(features[part])
+            real = np.isfinite(targets[part])
             forecasts[rows[part]] = previous[part] + scale[part] * self._regression.predict_many(lesson).to_numpy()
             if real.any():
                 self._regression.learn_many(lesson if real.all() else lesson[real], pd.Series(targets[part][real]))
@@ -90,21 +95,24 @@ class _Series:
         """Seasons are positional, so an unknown hour is stepped over with the last known one."""
         self.last = self.last if np.isnan(kwh) else kwh / self.unit
         self.forecaster.learn_one(self.last)
-        self.next_hour, self.hours = self.next_hour + 1, self.hours + 1
+        self.next_hour = self.next_hour + 1
+        self.hours = self.hours + 1
 
 
 class PerMeter:
     """A river forecaster for each meter, rebuilt from its history after a restart, a gap or a change of size."""
 
     def __init__(self, name: str, build: Callable[[], Any]) -> None:
-        self.name, self._build = name, build
+        self.name = name
+        self._build = build
         self._series: dict[str, _Series] = {}
 
     def step(self, meter_ids: Sequence[str], windows: Windows) -> Floats:
         forecasts = np.full(windows.size, np.nan, np.float32)
         actuals = windows.actuals()
         for index, (meter_id, origin) in enumerate(zip(meter_ids, windows.origin.tolist(), strict=True)):
-            earlier, series = actuals[index, :-1], self._series.get(meter_id)
+            earlier = actuals[index, :-1]
+            series = self._series.get(meter_id)
             if series is None or not 0 <= origin - series.next_hour <= DAY or abs(series.last) > MOST_UNITS:
                 known = np.flatnonzero(~np.isnan(earlier))
                 if len(known) < DAY or not (unit := float(np.abs(earlier[known]).mean())):

@@ -19,11 +19,14 @@ class DeepMlpSettings:
 
 
 class DeepMlp(Network):
-    learning_rate, batch, check_steps = 0.01, 50, 2000
+    learning_rate = 0.01
+    batch = 50
+    check_steps = 2000
 
     def __init__(self, settings: DeepMlpSettings) -> None:
         super().__init__()
-        self.settings, self.layers = settings, nn.Sequential()
+        self.settings = settings
+        self.layers = nn.Sequential()
         for inputs in [tabular_width(settings.extra_features)] + [settings.width] * (settings.layers - 1):
             layer = nn.Linear(inputs, settings.width)
             nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")

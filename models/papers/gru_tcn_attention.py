@@ -31,11 +31,14 @@ class GruTcnAttentionSettings:
 
 
 class GruTcnAttention(Network):
-    learning_rate, check_steps = 4e-3, 150
+    learning_rate = 4e-3
+    check_steps = 150
 
     def __init__(self, settings: GruTcnAttentionSettings) -> None:
         super().__init__()
-        self.settings, width, hours = settings, settings.width, settings.days * DAY
+        self.settings = settings
+        width = settings.width
+        hours = settings.days * DAY
         self.embedding = nn.Linear(SEQUENCE_FEATURES + 1, width)
         self.gru = nn.GRU(width, width, batch_first=True) if settings.gru else None
         self.tcn = Tcn(width, hours) if settings.tcn else None

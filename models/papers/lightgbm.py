@@ -24,7 +24,8 @@ class LightGbm(Forest):
         self.settings = settings
 
     def fit(self, training: Sample, _: Sample, budget: Budget) -> int:
-        lightgbm, settings = library("lightgbm"), self.settings
+        lightgbm = library("lightgbm")
+        settings = self.settings
         options = {"num_leaves": settings.leaves, "learning_rate": settings.learning_rate, "seed": budget.seed}
         booster = lightgbm.train(options | {"verbosity": -1}, lightgbm.Dataset(*self.rows(training)), settings.trees)
         trees = [_tree(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]]
@@ -32,7 +33,8 @@ class LightGbm(Forest):
 
 
 def _tree(root: dict[str, Any]) -> Tree:
-    nodes, rows = [root], []
+    nodes = [root]
+    rows = []
     for node in nodes:  # which grows as children are found
         if "leaf_value" in node:
             rows.append((LEAF, LEAF, 0, 0, node["leaf_value"]))

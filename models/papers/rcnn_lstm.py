@@ -28,7 +28,8 @@ class RcnnLstm(Network):
 
     def __init__(self, settings: RcnnLstmSettings) -> None:
         super().__init__()
-        self.settings, filters = settings, settings.filters
+        self.settings = settings
+        filters = settings.filters
         self.first = nn.Conv1d(DAY, filters, KERNELS[0], padding="same")
         self.residual = nn.ModuleList(nn.Conv1d(filters, filters, kernel, padding="same") for kernel in KERNELS[1:])
         self.lstm = nn.LSTM(filters, settings.width, settings.layers, batch_first=True)

@@ -43,7 +43,8 @@ class SfbaMlp(Network):
 
     def stepper(self, training: Sample, _: np.random.Generator) -> Callable[[int], Network]:
         history, targets = training.at_most(MOST_EXAMPLES)
-        inputs, parameters = self.tensors(history), list(self.parameters())
+        inputs = self.tensors(history)
+        parameters = list(self.parameters())
 
         def evaluate(point: Tensor) -> tuple[float, Tensor]:
             vector_to_parameters(point, parameters)

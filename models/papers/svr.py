@@ -38,7 +38,9 @@ class Svr(TableLearner):
         return int(fitted.n_iter_) or 1
 
     def forecast(self, history: History) -> Floats:
-        features, vectors, gamma = self.features(history).astype(float), self.arrays["vectors"], self.arrays["gamma"]
+        features = self.features(history).astype(float)
+        vectors = self.arrays["vectors"]
+        gamma = self.arrays["gamma"]
         # The squared distance, expanded, so that one product gives the kernel's exponent.
         rows = np.column_stack([features, np.square(features).sum(1), np.ones(len(features))])
         columns = gamma * np.vstack([2 * vectors.T, -np.ones(len(vectors)), -np.square(vectors).sum(1)])

@@ -25,7 +25,8 @@ class Xgboost(Forest):
         self.settings = settings
 
     def fit(self, training: Sample, _: Sample, budget: Budget) -> int:
-        (features, targets), settings = self.rows(training), self.settings
+        (features, targets) = self.rows(training)
+        settings = self.settings
         boosted = library("xgboost").XGBRegressor(
             n_estimators=settings.trees,
             max_depth=settings.depth,

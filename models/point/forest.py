@@ -38,7 +38,8 @@ class Forest(TableLearner):
     def plant(self, trees: Sequence[Tree], importance: ArrayLike) -> int:
         left, right, feature, threshold, value = (np.concatenate(column) for column in zip(*trees, strict=True))
         sizes = np.array([np.size(tree.left) for tree in trees])
-        roots, is_leaf = sizes.cumsum() - sizes, left == LEAF
+        roots = sizes.cumsum() - sizes
+        is_leaf = left == LEAF
         # Features are float32, so a threshold that is rounded down splits them as before.
         rounded = threshold.astype(np.float32)
         rounded = np.where(rounded > threshold, np.nextafter(rounded, -np.inf), rounded)
@@ -56,7 +57,9 @@ class Forest(TableLearner):
 
     def restore(self, weights: Weights) -> None:
         """The kernel checks no bounds, so every index is checked here."""
-        roots, children, feature = weights["roots"], weights["children"], weights["feature"]
+        roots = weights["roots"]
+        children = weights["children"]
+        feature = weights["feature"]
         nodes = len(weights["number"])
         inner = np.flatnonzero(children.reshape(nodes, 2)[:, 0] != LEAF)
         leads_on = (inner[:, None] < children[inner]).all() and children.max() < nodes
@@ -69,7 +72,8 @@ class Forest(TableLearner):
         return Size(len(self.arrays["number"]), self._leaves(history)[1] // len(history))
 
     def _leaves(self, history: History) -> tuple[Floats, int]:
-        features, arrays = self.features(history), self.arrays
+        features = self.features(history)
+        arrays = self.arrays
         if features.shape[1] != len(arrays["importance"]):
             raise ValueError("the trees were grown on other features")
         leaves = np.empty((len(features), len(arrays["roots"])), np.float32)
@@ -84,6 +88,7 @@ def _walk(features: Floats, roots: Ints, children: Ints, feature: Ints, number: 
         for row in range(len(features)):
             node = root
             while children[node, 0] != LEAF:
-                node, comparisons = children[node, int(features[row, feature[node]] > number[node])], comparisons + 1
+                node = children[node, int(features[row, feature[node]] > number[node])]
+                comparisons = comparisons + 1
             leaves[row, tree] = number[node]
     return comparisons

@@ -30,7 +30,10 @@ class PointModel:
     _offsets: Floats  # (MAX_HORIZON, OUTPUTS): the mean and the quantiles of the validation misses, in spreads
 
     def __init__(self, learner: Learner, preprocessing: PreprocessingSettings) -> None:
-        self.name, self.device, self.learner, self._preprocessing = "untrained", CPU, learner, preprocessing
+        self.name = "untrained"
+        self.device = CPU
+        self.learner = learner
+        self._preprocessing = preprocessing
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
         point, spread = self._point_and_spread(windows, horizon)
@@ -82,7 +85,8 @@ class PointModel:
 
     def _point_and_spread(self, windows: Windows, horizon: int) -> tuple[Floats, Floats]:
         """Misses are measured against the draws' deviation if there are draws, else against the meter's scale."""
-        draws, scale = self.draws(windows, horizon), windows.statistics[:, SCALE, None]
+        draws = self.draws(windows, horizon)
+        scale = windows.statistics[:, SCALE, None]
         return draws.mean(1), draws.std(1) + SMALLEST_SPREAD * scale if draws.shape[1] > 1 else scale
 
     def _calibrate(self, validation: Examples) -> None:

@@ -28,7 +28,8 @@ Days = Annotated[int, Meta(ge=1, le=HISTORY_HOURS // DAY)]
 
 
 class Network(nn.Module, Learner):
-    learning_rate, batch = 1e-3, 64
+    learning_rate = 1e-3
+    batch = 64
     check_steps = 300  # between validations
 
     @abstractmethod
@@ -72,7 +73,8 @@ class Network(nn.Module, Learner):
 
     def stepper(self, training: Sample, rng: np.random.Generator) -> Callable[[int], "Network"]:
         """Takes a gradient step and gives the weights' running average, which needs no schedule to settle."""
-        optimizer, average = self.optimizer(), AveragedModel(self)
+        optimizer = self.optimizer()
+        average = AveragedModel(self)
 
         def take_step(step: int) -> Network:
             batch = training.take(rng.integers(len(training.targets), size=self.batch))

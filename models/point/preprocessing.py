@@ -66,14 +66,16 @@ class Preprocessor:
         return _history(windows, _scaled(transformed, scale), self.context_range), scale
 
     def sample(self, examples: Examples, is_training: bool) -> Sample:
-        load, targets = np.empty((examples.size, 2 * WEEK), np.float32), np.empty_like(examples.targets)
+        load = np.empty((examples.size, 2 * WEEK), np.float32)
+        targets = np.empty_like(examples.targets)
         for first in range(0, examples.size, CHUNK):
             rows = slice(first, first + CHUNK)
             windows, kwh = examples.take(rows)
             if is_training and self.settings.interpolate:
                 # Inputs and targets apart, or the first target would show in a missing last hour.
                 hours = interpolated(windows.load[:, WEEK:], windows.actuals())
-                windows, kwh = windows._replace(load=np.hstack([windows.load[:, :WEEK], hours])), interpolated(kwh, kwh)
+                windows = windows._replace(load=np.hstack([windows.load[:, :WEEK], hours]))
+                kwh = interpolated(kwh, kwh)
             history, scale = self.history(windows)
             load[rows] = history.load
             targets[rows] = np.where(np.isnan(kwh + scale.centre), np.nan, _scaled(self._transformed(kwh), scale))
@@ -86,7 +88,8 @@ class Preprocessor:
         if not self.settings.power:
             return transformed
         # An inverse has no value past some bound, so forecasts stay within reach of the training range.
-        lowest, highest = self.load.lowest, self.load.highest
+        lowest = self.load.lowest
+        highest = self.load.highest
         reach = np.array([min(lowest / 2, 2 * lowest), max(highest / 2, 2 * highest)])
         within = transformed.clip(*replace(self, load=self.load._replace(cap=np.inf))._transformed(reach))
         return POWERS[self.settings.power].inverse(within, self.load.exponent) * self.load.unit
@@ -100,16 +103,20 @@ class Preprocessor:
     def _scale(self, hours: Floats, transformed: Floats) -> Scale:
         mean = transformed.mean(1, keepdims=True)
         if self.settings.scaling == "window":
-            centre, width = mean, transformed.std(1, keepdims=True)
+            centre = mean
+            width = transformed.std(1, keepdims=True)
         else:
             lowest, highest = self._transformed(np.array([self.load.lowest, self.load.highest]))
-            centre, width = np.full_like(mean, lowest), np.full_like(mean, highest - lowest)
+            centre = np.full_like(mean, lowest)
+            width = np.full_like(mean, highest - lowest)
         width = np.maximum(width, np.maximum(SMALLEST_WIDTH, SMALLEST_WIDTH_SHARE * np.abs(centre)))
         return Scale(np.where(self._is_foreign(hours), np.nan, centre), width)
 
     def _is_foreign(self, hours: Floats) -> Floats:
         """A meter unlike any that the figures were fitted on. The baselines serve it better than a clipped guess."""
-        fitted, settings, mean = self.load, self.settings, hours.mean(1, keepdims=True)
+        fitted = self.load
+        settings = self.settings
+        mean = hours.mean(1, keepdims=True)
         is_foreign = mean > fitted.cap
         if settings.power or settings.scaling == "min-max":
             margin = (fitted.highest - fitted.lowest) / 2 + SMALLEST_WIDTH

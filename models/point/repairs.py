@@ -26,7 +26,8 @@ def sigma_tested(hours: Floats, sigmas: float) -> Floats:
 
     Those ten are taken as they came: fed its own replacements, the test would soon replace everything.
     """
-    exact, out = hours.astype(float), hours.copy()
+    exact = hours.astype(float)
+    out = hours.copy()
     mean, square = (
         uniform_filter1d(values, AVERAGE_READINGS, origin=-(AVERAGE_READINGS // 2))[:, :-AVERAGE_READINGS]
         for values in (exact, exact**2)

@@ -11,9 +11,13 @@ PROBE = 1e-3  # the length of the step over which curvature is measured; float32
 def scaled_conjugate_gradient(evaluate: Callable[[Tensor], tuple[float, Tensor]], point: Tensor) -> Iterator[Tensor]:
     """Yields the point after each iteration. `evaluate` gives the loss and its gradient at a point."""
     loss, gradient = evaluate(point)
-    direction, damping, curvature, moved = -gradient, 1e-6, 0.0, True
+    direction = -gradient
+    damping = 1e-6
+    curvature = 0.0
+    moved = True
     for iteration in count(1):
-        length, descent = float(direction @ direction), -float(direction @ gradient)
+        length = float(direction @ direction)
+        descent = -float(direction @ gradient)
         if length > 1e-24 and descent:
             if moved:
                 probe = PROBE / length**0.5
@@ -27,7 +31,9 @@ def scaled_conjugate_gradient(evaluate: Callable[[Tensor], tuple[float, Tensor]]
             if moved := agreement >= 0:
                 carried = float(trial_gradient @ (trial_gradient - gradient)) / descent
                 direction = -trial_gradient + (carried * direction if iteration % len(point) else 0)
-                point, loss, gradient = trial, trial_loss, trial_gradient
+                point = trial
+                loss = trial_loss
+                gradient = trial_gradient
             if agreement >= 0.75:
                 damping /= 4
             elif agreement < 0.25:

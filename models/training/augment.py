@@ -26,7 +26,8 @@ def to_fleet(batches: Iterable[Readings], phase_s: int = 0) -> Fleet:
     rows = np.concatenate([batch.rows for batch in batches])
     interval_s = int(rows["interval_s"].min())
     first_start = (int(rows["start"].min()) - phase_s) // HOUR * HOUR + phase_s
-    hours, per_hour = (int(rows["start"].max()) - first_start) // HOUR + 1, HOUR // interval_s
+    hours = (int(rows["start"].max()) - first_start) // HOUR + 1
+    per_hour = HOUR // interval_s
     series = np.full((3, rows["meter"].max() + 1, hours * per_hour), np.nan, np.float32)
     series[:, rows["meter"], (rows["start"] - first_start) // interval_s] = [
         rows[name] for name in ("kwh", "temperature_c", "humidity_pct")
@@ -39,12 +40,14 @@ def variations(fleet: Fleet, hours: int, rng: np.random.Generator) -> Iterator[R
     number = 0
     while hours > 0:
         rows = _variation(fleet, rng)
-        number, hours = number + 1, hours - max(1, int(rows["interval_s"].sum()) // HOUR)
+        number = number + 1
+        hours = hours - max(1, int(rows["interval_s"].sum()) // HOUR)
         yield Readings([str(number)], rows)
 
 
 def _variation(fleet: Fleet, rng: np.random.Generator) -> Records:
-    per_hour, (_, meters, slots) = fleet.per_hour, fleet.series.shape
+    per_hour = fleet.per_hour
+    (_, meters, slots) = fleet.series.shape
     hours = slots // per_hour
     length = int(rng.integers(2 * DAY, 2 * WEEK)) if rng.random() < 0.3 else LONGEST_WEEKS * WEEK
     first = int(rng.integers(-length // 2, hours - min(length // 2, hours - 1)))

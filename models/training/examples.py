@@ -45,10 +45,13 @@ class Sampler:
 
     def __init__(self, most: int, rng: np.random.Generator) -> None:
         self._sample = Examples(empty_windows(most), np.empty((most, MAX_HORIZON), np.float32))
-        self._waiting, self._seen, self._rng = np.zeros((0, MAX_HORIZON), np.int32), 0, rng
+        self._waiting = np.zeros((0, MAX_HORIZON), np.int32)
+        self._seen = 0
+        self._rng = rng
 
     def add(self, windows: Windows) -> None:
-        most, meters = self._sample.size, windows.row.max() + 1
+        most = self._sample.size
+        meters = windows.row.max() + 1
         if len(self._waiting) < meters:
             self._waiting = np.pad(self._waiting, [(0, meters), (0, 0)])
         usable = np.flatnonzero(windows.statistics[:, KNOWN_HOURS] >= SHORT_HISTORY_HOURS)
@@ -66,7 +69,8 @@ class Sampler:
 
 
 def sample_examples(batches: Iterable[Readings], site: Site, most: int, rng: np.random.Generator) -> Examples:
-    ingest, store = Ingest(site), MeterStore()
+    ingest = Ingest(site)
+    store = MeterStore()
     sampler = Sampler(most, rng)
     for readings in batches:
         for windows in ingest.windows(store, readings, Receipt()):
@@ -77,13 +81,18 @@ def sample_examples(batches: Iterable[Readings], site: Site, most: int, rng: np.
 @kernel
 def _label(windows: Windows, places: Ints, waiting: Ints, sample: Examples) -> None:
     """Give each closed hour to the sampled examples that wait for it. `waiting` holds their places, by meter."""
-    rows, origins, targets = sample.windows.row, sample.windows.origin, sample.targets
+    rows = sample.windows.row
+    origins = sample.windows.origin
+    targets = sample.targets
     for index, place in enumerate(places):
-        row, hour = windows.row[index], windows.origin[index]
+        row = windows.row[index]
+        hour = windows.origin[index]
         for earlier in waiting[row]:
             ahead = hour - 1 - origins[earlier - 1]
             if earlier and rows[earlier - 1] == row and 0 <= ahead < MAX_HORIZON:
                 targets[earlier - 1, ahead] = windows.last_actual[index]
         waiting[row, hour % MAX_HORIZON] = place + 1 if place < len(targets) else 0
         if place < len(targets):
-            rows[place], origins[place], targets[place] = row, hour, np.nan
+            rows[place] = row
+            origins[place] = hour
+            targets[place] = np.nan

@@ -41,7 +41,8 @@ def starting_point(
 
 def train(start: SavedModel, examples: Examples, settings: EngineSettings, budget: Budget) -> SavedModel:
     """Changes the model in place, and gives it with a new name and card."""
-    (training, validation), model = hold_out(examples), start.model
+    (training, validation) = hold_out(examples)
+    model = start.model
     before = {"from_model": model.name} if start.card.training else {}
     errors = {"validation_error_before": validation_error(model, validation)} if before else {}
     began = time.perf_counter()
@@ -49,7 +50,8 @@ def train(start: SavedModel, examples: Examples, settings: EngineSettings, budge
     seconds = time.perf_counter() - began
     errors["validation_error_after"] = validation_error(model, validation)
 
-    calendar, origins = Calendar(settings.timezone), examples.windows.origin
+    calendar = Calendar(settings.timezone)
+    origins = examples.windows.origin
     hours = {
         "first_hour": origins.min(),
         "first_validation_hour": validation.windows.origin.min(),

@@ -16,7 +16,8 @@ def simulate(
 ) -> Iterator[Readings]:
     """Readings in time order. The ids start with `sim-`, so that nobody takes them for real meters."""
     rng = np.random.default_rng(seed)
-    meter_ids, dice = [f"sim-{number:06d}" for number in range(1, meters + 1)], Dice(rng, meters)
+    meter_ids = [f"sim-{number:06d}" for number in range(1, meters + 1)]
+    dice = Dice(rng, meters)
     homes = np.maximum(dice.around(2, 3000, 0.3), 1).round()  # a meter's size: how many loads average out behind it
     alone = homes == 1
     loads: list[Load] = [

@@ -36,7 +36,8 @@ class Dice:
     """Draws one value for each meter."""
 
     def __init__(self, rng: np.random.Generator, count: int) -> None:
-        self.rng, self.count = rng, count
+        self.rng = rng
+        self.count = count
 
     def between(self, low: float, high: float, share: float = 1) -> Floats:
         """Zero for all but `share` of the meters."""
@@ -55,10 +56,12 @@ class Dice:
 
 
 def sky(rng: np.random.Generator, local_hours: list[int], readings: int) -> Iterator[Hour]:
-    climate_c, edges = rng.uniform(4, 22), np.linspace(0, 1, readings + 1)[:, None]
+    climate_c = rng.uniform(4, 22)
+    edges = np.linspace(0, 1, readings + 1)[:, None]
     noise = Dice(rng, 3).drift(np.array([0.99, 0.93, 0.97]))
     for hour, (warmth, cloud, damp) in zip(local_hours, noise, strict=False):
-        summer, afternoon = -np.cos(2 * np.pi * hour / DAY / 365.25), np.cos(2 * np.pi * (hour - 15) / DAY)
+        summer = -np.cos(2 * np.pi * hour / DAY / 365.25)
+        afternoon = np.cos(2 * np.pi * (hour - 15) / DAY)
         yield Hour(
             clock=hour % DAY,
             weekday=(hour // DAY + 3) % 7,
@@ -79,24 +82,32 @@ class Activity:
     """What people do: a daily shape that differs at weekends, with bursts that average out over many loads."""
 
     def __init__(self, dice: Dice, homes: Floats, is_workplace: Flags) -> None:
-        self._dice, self._is_workplace = dice, is_workplace
-        self._base, self._peak = dice.around(0.03, 0.5), dice.around(0.15, 1.5)
+        self._dice = dice
+        self._is_workplace = is_workplace
+        self._base = dice.around(0.03, 0.5)
+        self._peak = dice.around(0.15, 1.5)
         # Four peaks: morning, midday, evening, and one at any time.
         self._centres = np.stack([dice.between(6, 9), dice.between(10, 15), dice.between(17, 22), dice.between(0, DAY)])
         heights = [dice.between(0, 1), dice.between(0, 0.8), dice.between(0.4, 1), dice.between(0, 1, 0.4)]
         self._heights = np.stack(heights)
         self._widths = np.stack([dice.around(0.5, 2), dice.around(0.6, 4), dice.around(1, 3), dice.around(0.4, 3)])
-        self._ramp, self._workdays = dice.around(0.2, 3), dice.between(4.5, 6.5).round()
+        self._ramp = dice.around(0.2, 3)
+        self._workdays = dice.between(4.5, 6.5).round()
         self._day_off = dice.between(0, 0.5)
-        self._spread, self._wander = dice.between(0.3, 1) / homes**0.45, dice.around(0.02, 0.2) / homes**0.1
-        self._quick, self._slow = dice.drift(dice.between(0.2, 0.9)), dice.drift(1 - dice.around(0.003, 0.1))
+        self._spread = dice.between(0.3, 1) / homes**0.45
+        self._wander = dice.around(0.02, 0.2) / homes**0.1
+        self._quick = dice.drift(dice.between(0.2, 0.9))
+        self._slow = dice.drift(1 - dice.around(0.003, 0.1))
         self._noise = next(self._quick), next(self._slow)
-        self._can_leave, self._is_away = homes == 1, np.zeros(dice.count, bool)
+        self._can_leave = homes == 1
+        self._is_away = np.zeros(dice.count, bool)
 
     def power(self, hour: Hour) -> Floats:
-        before, self._noise = self._noise, (next(self._quick), next(self._slow))
+        before = self._noise
+        self._noise = (next(self._quick), next(self._slow))
         quick, slow = (old + hour.middles * (new - old) for old, new in zip(before, self._noise, strict=True))
-        clock, is_off = hour.clock + hour.middles, hour.weekday >= self._workdays
+        clock = hour.clock + hour.middles
+        is_off = hour.weekday >= self._workdays
         centres = self._centres + is_off * [[1.5], [0], [0], [0]]  # people sleep in
         at_home = (self._heights * _bump(clock[:, None], centres, self._widths)).sum(1)
         at_work = np.clip(np.minimum(clock - self._centres[0], self._centres[2] - clock) / self._ramp, 0, 1)
@@ -111,14 +122,19 @@ class Appliance:
     """A steady draw that starts at random near a favourite time of day: an oven, a dryer, a car."""
 
     def __init__(self, dice: Dice, kw: Floats, hours: Floats, starts_a_day: Floats) -> None:
-        self._dice, self._kw, self._hours = dice, kw, hours
-        self._centre, self._width = dice.between(7, 24), dice.around(0.5, 5)
-        self._chance, self._variety = starts_a_day / self._width / 2.5, dice.between(0.05, 0.7)
+        self._dice = dice
+        self._kw = kw
+        self._hours = hours
+        self._centre = dice.between(7, 24)
+        self._width = dice.around(0.5, 5)
+        self._chance = starts_a_day / self._width / 2.5
+        self._variety = dice.between(0.05, 0.7)
         self._begin = self._end = np.zeros(dice.count)
 
     def power(self, hour: Hour) -> Floats:
         chance = self._chance * _bump(np.array(hour.clock + 0.5), self._centre, self._width)
-        starts, moment = (self._end <= 1) & (self._dice.between(0, 1) < chance), self._dice.between(0, 1)
+        starts = (self._end <= 1) & (self._dice.between(0, 1) < chance)
+        moment = self._dice.between(0, 1)
         length = self._hours * np.exp(self._variety * self._dice.rng.standard_normal(len(starts)))
         self._begin = np.where(starts, moment, self._begin - 1)
         self._end = np.where(starts, moment + length, self._end - 1)
@@ -129,8 +145,10 @@ class Timer:
     """A load that a clock switches on and that stops when it is done: a water heater, a pump, a storage heater."""
 
     def __init__(self, dice: Dice, kw: Floats) -> None:
-        self._kw, self._on_at = kw, (dice.between(0, DAY) * 4).round() / 4
-        self._hours, self._variety = dice.around(0.4, 5), dice.between(0, 0.6, 0.8)
+        self._kw = kw
+        self._on_at = (dice.between(0, DAY) * 4).round() / 4
+        self._hours = dice.around(0.4, 5)
+        self._variety = dice.between(0, 0.6, 0.8)
         self._noise = dice.drift(dice.between(0.8, 0.995))
         self._begin = self._end = np.zeros(dice.count)
 
@@ -146,14 +164,19 @@ class Climate:
     """Heating and cooling. A single home's cycles on and off, and catches up after hours in which it is locked out."""
 
     def __init__(self, dice: Dice, homes: Floats) -> None:
-        self._dice, self._cycles = dice, (homes == 1) & (dice.between(0, 1) < 0.7)
-        self._heating, self._cooling = dice.around(0.01, 0.2, 0.5), dice.around(0.01, 0.2, 0.35)
+        self._dice = dice
+        self._cycles = (homes == 1) & (dice.between(0, 1) < 0.7)
+        self._heating = dice.around(0.01, 0.2, 0.5)
+        self._cooling = dice.around(0.01, 0.2, 0.35)
         self._capacity = np.maximum(self._heating, self._cooling) * dice.between(20, 45) + 1e-9
-        self._rate, self._jitter, self._phase = 1 / dice.around(0.4, 5), dice.between(0.02, 0.4), dice.between(0, 1)
+        self._rate = 1 / dice.around(0.4, 5)
+        self._jitter = dice.between(0.02, 0.4)
+        self._phase = dice.between(0, 1)
         self._lock_at = np.stack([(dice.between(0, DAY) * 2).round() / 2 for _ in range(3)])
         self._lock_hours = np.stack([(dice.between(1, 4) * 2).round() / 2 for _ in range(3)])
         self._lock_hours *= self._cycles & (dice.between(0, 1) < 0.5)
-        self._noise, self._owed = dice.drift(0.9), np.zeros(dice.count)
+        self._noise = dice.drift(0.9)
+        self._owed = np.zeros(dice.count)
 
     def power(self, hour: Hour) -> Floats:
         muggy_c = hour.temperature_c + 0.06 * (hour.humidity_pct - 50)
@@ -171,7 +194,9 @@ class Climate:
 
 class Solar:
     def __init__(self, dice: Dice, kw: Floats) -> None:
-        self._dice, self._kw, self._noon = dice, kw, dice.between(11, 14)
+        self._dice = dice
+        self._kw = kw
+        self._noon = dice.between(11, 14)
 
     def power(self, hour: Hour) -> Floats:
         sun = np.cos(np.pi * np.clip((hour.clock + hour.middles - self._noon) / hour.daylight_hours, -0.5, 0.5))

@@ -41,8 +41,10 @@ def _median(values: Floats, ordered: Floats) -> float:
     count = 0
     for value in values:
         if not np.isnan(value):
-            place, count = count, count + 1
+            place = count
+            count = count + 1
             while place and ordered[place - 1] > value:
-                ordered[place], place = ordered[place - 1], place - 1
+                ordered[place] = ordered[place - 1]
+                place = place - 1
             ordered[place] = value
     return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else np.nan

@@ -42,8 +42,11 @@ class Blend(NamedTuple):
 @kernel
 def blend(meters: Records, windows: Windows, batch: Blend, use_baselines: bool, calibrate: bool) -> None:
     for index in range(len(windows.row)):
-        meter, statistics = meters[windows.row[index]], windows.statistics[index]
-        forecasts, baselines, scored = batch.forecasts[index], batch.baselines[index], batch.scored[index]
+        meter = meters[windows.row[index]]
+        statistics = windows.statistics[index]
+        forecasts = batch.forecasts[index]
+        baselines = batch.baselines[index]
+        scored = batch.scored[index]
         scale = float(statistics[SCALE])
         scored[:] = np.nan
         if meter.pending_hour == windows.outcome_hour[index] and not np.isnan(windows.outcome[index]):
@@ -51,7 +54,8 @@ def blend(meters: Records, windows: Windows, batch: Blend, use_baselines: bool, 
             _copy(meter.pending_experts, scored[len(meter.pending) :])
             _learn(meter, float(windows.outcome[index]), scale)
 
-        meter.pending_hour, meter.pending_experts[0] = windows.origin[index] + 1, forecasts[0, Q50]
+        meter.pending_hour = windows.origin[index] + 1
+        meter.pending_experts[0] = forecasts[0, Q50]
         _copy(baselines[0], meter.pending_experts[1:])
         if not np.isnan(forecasts[0, Q50]):
             shift = _mixture(meter) - forecasts[0, Q50] if use_baselines else 0.0
@@ -81,9 +85,11 @@ def _learn(meter: Record, actual: float, scale: float) -> None:
     for expert in range(len(meter.errors)):
         miss = min(abs(actual - meter.pending_experts[expert]) / scale, MOST_MISS)
         meter.errors[expert] += (miss - meter.errors[expert]) / meter.scored
-    lower, upper = meter.pending[Q10], meter.pending[Q90]
+    lower = meter.pending[Q10]
+    upper = meter.pending[Q90]
     softness = HIT_SOFTNESS * max(upper - lower, 0.1 * scale)
-    below, above = _ramp(0.5 + (lower - actual) / softness), _ramp(0.5 + (actual - upper) / softness)
+    below = _ramp(0.5 + (lower - actual) / softness)
+    above = _ramp(0.5 + (actual - upper) / softness)
     if actual >= 0:  # a q10 that is held at zero has no room to widen, and an actual of zero is inside it
         below *= _ramp(abs(lower) / softness)
     for side, missed in enumerate((below, above)):
@@ -101,19 +107,23 @@ def _ramp(value: float) -> float:
 def _mixture(meter: Record) -> float:
     """The pending medians, weighted by their recent errors. The model is left out if it gave none."""
     power = SHARPNESS * meter.scored * ERROR_RATE
-    total, weights = 0.0, 0.0
+    total = 0.0
+    weights = 0.0
     for expert in range(len(meter.errors)):
         if not np.isnan(meter.pending_experts[expert]):
             weight = (BASELINE_PRIOR if expert else 1.0) * (meter.errors[expert] + 0.01) ** -power
-            total, weights = total + weight * meter.pending_experts[expert], weights + weight
+            total = total + weight * meter.pending_experts[expert]
+            weights = weights + weight
     return total / weights
 
 
 @compiled
 def _adjust(meter: Record, forecast: Floats, shift: float, scale: float, calibrate: bool) -> None:
-    below, above = float(forecast[Q50] - forecast[Q10]), float(forecast[Q90] - forecast[Q50])
+    below = float(forecast[Q50] - forecast[Q10])
+    above = float(forecast[Q90] - forecast[Q50])
     if calibrate:
-        below, above = below * np.exp(meter.widening[0]), above * np.exp(meter.widening[1])
+        below = below * np.exp(meter.widening[0])
+        above = above * np.exp(meter.widening[1])
         forecast[KWH] += meter.bias * scale
     forecast[KWH] += shift
     forecast[Q50] += shift
@@ -131,7 +141,8 @@ def _finish(forecasts: Floats, baselines: Floats, statistics: Floats, next_media
             median = baselines[0, 0] if is_flat else baselines[ahead, -1] if ahead else next_median
             spread = scale * (FLAT_SCALES if is_flat else FALLBACK_SCALES) * np.sqrt(min(ahead + 1, 4))
             forecast[KWH] = forecast[Q50] = median
-            forecast[Q10], forecast[Q90] = median - spread, median + spread
+            forecast[Q10] = median - spread
+            forecast[Q90] = median + spread
         if statistics[LOWEST] >= 0:  # a meter that has not exported is not forecast to
             for output in range(len(forecast)):
                 forecast[output] = max(forecast[output], 0)

@@ -31,31 +31,47 @@ def _each_row(hours: Floats, out: Floats) -> None:
 def rolling_statistics(hours: Floats, out: Floats) -> None:
     """The four moments of the last day; and of all hours the count, the range and the mean change, or *scale*."""
     _moments(hours[-DAY:], out)
-    change, changes, known = 0.0, 0, 0
+    change = 0.0
+    changes = 0
+    known = 0
     lowest = highest = previous = hours[-1]
     for index in range(len(hours) - 1, -1, -1):
         kwh = hours[index]
         if not np.isnan(kwh):
-            change, changes, known = change + abs(kwh - previous), known, known + 1
-            lowest, highest, previous = min(lowest, kwh), max(highest, kwh), kwh
+            change = change + abs(kwh - previous)
+            changes = known
+            known = known + 1
+            lowest = min(lowest, kwh)
+            highest = max(highest, kwh)
+            previous = kwh
     floor = max(SMALLEST_SCALE_KWH, SMALLEST_SCALE_SHARE * abs(out[MEAN]))
     out[SCALE] = max(change / max(changes, 1), floor)
-    out[KNOWN_HOURS], out[LOWEST], out[HIGHEST] = known, lowest, highest
+    out[KNOWN_HOURS] = known
+    out[LOWEST] = lowest
+    out[HIGHEST] = highest
 
 
 @compiled
 def _moments(hours: Floats, out: Floats) -> None:
-    total, count = 0.0, 0
+    total = 0.0
+    count = 0
     for kwh in hours:
         if not np.isnan(kwh):
-            total, count = total + kwh, count + 1
-    mean, second, third, fourth = total / count, 0.0, 0.0, 0.0
+            total = total + kwh
+            count = count + 1
+    mean = total / count
+    second = 0.0
+    third = 0.0
+    fourth = 0.0
     for kwh in hours:
         if not np.isnan(kwh):
             square = (kwh - mean) ** 2
-            second, third, fourth = second + square, third + square * (kwh - mean), fourth + square * square
+            second = second + square
+            third = third + square * (kwh - mean)
+            fourth = fourth + square * square
     variance = second / count
     varies = variance > 1e-12 * mean * mean  # else the higher moments would only describe rounding
-    out[MEAN], out[DEVIATION] = mean, np.sqrt(variance)
+    out[MEAN] = mean
+    out[DEVIATION] = np.sqrt(variance)
     out[SKEWNESS] = third / count / (variance * np.sqrt(variance)) if varies else 0
     out[KURTOSIS] = fourth / count / variance**2 - 3 if varies else 0

@@ -21,7 +21,8 @@ class Shadow:
         forecasts = np.full((windows.size, len(OUTPUTS)), np.nan)
         if served.any():
             forecasts[served] = self.model.predict(windows.take(served), 1)[:, 0]
-        earlier, columns = [], (windows.outcome_hour, windows.origin + 1, forecasts)
+        earlier = []
+        columns = (windows.outcome_hour, windows.origin + 1, forecasts)
         for meter_id, outcome_hour, target, forecast in zip(meter_ids, *(c.tolist() for c in columns), strict=True):
             hour, pending = self._pending.get(meter_id, _NONE)
             earlier.append(pending if hour == outcome_hour else _NONE[1])

@@ -26,12 +26,16 @@ class Due(NamedTuple):
 def due_meters(store: MeterStore, coming_hour: int, horizon: int) -> Due:
     """A meter that looks on time may just have had one of its rare deliveries, so only a good record spares it."""
     meters = store.meters[: len(store.ids)]
-    ahead, late_hour = coming_hour - meters["origin"], meters["late_hour"]
+    ahead = coming_hour - meters["origin"]
+    late_hour = meters["late_hour"]
     is_punctual = (ahead <= ON_TIME) & (late_hour > 0) & (late_hour < coming_hour - DAY)
     rows = np.flatnonzero((ahead >= 1) & (ahead <= MAX_HORIZON) & ~is_punctual)
-    origin, closed, reach = meters["origin"][rows], meters["closed"][rows], meters["reach"][rows].astype(int)
+    origin = meters["origin"][rows]
+    closed = meters["closed"][rows]
+    reach = meters["reach"][rows].astype(int)
     # State of format 1 did not keep the reach.
-    first, last = np.maximum(np.where(reach, reach, horizon) + 1, ahead[rows]), ahead[rows] + horizon - 1
+    first = np.maximum(np.where(reach, reach, horizon) + 1, ahead[rows])
+    last = ahead[rows] + horizon - 1
     is_due = (first <= last) & (closed - origin < HISTORY_HOURS)
     is_due &= ~np.isnan(meters["hours"][rows, origin % HISTORY_HOURS])
     return Due(rows[is_due], first[is_due], last[is_due])

@@ -51,7 +51,8 @@ class Receipt:
 
 class Ingest:
     def __init__(self, site: Site, first_origin: int = 0) -> None:
-        self._site, settings = site, site.settings
+        self._site = site
+        settings = site.settings
         # numba leaves out what `is None` rules out, so feeds of plain energy do not wait for the log's code to compile.
         self._with_log: bool | None = None
         self._rules = Rules(
@@ -66,7 +67,8 @@ class Ingest:
 
     def windows(self, store: MeterStore, readings: Readings, receipt: Receipt) -> Iterator[Windows]:
         """Apply the readings, yielding at most `batch_size` windows at a time. Fills in the receipt."""
-        rows, facts = store.rows_of(readings.meter_ids), self._site.facts(readings.meter_ids)
+        rows = store.rows_of(readings.meter_ids)
+        facts = self._site.facts(readings.meter_ids)
         receipt.outcomes = np.empty(len(readings), np.uint8)
         counters = np.zeros(6, np.int64)
         counters[PAGES] = store.page_count
@@ -93,7 +95,8 @@ class Ingest:
 
     def current_windows(self, store: MeterStore, rows: Ints) -> Windows:
         """As of each meter's latest origin, which must be a known hour."""
-        out, facts = empty_windows(len(rows)), self._site.facts([store.ids[row] for row in rows.tolist()])
+        out = empty_windows(len(rows))
+        facts = self._site.facts([store.ids[row] for row in rows.tolist()])
         _write_windows(store.meters, store.pages.view(SLOT), self._rules, rows, facts, out)
         return self._completed(out)
 
@@ -112,7 +115,8 @@ def _write_windows(meters: Records, slots: Records, rules: Rules, rows: Ints, fa
         meter = meters[row]
         _tell(meter, facts[index])
         write_window_from(meter, ring_of(meter, slots, rules), rules, int(meter.origin), out, index)
-        out.row[index], out.trigger_hour[index] = row, meter.newest
+        out.row[index] = row
+        out.trigger_hour[index] = meter.newest
 
 
 @kernel
@@ -134,7 +138,8 @@ def _ingest(
     while counters[POSITION] < len(readings) and counters[WINDOWS] + _MOST_WINDOWS <= len(out.row):
         if (counters[PAGES] + spare_pages) * PAGE_SLOTS > len(work.slots):
             return int(counters[PAGES] + spare_pages)
-        reading, first_window = readings[counters[POSITION]], counters[WINDOWS]
+        reading = readings[counters[POSITION]]
+        first_window = counters[WINDOWS]
         row = rows[reading.meter]
         meter = meters[row]
         if with_log is None and needs_log(meter, reading):
@@ -152,7 +157,8 @@ def _ingest(
         if reading.ends_message:
             trigger(meter, work, rules, out)
         for window in range(first_window, counters[WINDOWS]):
-            out.row[window], out.trigger_hour[window] = row, meter.newest
+            out.row[window] = row
+            out.trigger_hour[window] = meter.newest
         outcomes[counters[POSITION]] = outcome.value
         counters[POSITION] += 1
     return 0
@@ -160,7 +166,9 @@ def _ingest(
 
 @compiled
 def _tell(meter: Record, facts: Record) -> None:
-    meter.multiplier, meter.calendar, meter.station = facts.multiplier, facts.calendar, facts.station
+    meter.multiplier = facts.multiplier
+    meter.calendar = facts.calendar
+    meter.station = facts.station
 
 
 @compiled
@@ -190,8 +198,11 @@ def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tupl
 def _admit_jump(
     meter: Record, rules: Rules, reading: Record, proof_hours: int, counters: Ints
 ) -> tuple[Outcome, int, bool]:
-    hour, held_hour = (reading.start - rules.phase_s) // HOUR, (meter.held[0].start - rules.phase_s) // HOUR
-    latest, held, is_back = latest_hour(meter), int(meter.held_count), proof_hours >= 0
+    hour = (reading.start - rules.phase_s) // HOUR
+    held_hour = (meter.held[0].start - rules.phase_s) // HOUR
+    latest = latest_hour(meter)
+    held = int(meter.held_count)
+    is_back = proof_hours >= 0
     jumps = is_back or (meter.slots_per_hour > 0 and hour - latest >= JUMP_HOURS)
     if jumps and confirms_jump(meter, reading.start) and is_back == (held_hour < latest):
         if proof_hours > 0 and hour - held_hour < proof_hours:
@@ -212,7 +223,8 @@ def _admit_jump(
 def _apply(
     meter: Record, work: Work, rules: Rules, reading: Record, may_go_back: bool, with_log: bool | None
 ) -> Outcome:
-    is_energy, offset_s = reading.kind == ENERGY, reading.start - rules.phase_s
+    is_energy = reading.kind == ENERGY
+    offset_s = reading.start - rules.phase_s
     interval_s = int(reading.interval_s or meter.learnt_interval_s * is_energy)
     if is_energy and not interval_s:
         return Outcome.UNKNOWN_INTERVAL
@@ -221,7 +233,8 @@ def _apply(
         offset_s = snapped
     elif is_energy:
         return Outcome.MISALIGNED
-    hour, is_plain = offset_s // HOUR, is_energy and reading.channel == NET
+    hour = offset_s // HOUR
+    is_plain = is_energy and reading.channel == NET
     if may_go_back and meter.jumped_from < hour < meter.jumped_to:
         go_back(meter, ring_of(meter, work.slots, rules), hour)
         if with_log is not None:

@@ -40,14 +40,19 @@ def is_believable(meter: Record, rules: Rules, kwh: float, interval_s: int) -> b
 @compiled
 def backfill(meter: Record, reading: Record, offset_s: int, interval_s: int) -> bool:
     """One hour is gathered at a time. Returns whether an incomplete one had to be given up for it."""
-    hour, minutes = offset_s // HOUR, ((1 << interval_s // 60) - 1) << offset_s % HOUR // 60
+    hour = offset_s // HOUR
+    minutes = ((1 << interval_s // 60) - 1) << offset_s % HOUR // 60
     gave_up = meter.filling_hour != hour and meter.filling_minutes != 0
     if meter.filling_hour != hour:
-        meter.filling_hour, meter.filling_kwh, meter.filling_minutes = hour, 0, 0
+        meter.filling_hour = hour
+        meter.filling_kwh = 0
+        meter.filling_minutes = 0
     if not meter.filling_minutes & minutes:
         meter.filling_kwh += reading.kwh * meter.multiplier
         meter.filling_minutes |= minutes | _ESTIMATED * reading.estimated
     if meter.filling_minutes & _ALL_MINUTES == _ALL_MINUTES:
         set_hour(meter, hour, meter.filling_kwh, meter.filling_minutes & _ESTIMATED != 0)
-        meter.filling_hour, meter.filling_kwh, meter.filling_minutes = 0, 0, 0
+        meter.filling_hour = 0
+        meter.filling_kwh = 0
+        meter.filling_minutes = 0
     return bool(gave_up)

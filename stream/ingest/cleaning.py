@@ -21,23 +21,31 @@ STEADY_RATIO = 3  # the readings of a new level lie within this factor of each o
 def settle_hour(meter: Record, ring: Records, rules: Rules, hour: int) -> tuple[int, int]:
     """Write a closed hour's energy to the history. Returns how many gaps and how many outliers were replaced."""
     per_hour = meter.slots_per_hour
-    known_kwh, filled_kwh = 0.0, 0.0
+    known_kwh = 0.0
+    filled_kwh = 0.0
     known = gaps = outliers = unfilled = 0
-    estimated, average, last_good = False, np.nan, 0
+    estimated = False
+    average = np.nan
+    last_good = 0
     stale = True  # whether a good reading has passed since `average` was taken
     for slot in range(hour * per_hour, (hour + 1) * per_hour):
-        flags, stored = flags_at(meter, ring, slot), ring[slot % len(ring)]
+        flags = flags_at(meter, ring, slot)
+        stored = ring[slot % len(ring)]
         present = flags & RECEIVED != 0 and not np.isnan(stored.kwh)
         if present and not _is_faulty(meter, ring, rules, slot):
             stored.flags = flags & ~FAULTY
-            known, known_kwh, stale = known + 1, known_kwh + stored.kwh, True
+            known = known + 1
+            known_kwh = known_kwh + stored.kwh
+            stale = True
             estimated |= flags & ESTIMATE != 0
             continue
         if present:
             stored.flags = flags | FAULTY
-        gaps, outliers = gaps + (not present), outliers + present
+        gaps = gaps + (not present)
+        outliers = outliers + present
         if stale:
-            (average, last_good), stale = _recent_average(meter, ring, slot), False
+            (average, last_good) = _recent_average(meter, ring, slot)
+            stale = False
         if slot - last_good <= FILL_HOURS * per_hour:
             filled_kwh += average
         else:
@@ -54,11 +62,15 @@ def settle_hour(meter: Record, ring: Records, rules: Rules, hour: int) -> tuple[
 @compiled
 def _recent_average(meter: Record, ring: Records, before: int) -> tuple[float, int]:
     """The mean of the last good readings before a slot, and the slot of the latest of them."""
-    total, count, latest = 0.0, 0, 0
+    total = 0.0
+    count = 0
+    latest = 0
     for slot in range(before - 1, before - 1 - AVERAGE_READINGS - FILL_HOURS * meter.slots_per_hour, -1):
         kwh = ring[slot % len(ring)].kwh
         if flags_at(meter, ring, slot) & (RECEIVED | ESTIMATE | FAULTY) == RECEIVED and not np.isnan(kwh):
-            total, count, latest = total + kwh, count + 1, max(latest, slot)
+            total = total + kwh
+            count = count + 1
+            latest = max(latest, slot)
             if count == AVERAGE_READINGS:
                 break
     return total / count, latest
@@ -66,19 +78,22 @@ def _recent_average(meter: Record, ring: Records, before: int) -> tuple[float, i
 
 @compiled
 def _is_faulty(meter: Record, ring: Records, rules: Rules, slot: int) -> bool:
-    stored, hour = ring[slot % len(ring)], slot // meter.slots_per_hour
+    stored = ring[slot % len(ring)]
+    hour = slot // meter.slots_per_hour
     rate = abs(float(stored.kwh)) * meter.slots_per_hour
     if stored.flags & SENTINEL:
         return not _runs_near(meter, hour, float(stored.kwh) * meter.slots_per_hour)
     if abs(stored.kwh) <= SMALLEST_OUTLIER_KWH:
         return False
-    largest, known = 0.0, 0
+    largest = 0.0
+    known = 0
     for earlier in range(hour - 1, hour - 1 - HISTORY_HOURS + rules.correction_hours + LEVEL_HOURS + 1, -1):
         kwh = abs(kwh_at(meter, earlier))
         if rate <= rules.outlier_factor * kwh:
             return False
         if not np.isnan(kwh):
-            largest, known = max(largest, kwh), known + 1
+            largest = max(largest, kwh)
+            known = known + 1
     first_day_limit = FIRST_DAY_SLACK * rules.outlier_factor * max(largest, SMALLEST_OUTLIER_KWH)
     if not known or (known < DAY and rate <= first_day_limit):
         return False
@@ -98,11 +113,13 @@ def _is_new_level(meter: Record, ring: Records, slot: int) -> bool:
     """Whether a reading is part of a steady run that has lasted two hours and three readings."""
     needed = max((LEVEL_HOURS - 1) * meter.slots_per_hour, LEVEL_HOURS)
     end = (meter.closed + 1) * meter.slots_per_hour
-    level, run = ring[slot % len(ring)].kwh, 1
+    level = ring[slot % len(ring)].kwh
+    run = 1
     for direction in (-1, 1):
         other = slot + direction
         while run < needed and other < end and flags_at(meter, ring, other) & (RECEIVED | SENTINEL) == RECEIVED:
             if not 1 / STEADY_RATIO <= ring[other % len(ring)].kwh / level <= STEADY_RATIO:
                 break
-            run, other = run + 1, other + direction
+            run = run + 1
+            other = other + direction
     return bool(run >= needed)

@@ -24,7 +24,8 @@ def latest_hour(meter: Record) -> int:
 @compiled
 def hold_jump(meter: Record, reading: Record) -> None:
     """Keep a reading until another confirms its time. Other channels with the same stamp wait beside it."""
-    held, place = meter.held, 0
+    held = meter.held
+    place = 0
     while place < min(meter.held_count, MAX_HELD - 1) and held[place].start == reading.start:
         if (held[place].kind, held[place].channel) == (reading.kind, reading.channel):
             break
@@ -69,7 +70,9 @@ def hours_to_return(meter: Record, rules: Rules, reading: Record, hour: int) -> 
 @compiled
 def mute_since_jump(meter: Record) -> None:
     """Before going back, note the hours already forecast from, so that none is published twice."""
-    spans, first, last = meter.muted, meter.jumped_to, meter.origin
+    spans = meter.muted
+    first = meter.jumped_to
+    last = meter.origin
     if spans[-1, 1] > meter.jumped_from:  # all can still come round, so the two furthest become one
         spans[0, 0] = min(spans[0, 0], spans[1, 0])
         for index in range(1, len(spans) - 1):
@@ -78,7 +81,8 @@ def mute_since_jump(meter: Record) -> None:
     while place and spans[place - 1, 1] < last:
         spans[place, 0], spans[place, 1] = spans[place - 1, 0], spans[place - 1, 1]
         place -= 1
-    spans[place, 0], spans[place, 1] = first, last
+    spans[place, 0] = first
+    spans[place, 1] = last
 
 
 @compiled

@@ -51,7 +51,10 @@ def move_to(meter: Record, work: Work, rules: Rules, hour: int, interval_s: int)
     if is_first:
         start_history(meter, hour)
     if hour - meter.newest >= JUMP_HOURS:
-        meter.jumped_from, meter.jumped_to, meter.origin, meter.reach = meter.newest, hour, hour - 1, NEVER_SWEPT
+        meter.jumped_from = meter.newest
+        meter.jumped_to = hour
+        meter.origin = hour - 1
+        meter.reach = NEVER_SWEPT
     if hour > meter.newest:
         close_through(meter, ring, rules, hour - 1, work.counters)
         open_weather(meter, hour)

@@ -30,14 +30,17 @@ def as_interval(step_s: int) -> int:
 @compiled
 def hold(meter: Record, reading: Record) -> None:
     """Keep a reading for later, in time order. It replaces one with its stamp, or the oldest if there is no room."""
-    held, count, place = meter.held, int(meter.held_count), 0
+    held = meter.held
+    count = int(meter.held_count)
+    place = 0
     while place < count and held[place].start < reading.start:
         place += 1
     if place == count or held[place].start != reading.start:
         if count == MAX_HELD:
             for index in range(MAX_HELD - 1):
                 held[index] = held[index + 1]
-            count, place = count - 1, max(place - 1, 0)
+            count = count - 1
+            place = max(place - 1, 0)
         for index in range(count, place, -1):
             held[index] = held[index - 1]
         meter.held_count = count + 1
@@ -65,6 +68,7 @@ def follow_interval(meter: Record, start: int) -> None:
     step_s = as_interval(start - meter.last_start)
     if start != meter.last_start:
         meter.step_count = min(meter.step_count + 1, COARSER_STEPS) if step_s == meter.step_s else 1
-        meter.step_s, meter.last_start = step_s, start
+        meter.step_s = step_s
+        meter.last_start = start
     if step_s and meter.step_count >= (FINER_STEPS if step_s < meter.learnt_interval_s else COARSER_STEPS):
         meter.learnt_interval_s = step_s

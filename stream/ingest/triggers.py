@@ -29,7 +29,8 @@ def trigger(meter: Record, work: Work, rules: Rules, out: Windows) -> None:
     if origin >= rules.first_origin and not muted:
         write_window_from(meter, ring, rules, origin, out, work.counters[WINDOWS])
         work.counters[WINDOWS] += 1
-    meter.origin, meter.reach = origin, NEVER_SWEPT if muted else rules.horizon
+    meter.origin = origin
+    meter.reach = NEVER_SWEPT if muted else rules.horizon
     if meter.jumped_from < origin < meter.jumped_to:  # a register's jump closes hours before it, which are now spent
         meter.jumped_to = origin
 
@@ -44,7 +45,8 @@ def _awaits_other_channel(meter: Record) -> bool:
 @compiled
 def write_window_from(meter: Record, ring: Records, rules: Rules, origin: int, out: Windows, index: int) -> None:
     """The origin may lie before the newest closed hour. What later hours have overwritten in the rings is unknown."""
-    closed, meter.closed = meter.closed, origin
+    closed = meter.closed
+    meter.closed = origin
     write_window(meter, ring, rules, out, index)
     meter.closed = closed
     if origin < closed:

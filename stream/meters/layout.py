@@ -83,7 +83,10 @@ ENTRY = np.dtype(
 PAGE_ENTRIES = PAGE_SLOTS * SLOT.itemsize // ENTRY.itemsize
 
 # A slot's flags. The first three describe what was received; FAULTY is the verdict of cleaning.
-RECEIVED, ESTIMATE, SENTINEL, FAULTY = 1, 2, 4, 8
+RECEIVED = 1
+ESTIMATE = 2
+SENTINEL = 4
+FAULTY = 8
 
 
 class Rules(NamedTuple):

@@ -46,34 +46,41 @@ def flags_at(meter: Record, ring: Records, slot: int) -> int:
 @compiled
 def slots_needed(meter: Record, interval_s: int) -> int:
     """Slots per hour that fit this interval as well as the meter's earlier ones."""
-    have, want = max(meter.slots_per_hour, 1), HOUR // interval_s
+    have = max(meter.slots_per_hour, 1)
+    want = HOUR // interval_s
     return int(have * want // math.gcd(have, want))
 
 
 @compiled
 def move_ring(meter: Record, slots: Records, rules: Rules, first_page: int, slots_per_hour: int) -> int:
     """Give the meter a finer ring, sharing out what the old one held. Returns the pages taken from `first_page` on."""
-    old_per_hour, old_first = meter.slots_per_hour, meter.first_page * PAGE_SLOTS
-    meter.slots_per_hour, pages = slots_per_hour, ring_pages(slots_per_hour, rules)
+    old_per_hour = meter.slots_per_hour
+    old_first = meter.first_page * PAGE_SLOTS
+    meter.slots_per_hour = slots_per_hour
+    pages = ring_pages(slots_per_hour, rules)
     if not old_per_hour and meter.page_count >= pages:  # left by an expired meter
         return 0
-    meter.first_page, meter.page_count = first_page, pages
+    meter.first_page = first_page
+    meter.page_count = pages
     if old_per_hour:
-        ring, parts = ring_of(meter, slots, rules), slots_per_hour // old_per_hour
+        ring = ring_of(meter, slots, rules)
+        parts = slots_per_hour // old_per_hour
         end = (meter.newest + 1) * slots_per_hour
         for slot in range(end - len(ring), end):
             old = slots[old_first + slot // parts % ring_slots(old_per_hour, rules)]
             ring[slot % len(ring)].kwh = old.kwh / parts
             ring[slot % len(ring)].flags = old.flags
         for old in slots[old_first : old_first + ring_slots(old_per_hour, rules)]:  # nothing may outlive its meter
-            old.kwh, old.flags = 0, 0
+            old.kwh = 0
+            old.flags = 0
     return pages
 
 
 @compiled
 def open_hour(meter: Record, ring: Records, hour: int) -> None:
     """Turn the ring until it ends with `hour`. Going back empties it."""
-    first, count = (meter.newest + 1) * meter.slots_per_hour, (hour - meter.newest) * meter.slots_per_hour
+    first = (meter.newest + 1) * meter.slots_per_hour
+    count = (hour - meter.newest) * meter.slots_per_hour
     for slot in range(first, first + (count if 0 < count < len(ring) else len(ring))):
         ring[slot % len(ring)].flags = 0
     meter.newest = hour
@@ -93,7 +100,9 @@ def place(meter: Record, ring: Records, rules: Rules, reading: Record, offset_s:
             repeated = stored.kwh == kwh and stored.flags & ~FAULTY == flags
             if repeated or np.isnan(kwh) or _trust(flags, kwh) < _trust(stored.flags, stored.kwh):
                 continue
-        stored.kwh, stored.flags, changed = kwh, flags, True
+        stored.kwh = kwh
+        stored.flags = flags
+        changed = True
     return changed
 
 
@@ -101,12 +110,15 @@ def place(meter: Record, ring: Records, rules: Rules, reading: Record, offset_s:
 def overwrite(meter: Record, ring: Records, offset_s: int, length_s: int, kwh: float, flags: int) -> bool:
     """Store what was worked out from the meter's log, whatever was there, and say whether that changed anything."""
     slot_s = HOUR // meter.slots_per_hour
-    share, changed = np.float32(kwh * meter.multiplier * slot_s / length_s), False
+    share = np.float32(kwh * meter.multiplier * slot_s / length_s)
+    changed = False
     for slot in range(offset_s // slot_s, (offset_s + length_s) // slot_s):
         stored = ring[slot % len(ring)]
         is_same = stored.kwh == share or (np.isnan(stored.kwh) and np.isnan(share))
         if stored.flags & ~FAULTY != flags or (flags and not is_same):
-            stored.kwh, stored.flags, changed = share, flags, True
+            stored.kwh = share
+            stored.flags = flags
+            changed = True
     return changed
 
 

@@ -49,7 +49,8 @@ class MeterStore:
         rows = self.find(meter_ids)
         if len(new := np.flatnonzero(rows < 0)):
             reused = [self._free.pop() for _ in range(min(len(new), len(self._free)))]
-            rows, size = rows.copy(), len(self.ids)
+            rows = rows.copy()
+            size = len(self.ids)
             rows[new] = [*reused, *range(size, size + len(new) - len(reused))]
             self.resize(size + len(new) - len(reused), self.page_count)
             self.name(rows[new].tolist(), map(meter_ids.__getitem__, new.tolist()))
@@ -71,7 +72,8 @@ class MeterStore:
     def resize(self, row_count: int, page_count: int) -> None:
         """Rows that are cut off must be free and zero, and so must pages."""
         self._free.difference_update(range(row_count, len(self.ids)))
-        self.ids[row_count:], self.page_count = [], page_count
+        self.ids[row_count:] = []
+        self.page_count = page_count
         self.ids += [FREE] * (row_count - len(self.ids))
         self.meters = _with_room(self.meters, row_count)
         self.reserve_pages(page_count)

@@ -22,7 +22,9 @@ class Changes:
     """Remembers some meters as they are now, and adds those that are new. Nothing else in the store may change."""
 
     def __init__(self, store: MeterStore, meter_ids: Sequence[str]) -> None:
-        self.store, self._row_count, self._page_count = store, len(store.ids), store.page_count
+        self.store = store
+        self._row_count = len(store.ids)
+        self._page_count = store.page_count
         is_new = store.find(meter_ids) < 0
         self.rows = store.rows_of(meter_ids)
         self._old_ids = dict.fromkeys(self.rows[is_new].tolist(), FREE)
@@ -41,7 +43,8 @@ class Changes:
 
     def differences(self) -> tuple[Difference, Difference]:
         """Of the meters and of the pages."""
-        pages, new_words = words(self.store.pages), self._new_page_words().ravel()
+        pages = words(self.store.pages)
+        new_words = self._new_page_words().ravel()
         old = _difference(pages, self._pages, self._page_words)
         new = np.flatnonzero(new_words)
         places = np.concatenate([old.places, self._page_count * pages.shape[1] + new])
@@ -50,7 +53,8 @@ class Changes:
 
     def undo(self) -> None:
         store = self.store
-        words(store.meters)[self._rows], words(store.pages)[self._pages] = self._meter_words, self._page_words
+        words(store.meters)[self._rows] = self._meter_words
+        words(store.pages)[self._pages] = self._page_words
         self._new_page_words()[:] = 0
         store.name(self._old_ids.keys(), self._old_ids.values())
         store.resize(self._row_count, self._page_count)
@@ -67,9 +71,12 @@ def _difference(table: Ints, rows: Ints, before: Ints) -> Difference:
 
 @kernel
 def _compare(table: Ints, rows: Ints, before: Ints, places: Ints, values: Ints) -> int:
-    count, width = 0, table.shape[1]
+    count = 0
+    width = table.shape[1]
     for index, row in enumerate(rows):
         for column in range(width):
             if table[row, column] != before[index, column]:
-                places[count], values[count], count = row * width + column, table[row, column], count + 1
+                places[count] = row * width + column
+                values[count] = table[row, column]
+                count = count + 1
     return count

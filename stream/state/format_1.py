@@ -45,11 +45,13 @@ class _Patch(Versioned):
 def migrate(live: dict[Key, bytes], meaning: Meaning) -> tuple[MeterStore, Status] | None:
     """None if a record is missing."""
     groups = [list(keys) for _, keys in groupby(sorted(live), lambda key: key.number)]
-    first, last = groups[0][0], groups[-1][0]
+    first = groups[0][0]
+    last = groups[-1][0]
     is_whole = last.number - first.number + 1 == len(groups) and all(len(keys) == keys[0].parts for keys in groups)
     if first.kind != "snapshot" or not is_whole:
         return None
-    store, meters = MeterStore(), np.zeros(0, _METER)
+    store = MeterStore()
+    meters = np.zeros(0, _METER)
     for keys in groups:
         patch = decode(b"".join(map(live.__getitem__, keys)), _Patch)
         check_meaning(patch.meaning, meaning)
@@ -59,7 +61,8 @@ def migrate(live: dict[Key, bytes], meaning: Meaning) -> tuple[MeterStore, Statu
             meters = np.concatenate([meters, np.zeros(len(store), _METER)], dtype=_METER)
         patch.meters.write(meters)
         patch.pages.write(store.pages)
-    old, new = meters[: len(store)], store.meters[: len(store)]
+    old = meters[: len(store)]
+    new = store.meters[: len(store)]
     new["held"][list(_READING.names or ())] = old["held"]
     later = list(_METER.names or ())[1:]
     new[later] = old[later]

@@ -53,7 +53,8 @@ class Ledger:
 
 class Journal:
     def __init__(self, meaning: Meaning) -> None:
-        self.store, self.ledger = MeterStore(), Ledger(Status(FORMAT, meaning))
+        self.store = MeterStore()
+        self.ledger = Ledger(Status(FORMAT, meaning))
         self._marks: deque[tuple[int, int]] = deque([(MIGRATED, 0)])
 
     @property
@@ -99,7 +100,8 @@ class Journal:
 
     def rewrite(self, store: MeterStore, next_offset: int | None, moved_until: int) -> Iterator[Entry]:
         """Entries that put this store in place of the state, and delete all of the old."""
-        self.store, ledger = store, self.ledger
+        self.store = store
+        ledger = self.ledger
         ledger.count += 1  # at a gap in the numbers, a restore starts afresh
         ledger.status = self._status(next_offset=next_offset, moved_until=moved_until, needs_from=ledger.count)
         yield from _tombstones(ledger, ledger.count + len(ledger.old_keys))
@@ -120,7 +122,8 @@ def _tombstones(ledger: Ledger, most: int) -> list[Entry]:
     status = ledger.status
     if status.needs_from == MIGRATED:
         return []
-    old_keys, ledger.old_keys = ledger.old_keys[:most], ledger.old_keys[most:]
+    old_keys = ledger.old_keys[:most]
+    ledger.old_keys = ledger.old_keys[most:]
     numbers = range(status.deleted_until, status.needs_from)[:most]
     ledger.status = msgspec.structs.replace(status, deleted_until=status.deleted_until + len(numbers))
     return [(key, None) for key in (*old_keys, *map(key_of, numbers))]

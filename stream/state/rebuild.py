@@ -17,7 +17,8 @@ def incomplete() -> InputError:
 class Rebuild:
     def __init__(self, meaning: Meaning) -> None:
         """Stored state must agree with `meaning`, which may be empty."""
-        self._meaning, self._journal = meaning, Journal(meaning)
+        self._meaning = meaning
+        self._journal = Journal(meaning)
         self._old: dict[format_1.Key, bytes] = {}
         self._old_keys: dict[bytes, None] = {}
         self._unbroken_from: int | None = None  # since which every record has been applied
@@ -33,14 +34,16 @@ class Rebuild:
             raise incomplete() from None
 
     def finish(self) -> Journal:
-        journal, ledger = self._journal, self._journal.ledger
+        journal = self._journal
+        ledger = self._journal.ledger
         if self._old and not self._migrate():
             raise incomplete()
         needs_from = ledger.status.needs_from
         if self._unbroken_from is not None and self._unbroken_from > needs_from:
             raise incomplete()
         since = {block: max(ledger.since.get(block, needs_from), needs_from) for block in blocks_of(journal.store)}
-        ledger.since, ledger.old_keys = dict(sorted(since.items(), key=lambda item: item[1])), list(self._old_keys)
+        ledger.since = dict(sorted(since.items(), key=lambda item: item[1]))
+        ledger.old_keys = list(self._old_keys)
         ledger.status.needs_from = min(since.values(), default=needs_from)  # as the last writer knew
         return journal
 
@@ -49,24 +52,33 @@ class Rebuild:
             self._old.pop(parsed, None)
             self._old_keys.pop(key, None)
         else:
-            self._old[parsed], self._old_keys[key] = value, None
+            self._old[parsed] = value
+            self._old_keys[key] = None
 
     def _migrate(self) -> bool:
-        old, self._old, ledger = self._old, {}, self._journal.ledger
+        old = self._old
+        self._old = {}
+        ledger = self._journal.ledger
         if migrated := format_1.migrate(old, self._meaning):
             self._journal.store, ledger.status = migrated
-            ledger.count, self._unbroken_from = max(old).number + 1, MIGRATED
-            ledger.status.needs_from, ledger.status.deleted_until = MIGRATED, ledger.count
+            ledger.count = max(old).number + 1
+            self._unbroken_from = MIGRATED
+            ledger.status.needs_from = MIGRATED
+            ledger.status.deleted_until = ledger.count
         return bool(migrated)
 
     def _apply(self, offset: int, number: int, record: Record) -> None:
-        journal, ledger = self._journal, self._journal.ledger
+        journal = self._journal
+        ledger = self._journal.ledger
         check_meaning(record.status.meaning, self._meaning)
         if self._old:
             self._migrate()  # which may fail, once images have taken the place of those records
         if self._unbroken_from is None or number != ledger.count:
-            journal.store, ledger.since, self._unbroken_from = MeterStore(), {}, number
-        ledger.status, ledger.count = record.status, number + 1
+            journal.store = MeterStore()
+            ledger.since = {}
+            self._unbroken_from = number
+        ledger.status = record.status
+        ledger.count = number + 1
         journal.store.resize(record.status.row_count, record.status.page_count)
         record.content.write(journal.store)
         if record.content.block:

@@ -30,7 +30,8 @@ class Parcel(Versioned):
 def parcels(store: MeterStore, rows: Ints) -> Iterator[Parcel]:
     for first in range(0, len(rows), PARCEL_METERS):
         some = rows[first : first + PARCEL_METERS]
-        meters, pages = words(store.meters)[some], words(store.pages)[store.pages_of(some)]
+        meters = words(store.meters)[some]
+        pages = words(store.pages)[store.pages_of(some)]
         yield Parcel(FORMAT, [store.ids[row] for row in some.tolist()], meters.tobytes(), pages.tobytes())
 
 
@@ -38,14 +39,17 @@ def unpacked(some: Iterable[Parcel]) -> MeterStore:
     """Raises ValueError if the parcels contradict themselves."""
     store = MeterStore()
     for parcel in some:
-        meters, pages = np.frombuffer(bytearray(parcel.meters), METER), np.frombuffer(parcel.pages, PAGE)
+        meters = np.frombuffer(bytearray(parcel.meters), METER)
+        pages = np.frombuffer(parcel.pages, PAGE)
         counts = np.stack([meters[count] for _, count in PAGE_SPANS], 1)
         if len(meters) != len(set(parcel.ids)) or counts.sum() != len(pages) or (store.find(parcel.ids) >= 0).any():
             raise ValueError("a meter is incomplete, or there twice")
         firsts = store.page_count + counts.cumsum().reshape(counts.shape) - counts
         for (first, _), column in zip(PAGE_SPANS, firsts.T, strict=True):
             meters[first] = column
-        rows, first_page = store.rows_of(parcel.ids), store.page_count
+        rows = store.rows_of(parcel.ids)
+        first_page = store.page_count
         store.resize(len(store.ids), first_page + len(pages))
-        words(store.meters)[rows], store.pages[first_page : store.page_count] = words(meters), pages
+        words(store.meters)[rows] = words(meters)
+        store.pages[first_page : store.page_count] = pages
     return store

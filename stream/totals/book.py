@@ -83,20 +83,21 @@ class Hour:
 
 class Book:
     def __init__(self, members: Members) -> None:
-        self.members, self.hours = members, dict[int, Hour]()
+        self.members = members
+        self.hours = dict[int, Hour]()
         self.floor = 0  # earlier hours are done with
 
     def add(self, partition: int, offsets: Ints, forecasts: Records) -> None:
         members = self.members
         np.maximum.at(members.last_hour, forecasts["row"], forecasts["hour"])
         for number, rows in _by(forecasts["hour"], np.flatnonzero(forecasts["hour"] >= self.floor)):
-            hour, some = self.hours.setdefault(number, Hour()), forecasts[rows]
+            hour = self.hours.setdefault(number, Hour())
+            some = forecasts[rows]
             hour.first_offsets.setdefault(partition, int(offsets[rows[0]]))
-            hour.first_issued, hour.last_issued = (
-                min(hour.first_issued, some["issued"].min()),
-                max(hour.last_issued, some["issued"].max()),
-            )
-            cells, some = hour.grown(len(members)), some[np.argsort(-some["horizon"], kind="stable")]
+            hour.first_issued = min(hour.first_issued, some["issued"].min())
+            hour.last_issued = max(hour.last_issued, some["issued"].max())
+            cells = hour.grown(len(members))
+            some = some[np.argsort(-some["horizon"], kind="stable")]
             some = some[(some["horizon"] < cells["horizon"][some["row"]]) | (cells["horizon"][some["row"]] == 0)]
             for name in ("kwh", "width", "horizon"):  # of two for one meter, the later in `some` stays
                 cells[name][some["row"]] = some[name]

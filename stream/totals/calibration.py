@@ -5,7 +5,8 @@ import numpy as np
 
 REMEMBERED_HOURS = 168
 FEWEST_ERRORS = 10
-WIDENING_RATE, MOST_WIDENING = 0.05, 1.0
+WIDENING_RATE = 0.05
+MOST_WIDENING = 1.0
 # Until then, in spreads. If the meters' errors were independent and normal, 0.5 would be right.
 FIRST_GUESS = (-0.65, 0.0, 0.65)
 

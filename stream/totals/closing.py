@@ -36,13 +36,17 @@ class Total(msgspec.Struct):
 
 class Closer:
     def __init__(self, book: Book, stored: Mapping[str | None, Feeder], calendar: Calendar, deadline_s: float) -> None:
-        self._book, self._members, self._calendar, self._deadline_s = book, book.members, calendar, deadline_s
+        self._book = book
+        self._members = book.members
+        self._calendar = calendar
+        self._deadline_s = deadline_s
         self.feeders = [stored.get(name) or Feeder() for name in book.members.feeders]
         self.closed = np.array([feeder.closed for feeder in self.feeders])
 
     def close(self, watermark: float, now: float, is_final: bool) -> Iterator[Total]:
         """All forecasts issued before `watermark` are in the book. If `is_final`, no more are to be waited for."""
-        hours, members = sorted(self._book.hours.items()), self._members
+        hours = sorted(self._book.hours.items())
+        members = self._members
         surplus = sum(number > self.closed[FLEET] for number, _ in hours) - MOST_BYTES // (
             CELL.itemsize * len(members) + 1
         )
@@ -50,12 +54,14 @@ class Closer:
         for number, hour in hours:
             if not (is_open := (self.closed < number) & ~is_waiting).any():
                 continue
-            cells, surplus = hour.grown(len(members)), surplus - 1
+            cells = hour.grown(len(members))
+            surplus = surplus - 1
             if not (surplus >= 0 or self._is_due(number, hour, watermark, is_final)):
                 # A feeder need not wait once all its meters have their last word. The fleet's meters are not all known.
                 is_whole = np.bincount(members.feeder, cells["horizon"] != 1, len(self.feeders)) == 0
                 is_whole[FLEET] = False
-                is_waiting, is_open = is_waiting | (is_open & ~is_whole), is_open & is_whole
+                is_waiting = is_waiting | (is_open & ~is_whole)
+                is_open = is_open & is_whole
             for feeder in np.flatnonzero(is_open).tolist():
                 yield self._total(feeder, number, cells, now)
 
@@ -73,13 +79,17 @@ class Closer:
         return watermark >= deadline and is_over
 
     def _total(self, number: int, hour: int, cells: Records, now: float) -> Total:
-        feeder, members, name = self.feeders[number], self._members, self._members.feeders[number]
+        feeder = self.feeders[number]
+        members = self._members
+        name = self._members.feeders[number]
         rows = members.of(number)
-        own, rows = cells[rows[members.is_own[rows]]], rows[~members.is_own[rows]]
+        own = cells[rows[members.is_own[rows]]]
+        rows = rows[~members.is_own[rows]]
         self._score(feeder, rows, hour)
         present = cells[rows][cells["horizon"][rows] > 0]
         missing = int(((cells["horizon"][rows] == 0) & (members.last_hour[rows] >= hour - FORGOTTEN_AFTER)).sum())
-        kwh, spread = float(present["kwh"].sum()), float(np.sqrt(np.square(present["width"], dtype=float).sum()))
+        kwh = float(present["kwh"].sum())
+        spread = float(np.sqrt(np.square(present["width"], dtype=float).sum()))
         feeder.closed = self.closed[number] = hour
         earlier = self._book.hours[hour - 1].grown(len(members))["actual"][rows] if hour - 1 in self._book.hours else []
         figures = [

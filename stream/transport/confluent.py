@@ -59,8 +59,10 @@ _GENERATION = slice(7, 11)  # in the group's metadata, after "CGMDv2:"
 
 class ConfluentClient:
     def __init__(self, settings: KafkaSettings) -> None:
-        self._settings, self._timeout_s = settings, settings.timeout.total_seconds()
-        self._config, self._consumers = _config(settings), dict[str, Consumer]()
+        self._settings = settings
+        self._timeout_s = settings.timeout.total_seconds()
+        self._config = _config(settings)
+        self._consumers = dict[str, Consumer]()
         troubles: list[KafkaError] = []
         self._admin = self._open(AdminClient, {"error_cb": troubles.append})
         try:
@@ -130,7 +132,8 @@ class ConfluentClient:
         if not (ends := {partition: span.stop for partition, span in spans.items() if span}):
             return
         consumer = self._consumer("read", {"auto.offset.reset": "earliest", "max.partition.fetch.bytes": 16 << 20})
-        positions, progress = dict.fromkeys(ends, 0), time.monotonic()
+        positions = dict.fromkeys(ends, 0)
+        progress = time.monotonic()
         with self.translated(f"reading {topic}"):
             consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in ends])
             while ends:
@@ -246,18 +249,24 @@ def _by_partition(batch: list[Message], positions: dict[int, int]) -> dict[int, 
 
 class _Subscription:
     def __init__(self, client: ConfluentClient, consumer: Consumer, topic: str, max_messages: int) -> None:
-        self._client, self._consumer, self._topic, self._max_messages = client, consumer, topic, max_messages
+        self._client = client
+        self._consumer = consumer
+        self._topic = topic
+        self._max_messages = max_messages
         self._assignment: frozenset[int] | None = None
         self._is_renewed = self._has_resumed = False
         self._positions: dict[int, int] = {}  # of the resumed partitions
         consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._revoked)
 
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
-        self._assignment, self._is_renewed = frozenset(place.partition for place in places), True
+        self._assignment = frozenset(place.partition for place in places)
+        self._is_renewed = True
         consumer.assign([])
 
     def _revoked(self, consumer: Consumer, _: list[TopicPartition]) -> None:
-        self._assignment, self._positions, self._has_resumed = None, {}, False
+        self._assignment = None
+        self._positions = {}
+        self._has_resumed = False
         consumer.unassign()
 
     def poll(self, timeout_s: float) -> Poll:
@@ -271,12 +280,14 @@ class _Subscription:
         # After a missed poll the generation is -1, which the broker would accept without fencing.
         if self._assignment is None or int.from_bytes(membership[_GENERATION], sys.byteorder, signed=True) <= 0:
             return Poll({}, None, None)
-        was_renewed, self._is_renewed = self._is_renewed, False
+        was_renewed = self._is_renewed
+        self._is_renewed = False
         oldest_at = next((message.timestamp()[1] for message in batch if not message.error()), 0) / 1000
         return Poll({}, membership, self._assignment) if was_renewed else Poll(polled, membership, None, oldest_at)
 
     def resume(self, partition: int, offset: int) -> None:
-        self._positions[partition], self._has_resumed = offset, True
+        self._positions[partition] = offset
+        self._has_resumed = True
 
     def position(self, partition: int) -> int:
         return self._positions[partition]
@@ -290,7 +301,10 @@ class _Producer:
     def __init__(
         self, client: ConfluentClient, producer: Producer, failures: list[KafkaError], patience_s: float
     ) -> None:
-        self._client, self._producer, self._failures, self._patience_s = client, producer, failures, patience_s
+        self._client = client
+        self._producer = producer
+        self._failures = failures
+        self._patience_s = patience_s
 
     def initialised(self) -> "_Producer":
         with self._client.translated("starting transactions"):

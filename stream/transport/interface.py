@@ -115,8 +115,11 @@ def loads(batches: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
     for topic, *columns in batches:
         for first in range(0, len(columns[0]), UNSENT_MESSAGES):
             load.append(Outgoing(topic, *(column[first : first + UNSENT_MESSAGES] for column in columns)))  # type: ignore[arg-type]
-            count, size = count + len(load[-1].keys), size + sum(map(len, filter(None, load[-1].values)))
+            count = count + len(load[-1].keys)
+            size = size + sum(map(len, filter(None, load[-1].values)))
             if count >= UNSENT_MESSAGES or size >= UNSENT_BYTES:
                 yield load
-                load, count, size = [], 0, 0
+                load = []
+                count = 0
+                size = 0
     yield load

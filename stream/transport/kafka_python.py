@@ -44,7 +44,8 @@ _TUNING = {
 
 class KafkaPythonClient:
     def __init__(self, settings: KafkaSettings) -> None:
-        self._settings, self._timeout_ms = settings, int(settings.timeout.total_seconds() * 1000)
+        self._settings = settings
+        self._timeout_ms = int(settings.timeout.total_seconds() * 1000)
         self._config = _config(settings)
         try:
             self._admin = self._open(KafkaAdminClient, request_timeout_ms=self._timeout_ms)
@@ -198,7 +199,9 @@ def _close(consumer: KafkaConsumer) -> None:
 
 class _Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, client: KafkaPythonClient, consumer: KafkaConsumer, topic: str) -> None:
-        self._client, self._consumer, self._topic = client, consumer, topic
+        self._client = client
+        self._consumer = consumer
+        self._topic = topic
         self._renewals = self._reported_renewals = 0
         consumer.subscribe([topic], listener=self)
 
@@ -216,7 +219,8 @@ class _Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
         with self._client.translated(f"reading {self._topic}"):
             joined = self._membership() is not None
             polled = self._consumer.poll(timeout_s * 1000 if joined else _REBALANCE_POLL_MS)
-        membership, renewals = self._membership(), self._renewals
+        membership = self._membership()
+        renewals = self._renewals
         if membership is None:  # what was polled comes again, since the next assignment starts from a seek
             return Poll({}, None, None)
         if renewals != self._reported_renewals:
@@ -248,7 +252,9 @@ class _Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
 
 class _Producer:
     def __init__(self, client: KafkaPythonClient, producer: KafkaProducer, patience_s: float) -> None:
-        self._client, self._producer, self._patience_s = client, producer, patience_s
+        self._client = client
+        self._producer = producer
+        self._patience_s = patience_s
 
     def initialised(self) -> "_Producer":
         try:

@@ -14,7 +14,8 @@ _WORD = 0xFFFFFFFF
 
 @compiled
 def _murmur2(key: Ints) -> int:
-    mixer, state = 0x5BD1E995, 0x9747B28C ^ len(key)
+    mixer = 0x5BD1E995
+    state = 0x9747B28C ^ len(key)
     for first in range(0, len(key), 4):
         word = 0
         for place in range(first, min(first + 4, len(key))):
@@ -38,9 +39,11 @@ def _fnv1a(key: Ints) -> int:
 
 @kernel
 def _hash_each(joined: Ints, lengths: Ints, is_murmur2: bool) -> Ints:
-    hashes, first = np.empty(len(lengths), np.int64), 0
+    hashes = np.empty(len(lengths), np.int64)
+    first = 0
     for index, length in enumerate(lengths):
-        key, first = joined[first : first + length], first + length
+        key = joined[first : first + length]
+        first = first + length
         hashes[index] = _murmur2(key) if is_murmur2 else _fnv1a(key)
     return hashes
 

@@ -46,7 +46,8 @@ def publish(service, forecasts):
 def totals_at(service, hour):
     """Starts afresh on a clock that stands still, and gives the totals that it closes, by feeder and hour."""
     Path("meters.csv").write_text(TABLE)
-    settings, closed = service.settings(meters_table="meters.csv"), {}
+    settings = service.settings(meters_table="meters.csv")
+    closed = {}
     rounds = total_rounds(site_of(settings), settings.kafka, settings.topics, 300, False, lambda: T0 + hour * 3600)
     with closing(rounds):
         while (totals := next(rounds)) is None or totals:
@@ -62,7 +63,8 @@ def test_an_hour_closes_when_whole_or_due_and_only_once(service, cli):
     assert {key: (total.kwh, total.complete) for key, total in first.items()} == {("south", 10): (4, True)}
 
     second = totals_at(service, 10.1)
-    north, fleet = second.pop(("north", 10)), second.pop((None, 10))
+    north = second.pop(("north", 10))
+    fleet = second.pop((None, 10))
     assert (north.kwh, north.meters, north.complete, north.feeder_meter_kwh, north.over_rating) == (3, 2, True, 6, True)
     assert (fleet.kwh, fleet.meters, fleet.scope, second) == (15, 4, "fleet", {})
 
@@ -114,7 +116,8 @@ def test_totals_survive_a_kill_with_nothing_lost_or_counted_twice(service, wante
 @one_client
 def test_stored_totals_state_opens(service, cli):
     """Written after hours 10 to 29, each of which turned out 3 kWh above its forecast."""
-    stored, client = json.loads((ROOT / "tests/fixtures/totals-1.json").read_text()), service.connect()
+    stored = json.loads((ROOT / "tests/fixtures/totals-1.json").read_text())
+    client = service.connect()
     ensure_topic(client, topic := f"{service.group}.totals.state", 1)
     with closing(client.producer()) as producer:
         producer.send(
@@ -131,13 +134,15 @@ def test_the_swiss_homes_in_ten_feeders(service, run, cli):
     data = SHARED / "data/fleets"
     name, fleet = next(item for item in json.loads((data / "fleets.json").read_text()).items() if "swiss" in item[0])
     cli("forecast", data / f"{name}.parquet", "--timezone", fleet["timezone"], "--output", "forecasts.parquet")
-    table, client = pq.read_table("forecasts.parquet"), service.connect()
+    table = pq.read_table("forecasts.parquet")
+    client = service.connect()
     feeder_of = write_table(table["meter_id"].to_pylist(), 10)
     partitioner = Partitioner(ensure_topic(client, service.topics["forecasts"], 4))
     with closing(client.producer()) as producer:
         producer.send([keyed_messages(table, service.topics["forecasts"], partitioner)])
     run("totals", "--until-idle", "--meters-table", "meters.csv")
-    totals, forecasts = read_totals(service), table.to_pandas()
+    totals = read_totals(service)
+    forecasts = table.to_pandas()
     assert_sums(totals, forecasts, feeder_of)
 
     readings = pd.read_parquet(data / f"{name}.parquet")

@@ -102,7 +102,8 @@ def start_prometheus(service, folder, ports):
 @pytest.mark.skipif(sys.platform != "linux", reason="process metrics and the Compose file's script need Linux")
 def test_every_query_has_data_when_compose_s_commands_run(promtool, broker, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    simulate, path = SERVICES["simulate"], f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    simulate = SERVICES["simulate"]
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     script = simulate["command"][0].replace("$$", "$")
     subprocess.run(
         [*simulate["entrypoint"], script], env=os.environ | {"METERS": str(METERS), "PATH": path}, check=True

@@ -22,7 +22,8 @@ def test_the_wheel_runs_the_demo_and_the_service(service, wanted, tmp_path):
 
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT)  # by way of the source archive
     venv.create(home := tmp_path / "venv")
-    python, metercast = home / "bin/python", home / "bin/metercast"
+    python = home / "bin/python"
+    metercast = home / "bin/metercast"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *Path("dist").glob("*.whl"))
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))

@@ -28,7 +28,8 @@ def test_a_candidate_is_scored_in_shadow_then_served_and_a_broken_one_is_refused
     cli("forecast", "all.csv", "--model", "candidate", "--output", "candidate.parquet")
     shutil.copytree(folder_of("hybrid"), "broken")
     Path("broken", WEIGHTS).write_bytes(b"half a copy")
-    shipped, candidate = load_model("hybrid").model.name, load_model("candidate").model.name
+    shipped = load_model("hybrid").model.name
+    candidate = load_model("candidate").model.name
 
     wait_for(lambda: worker.metric("model_info", model=shipped))
     configure(model="broken", shadow_model="candidate")
@@ -58,7 +59,10 @@ def test_a_candidate_is_scored_in_shadow_then_served_and_a_broken_one_is_refused
 
 @pytest.mark.parametrize("cuts", [1, 7])
 def test_a_shadow_of_the_served_model_scores_as_its_network_and_changes_nothing(cuts):
-    readings, plain, shadowed, store = fleet(3, 4), shipped_engine(), shipped_engine(), MeterStore()
+    readings = fleet(3, 4)
+    plain = shipped_engine()
+    shadowed = shipped_engine()
+    store = MeterStore()
     shadowed.shadow = Shadow(shadowed.model)
     steps = [
         shadowed.step([(store, Readings(readings.meter_ids, rows))]) for rows in np.array_split(readings.rows, cuts)

@@ -64,7 +64,8 @@ def unseen():
 
 
 def test_it_learns_a_known_signal_for_new_meters(saved, unseen):
-    forecasts, scale = saved.model.predict(unseen.windows, 48), unseen.windows.statistics[:, SCALE, None]
+    forecasts = saved.model.predict(unseen.windows, 48)
+    scale = unseen.windows.statistics[:, SCALE, None]
     errors = (np.abs(forecasts[:, :, Q50] - unseen.targets) / scale).mean(0)
     repeated = (np.abs(unseen.windows.load[:, -1:] - unseen.targets) / scale).mean(0)
     assert errors[0] < 0.6 * repeated[0]
@@ -95,7 +96,8 @@ def test_it_is_the_same_alone_in_a_batch_and_at_any_horizon(saved, unseen):
 
 @pytest.mark.parametrize("kind", ["gaps", "one day", "zeros", "constant", "export", "weather"])
 def test_it_copes_with(saved, kind):
-    kwh, columns = np.tile(DAY_SHAPE, 15), {"temperature_c": 35, "humidity_pct": 5} if kind == "weather" else {}
+    kwh = np.tile(DAY_SHAPE, 15)
+    columns = {"temperature_c": 35, "humidity_pct": 5} if kind == "weather" else {}
     kwh = {"one day": kwh[:24], "zeros": 0 * kwh, "constant": 0 * kwh + 7, "export": kwh - 4}.get(kind, kwh)
     wanted = kwh[:24].copy()
     if kind == "gaps":
@@ -105,7 +107,8 @@ def test_it_copes_with(saved, kind):
 
 
 def test_it_never_sees_the_future(saved):
-    readings, cut = messy_fleet(3, meters=2, days=4), T0 + 70 * 3600
+    readings = messy_fleet(3, meters=2, days=4)
+    cut = T0 + 70 * 3600
     changed = readings.rows.copy()
     later = np.arange(len(changed)) >= np.argmax((changed["start"] >= cut) & (changed["start"] < cut + 3600))
     changed["kwh"][later] *= 3

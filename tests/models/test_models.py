@@ -56,7 +56,8 @@ def test_the_shipped_model_continues_a_daily_pattern_for_two_days(offset):
 
 
 def test_a_flat_and_a_grid_of_one_shape_get_one_forecast():
-    kwh, model = np.tile(DAY_SHAPE, 20) * np.random.default_rng(0).uniform(0.8, 1.2, 480), load_model("hybrid").on(CPU)
+    kwh = np.tile(DAY_SHAPE, 20) * np.random.default_rng(0).uniform(0.8, 1.2, 480)
+    model = load_model("hybrid").on(CPU)
     np.testing.assert_allclose(model.predict(last_window(kwh * 1e7), 4), model.predict(last_window(kwh), 4) * 1e7, 1e-4)
 
 
@@ -67,7 +68,8 @@ def test_a_constant_load_stays_constant(level):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_cuda_matches_the_cpu():
-    readings, on_gpu = messy_fleet(0), load_model("hybrid").on(torch.device("cuda"))
+    readings = messy_fleet(0)
+    on_gpu = load_model("hybrid").on(torch.device("cuda"))
     assert_same_forecasts(*(forecasts_of(shipped_engine(model, horizon=6), readings) for model in (on_gpu, None)))
 
 
@@ -90,7 +92,8 @@ def test_a_broken_folder_is_refused(tmp_path, name, damage, message):
 @pytest.mark.parametrize("most", [50, 10_000])
 def test_examples_hold_the_real_hours_that_followed(most):
     kwh = np.random.default_rng(0).uniform(1, 2, (3, 300))
-    kwh[:, 100:110], kwh[1, 200] = np.nan, 65535
+    kwh[:, 100:110] = np.nan
+    kwh[1, 200] = 65535
     rows = np.stack([series(kwh[meter], 3600, meter=meter) for meter in range(3)], 1).ravel()
     examples = examples_of(Readings(["a", "b", "c"], rows), most)
     real = np.pad(np.where(kwh > 2, np.nan, kwh), [(0, 0), (0, 48)], constant_values=np.nan)
@@ -106,7 +109,8 @@ def test_examples_hold_the_real_hours_that_followed(most):
 
 def test_pretraining_learns_from_nothing():
     torch.manual_seed(0)
-    network, unseen = Hybrid(HybridSettings(16, 2, 32, 1, 32)), examples_of(fleet(20, 20, seed=1))
+    network = Hybrid(HybridSettings(16, 2, 32, 1, 32))
+    unseen = examples_of(fleet(20, 20, seed=1))
     before = validation_error(HybridModel(network), unseen)
     sources = [Source(to_fleet([fleet(30, 30)]), 1, "UTC", "CH")]
     assert validation_error(HybridModel(pretrain(network, sources, 150, CPU, 0, lambda: None)), unseen) < 0.8 * before
@@ -120,7 +124,8 @@ def test_fine_tuning_learns_what_the_shipped_model_does_not_know(monkeypatch):
     # A clock that ticks with each step, so that the machine's speed does not matter.
     steps = []
     monkeypatch.setattr("metercast.models.modules.time", SimpleNamespace(monotonic=lambda: len(steps)))
-    model, (training, validation) = load_model("hybrid").model, hold_out(examples_of(readings))
+    model = load_model("hybrid").model
+    (training, validation) = hold_out(examples_of(readings))
     before = validation_error(model, validation)
     model.fit(training, validation, Budget(deadline=100, on_step=steps.append))
     assert len(steps) == 100
@@ -139,7 +144,9 @@ def errors_of(readings):
 def test_rivers_learners_beat_the_last_hour_despite_gaps_and_faults():
     rng = np.random.default_rng(0)
     kwh = np.tile(DAY_SHAPE * 50, (6, 40)) + rng.normal(0, 2, (6, 960))
-    kwh[rng.random(kwh.shape) < 0.01], kwh[:, 500:520], kwh[0, 700] = np.nan, np.nan, 65535
+    kwh[rng.random(kwh.shape) < 0.01] = np.nan
+    kwh[:, 500:520] = np.nan
+    kwh[0, 700] = 65535
     rows = np.stack([series(kwh[meter], 3600, meter=meter) for meter in range(6)], 1).ravel()
     errors = {name: values[-1000:].mean() for name, values in errors_of(Readings(list("abcdef"), rows)).items()}
     assert max(errors["linear"], errors["holt_winters"], errors["snarimax"]) < 0.6 * errors["last_hour"]
@@ -153,7 +160,9 @@ def test_rivers_learners_do_not_see_the_hour_they_forecast():
 
 @pytest.mark.parametrize(("factor", "signals"), [(1, False), (0.3, False), (3, True)])
 def test_drift_is_a_lasting_rise_of_the_error(factor, signals):
-    drift, rng, rises = Drift(), np.random.default_rng(0), 0
+    drift = Drift()
+    rng = np.random.default_rng(0)
+    rises = 0
     for hour in range(600):
         misses = rng.normal(0, 0.7, 50) * (factor if hour > 576 else 1)
         drift.add(Scores([], np.full(50, H0 + hour), misses, np.ones(50), np.zeros((50, 4)), {}))
@@ -177,7 +186,8 @@ def test_live_scores_count_on_a_batched_feed():
 
 
 def test_a_whole_chunk_gives_what_its_windows_give_alone():
-    model, windows = load_model("hybrid").model, examples_of(fleet(12, 6)).windows.take(slice(CPU_CHUNK))
+    model = load_model("hybrid").model
+    windows = examples_of(fleet(12, 6)).windows.take(slice(CPU_CHUNK))
     halves = [model.predict(windows.take(rows), 3) for rows in (slice(500), slice(500, None))]
     assert windows.size == CPU_CHUNK
     np.testing.assert_allclose(model.predict(windows, 3), np.concatenate(halves), rtol=1e-4, atol=1e-4)

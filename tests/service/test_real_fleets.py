@@ -21,7 +21,8 @@ pytestmark = needs_shared
 @pytest.mark.parametrize("service", ["confluent"], indirect=True)
 def test_the_swiss_homes_through_kafka_with_a_stop_half_way(service, cli):
     pd.read_parquet(SHARED / "data/fleets/swiss_homes.parquet").to_csv("swiss.csv", index=False)
-    zone, hours = ["--timezone", "Europe/Zurich"], 537 * 7 * 168
+    zone = ["--timezone", "Europe/Zurich"]
+    hours = 537 * 7 * 168
     service.start("replay", "swiss.csv", topics__partitions=24).finish()
     worker = service.start("run", *zone)
     worker.wait_for_forecasts(hours // 2)

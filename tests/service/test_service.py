@@ -53,7 +53,9 @@ def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, want
     run("replay", "first.csv")
     first, second = (service.in_background(service.worker()) for _ in range(2))
     wait_for(lambda: count(first, "meters") and count(first, "meters") + count(second, "meters") == METERS)
-    own, go_on, restore = count(first, "meters"), threading.Event(), restorer.restore
+    own = count(first, "meters")
+    go_on = threading.Event()
+    restore = restorer.restore
     monkeypatch.setattr(restorer, "restore", lambda *arguments: go_on.wait() and restore(*arguments))
     service.callback(go_on.set)
     second.stopping.set()
@@ -70,7 +72,8 @@ def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, want
 
 
 def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatch):
-    state, admin = f"{service.group}.state", service.admin()
+    state = f"{service.group}.state"
+    admin = service.admin()
     eager = {"segment.ms": 100, "min.cleanable.dirty.ratio": 0.001, "delete.retention.ms": 0}
     admin.create_topics(
         {
@@ -103,7 +106,8 @@ def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatc
 def test_a_restore_that_is_cut_short_is_read_again(service, wanted, run, monkeypatch):
     run("replay", "first.csv")
     run("run", "--until-idle")
-    kind, short = type(service.connect()), set(range(4))
+    kind = type(service.connect())
+    short = set(range(4))
     read = kind.read
 
     def cut_short_once(client, topic, spans):
@@ -180,7 +184,8 @@ def test_a_trained_model_serves_hours_and_days(service, wanted, run):
     run("forecast", "all.csv", "--model", "trees", "--output", "hours.parquet")
     run("forecast", "all.csv", "--model", "trees", "--daily", "--output", "days.parquet")
     assert_same_forecasts(service.forecasts(), pd.read_parquet("hours.parquet"))
-    days, order = pd.DataFrame(record for _, record in service.read("daily")), ["meter_id", "day_start", "horizon"]
+    days = pd.DataFrame(record for _, record in service.read("daily"))
+    order = ["meter_id", "day_start", "horizon"]
     wanted = pd.read_parquet("days.parquet").sort_values(order)
     np.testing.assert_allclose(days.sort_values(order)["kwh"], wanted["kwh"], rtol=1e-5)
 
@@ -227,7 +232,8 @@ def test_a_meter_that_may_be_split_over_partitions_stops_the_worker(service, run
 
 def test_history_replayed_beside_a_librdkafka_producer_gives_the_right_forecasts(service, wanted, run):
     service.produce([])
-    table, producer = pd.read_csv("all.csv"), Producer({"bootstrap.servers": service.broker.address})
+    table = pd.read_csv("all.csv")
+    producer = Producer({"bootstrap.servers": service.broker.address})
 
     def send_live(meter_id, value):
         producer.produce(service.topics["readings"], value, meter_id)
@@ -274,7 +280,8 @@ def test_lost_input_and_changed_settings_are_refused(service, run):
 
 
 def test_a_transactional_feed_whose_markers_expire(service, run):
-    topic, place = service.topics["readings"], Partitioner(4).places([b"m"]).item()
+    topic = service.topics["readings"]
+    place = Partitioner(4).places([b"m"]).item()
     service.produce([])
     with KafkaProducer(bootstrap_servers=service.broker.address, transactional_id=service.group) as producer:
         producer.init_transactions()

@@ -33,7 +33,8 @@ class Stub:
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("future", ["deleted", "changed"])
 def test_the_future_does_not_change_a_forecast(seed, future):
-    rng, readings = np.random.default_rng(seed), fleet(4, 25, seed)
+    rng = np.random.default_rng(seed)
+    readings = fleet(4, 25, seed)
     rows = readings.rows[rng.random(len(readings)) > 0.01]
     rows["kwh"][rng.random(len(rows)) < 0.005] = 65535
     cut = T0 + int(rng.integers(2, 24 * 24)) * 3600
@@ -43,7 +44,8 @@ def test_the_future_does_not_change_a_forecast(seed, future):
     )
     later = rows[rows["start"] >= cut]
     other = later[:0] if future == "deleted" else later[rng.random(len(later)) > 0.3]
-    other["kwh"], other["temperature_c"] = rng.normal(0, 500, len(other)), 40
+    other["kwh"] = rng.normal(0, 500, len(other))
+    other["temperature_c"] = 40
     engine = shipped_engine(horizon=3)
     wanted, got = (
         forecasts_of(engine, Readings(readings.meter_ids, np.concatenate([past, rest]))) for rest in (later, other)
@@ -68,7 +70,8 @@ def test_batch_boundaries_do_not_change_a_forecast(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_other_meters_and_partitions_do_not_change_a_forecast(seed):
-    readings, engine = messy_fleet(seed), shipped_engine()
+    readings = messy_fleet(seed)
+    engine = shipped_engine()
     apart = [Readings(readings.meter_ids, readings.rows[readings.rows["meter"] == meter]) for meter in range(4)]
     together = forecasts_of(engine, readings)
     assert_same_forecasts(engine.step((MeterStore(), part) for part in apart).forecasts.to_pandas(), together)
@@ -123,7 +126,8 @@ def test_scores_pair_each_forecast_with_its_real_outcome():
     kwh = np.random.default_rng(0).uniform(1, 2, 40)
     kwh[35] = np.nan
     step = shipped_engine().step([(MeterStore(), Readings(["m"], series(kwh, 3600)))])
-    (scores,), hours = step.scores, np.delete(np.arange(1, 40), 34)
+    (scores,) = step.scores
+    hours = np.delete(np.arange(1, 40), 34)
     np.testing.assert_allclose(scores.actual, kwh[hours], rtol=1e-6)
     np.testing.assert_allclose(scores.published, step.forecasts.to_pandas()[VALUES].iloc[hours - 1], rtol=1e-6)
     np.testing.assert_allclose(scores.medians["yesterday"][23:], kwh[hours[23:] - 24], rtol=1e-6)

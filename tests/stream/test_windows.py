@@ -14,7 +14,8 @@ KWH = np.random.default_rng(0).lognormal(-1, 0.5, 6 * 168)
 def test_rolling_statistics():
     feed = Feed()
     feed.send(series(KWH, 3600))
-    day, weeks = KWH[-24:], KWH[-336:]
+    day = KWH[-24:]
+    weeks = KWH[-336:]
     standard = (day - day.mean()) / day.std()
     assert dict(zip(STATISTICS, feed.windows.statistics[-1], strict=True)) == pytest.approx(
         {
@@ -50,7 +51,8 @@ def test_baselines_without_their_hours_repeat_the_last():
 
 
 def test_a_replaced_hour_is_never_learnt():
-    feed, kwh = Feed(), KWH[: 3 * 168].copy()
+    feed = Feed()
+    kwh = KWH[: 3 * 168].copy()
     kwh[[30, 490]] = np.nan
     feed.send(series(kwh, 3600))
     assert np.flatnonzero(np.isnan(feed.windows.load[-1])).tolist() == [30]
@@ -73,7 +75,8 @@ def test_quarter_hours(interval_s, kwh, quarters):
 
 
 def test_weather_of_the_last_day():
-    feed, temperatures = Feed(), np.arange(40) - 10.0
+    feed = Feed()
+    temperatures = np.arange(40) - 10.0
     temperatures[38] = -9999
     feed.send(series(np.ones(40), 3600, temperature_c=temperatures))
     np.testing.assert_equal(feed.windows.weather[-1], [[*range(6, 28), np.nan, 29], [np.nan] * 24])

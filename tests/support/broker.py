@@ -10,7 +10,8 @@ from kafka import KafkaAdminClient
 from deploy.kafka.broker import Broker
 from tests.support.common import free_port
 
-PASSWORD, KEY_PASSWORD = "correct-horse-battery", "staple-of-the-key"
+PASSWORD = "correct-horse-battery"
+KEY_PASSWORD = "staple-of-the-key"
 
 # The default delay of 3 s before a group's first rebalance stays: without it, a client that never joins is missed.
 QUICK = """\
@@ -49,8 +50,10 @@ def _key(certificate, encryption):
 
 class SecuredBroker(Broker):
     def __init__(self, folder):
-        authority, ports = trustme.CA(), {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", "SSL", "SASL_SSL")}
-        server, client = authority.issue_cert("127.0.0.1", "localhost"), authority.issue_cert("worker.example")
+        authority = trustme.CA()
+        ports = {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", "SSL", "SASL_SSL")}
+        server = authority.issue_cert("127.0.0.1", "localhost")
+        client = authority.issue_cert("worker.example")
         files = {
             "ca.pem": authority.cert_pem.bytes(),
             "other-ca.pem": trustme.CA().cert_pem.bytes(),

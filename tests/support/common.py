@@ -109,8 +109,11 @@ class Feed:
 
     def __init__(self, table=None, **settings):
         self.site = Site(EngineSettings(**settings), table and {"m": Meter(**table)})
-        self.calendar, self._ingest = self.site.calendar, Ingest(self.site)
-        self.store, self.receipt, self._windows = MeterStore(), Receipt(), []
+        self.calendar = self.site.calendar
+        self._ingest = Ingest(self.site)
+        self.store = MeterStore()
+        self.receipt = Receipt()
+        self._windows = []
 
     def send(self, *parts):
         """Returns the hours, counted from H0, from which forecasts were triggered."""

@@ -23,7 +23,9 @@ from tests.support.broker import Pair
 from tests.support.common import assert_same_forecasts, forecasts_of, messy_fleet, shipped_engine, wait_for
 from tests.support.service import CLIENTS, Service
 
-WORKERS, PARTITIONS, METERS = 3, 8, 64
+WORKERS = 3
+PARTITIONS = 8
+METERS = 64
 READINGS_PER_S = 400
 TIMEOUTS = {"kafka__poll_timeout": "8s", "kafka__transaction_timeout": "10s", "kafka__timeout": "5s"}
 TIMEOUTS |= {"kafka__retry_for": "3min"}
@@ -33,9 +35,13 @@ KINDS = {"kill": 5, "terminate": 1, "freeze": 2, "join_during_restore": 2, "rest
 
 class FaultRun:
     def __init__(self, service, clients, seed, faults):
-        self.service, self.clients, self.rng = service, clients, random.Random(seed)
+        self.service = service
+        self.clients = clients
+        self.rng = random.Random(seed)
         self.readings = messy_fleet(seed, METERS, days=3 + faults, interval_s=900)
-        self.sent, self.started, self.frozen = 0, [], {}
+        self.sent = 0
+        self.started = []
+        self.frozen = {}
         self.workers = [self._start() for _ in range(WORKERS)]
 
     def run(self, kinds):

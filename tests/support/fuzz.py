@@ -40,7 +40,8 @@ FIELDS = ["meter_id", "timestamp", "kwh", "register_kwh", "kw", "interval_s", "c
 
 def hostile(rng, count):
     """Most are valid, so that they reach the engine: wild clocks, intervals, kinds and sizes."""
-    clocks, totals = dict.fromkeys("abc", T0), dict.fromkeys("abc", 99_000.0)
+    clocks = dict.fromkeys("abc", T0)
+    totals = dict.fromkeys("abc", 99_000.0)
     for _ in range(count):
         meter_id = rng.choice("abc")
         clocks[meter_id] += rng.choices(
@@ -70,11 +71,15 @@ def _good():
 
 
 def check_isolation(seed, count):
-    rng, (good, wanted) = random.Random(seed), _good()
+    rng = random.Random(seed)
+    (good, wanted) = _good()
     messages = list(hostile(rng, count + seed % 2))
     for place, value in zip(sorted(rng.sample(range(count), len(good))), good, strict=True):
         messages[place] = b"sim-000001", value
-    decoder, engine, store, parts = Decoder(StampSettings(timezone="UTC"), True), shipped_engine(), MeterStore(), []
+    decoder = Decoder(StampSettings(timezone="UTC"), True)
+    engine = shipped_engine()
+    store = MeterStore()
+    parts = []
     for indices in np.split(np.arange(len(messages)), sorted(rng.sample(range(1, count), 30))):
         decoded = decoder.decode(0, Messages(*zip(*(messages[index] for index in indices), strict=True), indices))
         assert len({*decoded.sources}) + len(decoded.rejections) == len(indices)

@@ -34,7 +34,8 @@ CLIENTS = ["kafka-python", "confluent"]
 
 class Process:
     def __init__(self, arguments, log, port):
-        self._log, self.port = log, port
+        self._log = log
+        self.port = port
         with log.open("w") as output:
             self.popen = subprocess.Popen([sys.executable, "-m", "metercast", *arguments], stdout=output, stderr=output)
 
@@ -91,7 +92,9 @@ class Service(ExitStack):
 
     def __init__(self, broker, folder, client, partitions=4):
         super().__init__()
-        self.broker, self.folder, self.group = broker, folder, f"test-{uuid.uuid4().hex[:8]}"
+        self.broker = broker
+        self.folder = folder
+        self.group = f"test-{uuid.uuid4().hex[:8]}"
         self.topics = {
             name: f"{self.group}.{name}" for name in ("readings", "forecasts", "daily", "rejected", "totals")
         }
@@ -119,7 +122,8 @@ class Service(ExitStack):
 
     def worker(self, model=None, clock=time.time, **settings):
         """One to run in this process."""
-        settings, progress = self.settings(**settings), Progress(600)
+        settings = self.settings(**settings)
+        progress = Progress(600)
         engine = Engine(site_of(settings), model or load_model("hybrid").model)
         metrics = Metrics(settings, progress)
         return Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress, clock)
@@ -148,7 +152,9 @@ class Service(ExitStack):
     def read(self, topic, with_partitions=False):
         """The committed messages, by a plain librdkafka consumer: (key, parsed value[, partition])."""
         config = {"bootstrap.servers": self.broker.address, "group.id": "judge", "enable.auto.commit": False}
-        consumer, name, messages = Consumer(config | {"enable.partition.eof": True}), self.topics[topic], []
+        consumer = Consumer(config | {"enable.partition.eof": True})
+        name = self.topics[topic]
+        messages = []
         with closing(consumer):
             left = set(consumer.list_topics(name).topics[name].partitions)
             consumer.assign([TopicPartition(name, partition, OFFSET_BEGINNING) for partition in left])

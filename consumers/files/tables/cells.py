@@ -16,14 +16,17 @@ from metercast.stream.errors import InputError
 from metercast.stream.readings import MAX_ID_LENGTH
 
 _TOTALS = r"^(grand |sub ?)?(total|totals|totaal|totale|sum|summe|gesamt|average|mean|min|max)\b"
-_TRUE, _FALSE = ["true", "1", "yes", "y", "t", "e", "estimated"], ["false", "0", "no", "n", "f", "a", "actual"]
+_TRUE = ["true", "1", "yes", "y", "t", "e", "estimated"]
+_FALSE = ["false", "0", "no", "n", "f", "a", "actual"]
 
 
 class Cells:
     """The columns of one batch, with text trimmed, and without blank rows, notes, totals and repeated headers."""
 
     def __init__(self, table: Table, columns: Columns, arrays: list[pa.Array], first_line: int) -> None:
-        self.table, self.names, self._times = table, table.header.names, columns.times
+        self.table = table
+        self.names = table.header.names
+        self._times = columns.times
         self._columns = dict(zip(columns.places, map(_trimmed, arrays), strict=True))
         self.lines = first_line + np.arange(len(arrays[0]))
         time = self._columns[columns.times.places[0]]

@@ -68,7 +68,8 @@ class _Choice(Picker):
         meter = self.named("--meter-column", [name for name in [settings.meter_column] if name and name != SHEET])
         given = self.named("--value-column", settings.value_column)
         exports = self.named("--export-column", settings.export_column)
-        channel, extras = self._channel(), self._extras()
+        channel = self._channel()
+        extras = self._extras()
         day, interval_s = ([], 0) if given or settings.wide else intervals_of_a_day(self)
         times = choose_times(self, settings, is_date=bool(day))
         unit = self.use([place for place in self.free if self.names[place].lower() in _UNIT_NAMES][:1])
@@ -89,7 +90,8 @@ class _Choice(Picker):
         self._check()
 
     def _check(self) -> None:
-        columns, settings = self.columns, self._settings
+        columns = self.columns
+        settings = self._settings
         if columns.layout == "days" and columns.exports:
             advice = f"pass --channel-column if it has rows of its own, or --export-column {NONE}"
             raise self.error(f"with a row a day, export cannot be a column; {advice}")
@@ -142,7 +144,8 @@ class _Choice(Picker):
 
     def _subtracted(self, found: list[int], values: list[int]) -> list[int]:
         """A net value has lost its export already, and a named one may have nothing to do with it."""
-        is_named, is_net = bool(self._settings.value_column), all(self._says(place, _NET_WORDS) for place in values)
+        is_named = bool(self._settings.value_column)
+        is_net = all(self._says(place, _NET_WORDS) for place in values)
         if not found or (is_named and is_net):
             return []
         if len(found) > 1 or is_net or (is_named and not all(self._says(place, _IMPORT_WORDS) for place in values)):
@@ -151,7 +154,8 @@ class _Choice(Picker):
         return found
 
     def _value(self) -> list[int]:
-        settings, usable = self._settings, [place for place in self.free if self._may_be_energy(place)]
+        settings = self._settings
+        usable = [place for place in self.free if self._may_be_energy(place)]
         others = [place for place in usable if not self._says(place, _METER_WORDS)]
         numbers = [place for place in others if self.holds(place, looks_like_number)]
         empty = [place for place in others if not self.cells[place]]
@@ -169,7 +173,8 @@ class _Choice(Picker):
 
     def _plain_field(self, places: list[int]) -> list[int]:
         """Of a plain reading's fields, the most exact that nearly every row has and that the flags can be meant for."""
-        settings, fields = self._settings, {self.names[place].lower(): place for place in places}
+        settings = self._settings
+        fields = {self.names[place].lower(): place for place in places}
         is_power = (settings.unit or "").endswith("W")
         wanted = ["register_kwh", "kwh"] if settings.cumulative else ["kw"] if is_power else KINDS
         fitting = [fields[name] for name in wanted if name in fields and fields.keys() <= {*KINDS}]
@@ -187,7 +192,8 @@ class _Choice(Picker):
 
     def _counts_rows(self, place: int) -> bool:
         """A new number with each new stamp."""
-        cells, sample = self.cells[place], self.table.sample
+        cells = self.cells[place]
+        sample = self.table.sample
         stamps = {tuple(row[time] for time in self.columns.times.places) for row in sample}
         is_bare = self.words[place] == ["id"] or self.table.header.line is None
         return is_bare and all(map(str.isdigit, cells)) and len(set(cells)) == len(stamps) == len(sample) > 2

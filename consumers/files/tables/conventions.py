@@ -26,12 +26,15 @@ class Conventions:
     """The date order and the decimal mark. Where the first batch leaves one open, the file is read ahead."""
 
     def __init__(self, table: Table, columns: Columns, settings: FileSettings) -> None:
-        self._table, self._columns, self._offsets = table, columns, zone_offsets(settings.stamp_zone)
+        self._table = table
+        self._columns = columns
+        self._offsets = zone_offsets(settings.stamp_zone)
         self._zone = settings.stamp_zone
         self.date_order: str | None = settings.date_order
         self.decimal: str | None = settings.decimal
         weather = [place for name, place in columns.extras.items() if name in ("temperature_c", "humidity_pct")]
-        self._numeric, self._took_points = [*columns.values, *columns.exports, *weather], False
+        self._numeric = [*columns.values, *columns.exports, *weather]
+        self._took_points = False
         self._expects_points = not table.may_have_decimal_commas(self._numeric)
 
     def batches(self) -> Iterator[Cells]:
@@ -45,7 +48,8 @@ class Conventions:
     def _parsed(self) -> Iterator[Cells]:
         first_line = 0
         for arrays in self._table.batches(self._columns.places):
-            cells, first_line = Cells(self._table, self._columns, arrays, first_line), first_line + len(arrays[0])
+            cells = Cells(self._table, self._columns, arrays, first_line)
+            first_line = first_line + len(arrays[0])
             if len(cells.lines):
                 yield cells
 
@@ -65,7 +69,8 @@ class Conventions:
         return _floats(cells.cast(place, column, pa.float64(), f"a number such as {example}"))
 
     def stamps(self, cells: Cells) -> Stamps:
-        times, stamps = self._columns.times, self._as_written(cells)
+        times = self._columns.times
+        stamps = self._as_written(cells)
         if times.period_s:
             periods = self.numbers(cells, times.places[1])
             if len(wrong := np.flatnonzero(~((periods >= 1) & (periods * times.period_s <= DAY_S + HOUR)))):
@@ -83,7 +88,8 @@ class Conventions:
 
     def _as_written(self, cells: Cells) -> Stamps:
         times = self._columns.times.places
-        column, is_single = cells.raw(times[0]), len(times) == 1 and self._columns.times.zone is None
+        column = cells.raw(times[0])
+        is_single = len(times) == 1 and self._columns.times.zone is None
         if not (is_single and pa.types.is_timestamp(column.type)):
             column = cells.stamp_texts()
             with suppress(pa.ArrowInvalid):  # ISO 8601 needs no taking apart
@@ -92,16 +98,19 @@ class Conventions:
         if pa.types.is_timestamp(column.type):
             if column.null_count:
                 raise cells.error(pc.index(column.is_null(), True).as_py(), f"{cells.names[times[0]]} is empty")
-            ticks, no = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[column.type.unit], np.zeros(len(column), bool)
+            ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[column.type.unit]
+            no = np.zeros(len(column), bool)
             return Stamps(
                 (column.cast(pa.int64()).to_numpy() + ticks // 2) // ticks, no | (column.type.tz is None), no, no, no
             )
         encoded = column.dictionary_encode()
-        written, codes = Written(encoded.dictionary, self._offsets), encoded.indices.to_numpy()
+        written = Written(encoded.dictionary, self._offsets)
+        codes = encoded.indices.to_numpy()
         if not self.date_order and any(written.differ("dmy", other) for other in ("mdy", "ymd")):
             self.date_order = self._find_date_order()
         if not (fits := written.fits(self.date_order or "dmy")[codes]).all():
-            name, index = " and ".join(cells.names[place] for place in times), int(fits.argmin())
+            name = " and ".join(cells.names[place] for place in times)
+            index = int(fits.argmin())
             order = f" in the order {self.date_order}" if self.date_order else ""
             hint = "; if it names a zone, pass that as --timezone" * bool(
                 re.search(r" [A-Z]{3,4}$", column[index].as_py())
@@ -110,7 +119,9 @@ class Conventions:
         return written.stamps(self.date_order or "dmy").take(codes)
 
     def _find_date_order(self) -> str:
-        orders, example, ends = list(ORDERS), None, {order: list[int]() for order in ORDERS}
+        orders = list(ORDERS)
+        example = None
+        ends = {order: list[int]() for order in ORDERS}
         for cells in self.batches():
             texts = cells.stamp_texts()
             written = Written(pc.unique(texts), self._offsets)

@@ -28,7 +28,8 @@ BLOCK_BYTES = 8 << 20
 BLOCK_CELLS = 1 << 20
 SAMPLE_CHARACTERS = 4 << 20
 MOST_SHEET_BYTES = 100 << 20  # a workbook is read whole, and Excel's million rows take half of this
-PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 BINARY = PARQUET + WORKBOOKS
 DELIMITERS = "\t;|,"  # in order of preference, since a comma may also be a decimal one
 
@@ -42,7 +43,8 @@ class Table(ABC):
     sample: Sequence[Row]  # the first rows that are not blank, as text, each as wide as the header
 
     def __init__(self, source: Source) -> None:
-        self.source, self.label = source, str(source)
+        self.source = source
+        self.label = str(source)
 
     @abstractmethod
     def batches(self, places: Sequence[int]) -> Iterator[list[pa.Array]]:
@@ -108,7 +110,8 @@ def _seekable(source: Source) -> Iterator[IO[bytes]]:
 class _Csv(Table):
     def __init__(self, source: Source, encoding: str, known_name: str | None) -> None:
         super().__init__(source)
-        self._encoding, self._skipped = encoding, list[int]()
+        self._encoding = encoding
+        self._skipped = list[int]()
         with text_of(source, encoding) as text:
             lines = (start := text.read(SAMPLE_CHARACTERS)).split("\n")
         if "\0" in start:
@@ -127,7 +130,8 @@ class _Csv(Table):
         """Every column as text, and a row for every line, so that a bad value can be named with its line."""
         if not self.sample:
             return
-        self._skipped, names = [], list(map(str, range(len(self.header.names))))
+        self._skipped = []
+        names = list(map(str, range(len(self.header.names))))
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
             block_size=max(BLOCK_BYTES, 1000 * len(names)),
@@ -249,7 +253,8 @@ class _JsonLines(Table):
         self.sample = [[_cell_text(record.get(name)) for name in names] for record in records]
 
     def batches(self, places: Sequence[int]) -> Iterator[list[pa.Array]]:
-        names, records = [self.header.names[place] for place in places], self._records()
+        names = [self.header.names[place] for place in places]
+        records = self._records()
         while block := list(islice(records, BLOCK_CELLS // 16)):
             yield [pa.array([_cell_text(record.get(name)) for record in block], pa.string()) for name in names]
 

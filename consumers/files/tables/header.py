@@ -49,7 +49,8 @@ def find_header(rows: Sequence[Row], known_name: str | None) -> Header:
     wordy = [number for number in candidates if not any(map(looks_like_number, rows[number]))]
     if not (lines := named or (wordy if wordy and filled(rows[wordy[-1]]) >= usual else candidates)):
         return Header([f"column {place + 1}" for place in range(len(rows[first]))], None, dated[0])
-    line, names = lines[-1], list(rows[lines[-1]])
+    line = lines[-1]
+    names = list(rows[lines[-1]])
     if line + 1 in above and _is_units(rows[line + 1]):
         units = [*rows[line + 1], *[""] * len(names)]
         return Header([f"{name} {unit}".strip() for name, unit in zip(names, units, strict=False)], line, line + 2)

@@ -17,7 +17,8 @@ def words_of(name: str) -> list[str]:
 
 class Picker:
     def __init__(self, table: Table) -> None:
-        self.table, self.names = table, table.header.names
+        self.table = table
+        self.names = table.header.names
         self.words = list(map(words_of, self.names))
         missing = set(MISSING.to_pylist())
         columns = zip(*table.sample, strict=False)

@@ -29,10 +29,14 @@ _KINDS = {"energy": ENERGY, "register": REGISTER, "power": POWER}
 
 class TableReader:
     def __init__(self, table: Table, settings: FileSettings, known: Mapping[str, Meter]) -> None:
-        self._table, self._settings, self._known = table, settings, known
-        self.label, self.locate = table.label, table.locate
+        self._table = table
+        self._settings = settings
+        self._known = known
+        self.label = table.label
+        self.locate = table.locate
         self._columns = choose_columns(table, settings)
-        self._conventions, self._is_local = Conventions(table, self._columns, settings), False
+        self._conventions = Conventions(table, self._columns, settings)
+        self._is_local = False
         self._meter_id = (settings.meter_column == SHEET and table.sheet) or table.source.name.stem
         self.is_unnamed_sheet = bool(table.sheet) and self._columns.meter is None and not settings.meter_column
         self._channels: dict[str, tuple[int, int] | None] = {}  # by label
@@ -49,9 +53,11 @@ class TableReader:
                 rows["reading"]["channel"], rows["series"] = channels.T
                 rows["flags"] |= PART
             if columns.layout == "wide":
-                meter_ids, codes = [cells.names[place][:MAX_ID_LENGTH] for place in columns.values], np.zeros(1, int)
+                meter_ids = [cells.names[place][:MAX_ID_LENGTH] for place in columns.values]
+                codes = np.zeros(1, int)
             elif columns.meter is None:  # a file without a meter column is one meter
-                meter_ids, codes = [self._meter_id], np.zeros(1, int)
+                meter_ids = [self._meter_id]
+                codes = np.zeros(1, int)
             else:
                 meter_ids, codes = cells.ids(columns.meter)
             rows["reading"]["meter"] = codes
@@ -79,7 +85,9 @@ class TableReader:
         return f"and the column {self._table.header.names[place]!r} tells them apart; {advice}"
 
     def describe(self) -> dict[str, str]:
-        columns, header, settings = self._columns, self._table.header, self._settings
+        columns = self._columns
+        header = self._table.header
+        settings = self._settings
 
         def named(places: list[int] | Mapping[int, object], joint: str = " + ") -> str:
             names = [repr(header.names[place]) for place in places]
@@ -111,7 +119,8 @@ class TableReader:
 
     def _keep_channels(self, cells: Cells, place: int) -> Ints:
         """Drops the rows of other channels. Gives each of the rest its channel and series."""
-        (labels, codes), settings = cells.labels(place), self._settings
+        (labels, codes) = cells.labels(place)
+        settings = self._settings
         self._channels |= {
             label: channel_of(label, settings.import_channel, settings.export_channel) for label in labels
         }
@@ -125,7 +134,9 @@ class TableReader:
 
     def _stamped(self, cells: Cells) -> Records:
         """A row for each of the table's, with all but its meter and value."""
-        stamps, settings, extras = self._conventions.stamps(cells), self._settings, self._columns.extras
+        stamps = self._conventions.stamps(cells)
+        settings = self._settings
+        extras = self._columns.extras
         self._is_local |= bool(stamps.is_local.any())
         if self._is_local and settings.stamp_zone is None:
             raise cells.error(
@@ -180,9 +191,11 @@ class TableReader:
 
     def _long(self, cells: Cells, rows: Records) -> Records:
         columns = self._columns
-        (values, kinds), count = self._values(cells, columns.values | columns.exports), len(columns.values)
+        (values, kinds) = self._values(cells, columns.values | columns.exports)
+        count = len(columns.values)
         if len(values) == 1:
-            rows["reading"]["kwh"], rows["reading"]["kind"] = values[0], kinds[0]
+            rows["reading"]["kwh"] = values[0]
+            rows["reading"]["kind"] = kinds[0]
             return rows
         if (kinds != kinds[:1]).any():
             raise cells.error(0, "the value columns mix energy and power")
@@ -191,8 +204,10 @@ class TableReader:
         rows["series"] = rows["series"] * len(values) + np.arange(len(values))[:, None]
         rows["flags"] |= PART
         readings = rows["reading"]
-        readings["channel"][:count], readings["channel"][count:] = readings["channel"][:count].clip(IMPORT), EXPORT
-        readings["kwh"], readings["kind"] = values, kinds
+        readings["channel"][:count] = readings["channel"][:count].clip(IMPORT)
+        readings["channel"][count:] = EXPORT
+        readings["kwh"] = values
+        readings["kind"] = kinds
         return rows.ravel()
 
     def _plain(self, cells: Cells, rows: Records) -> Records:
@@ -223,5 +238,6 @@ class TableReader:
         """By value column and row."""
         values, kinds = self._values(cells, self._columns.values)
         rows = np.tile(rows, (len(values), 1))
-        rows["reading"]["kwh"], rows["reading"]["kind"] = values, kinds
+        rows["reading"]["kwh"] = values
+        rows["reading"]["kind"] = kinds
         return rows

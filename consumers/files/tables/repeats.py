@@ -14,7 +14,8 @@ def telling_column(table: Table, columns: Columns, line: int, other: int) -> int
     if not (places := [place for place, name in enumerate(table.header.names) if place not in used and name]):
         return None
     cells: dict[int, set[str]] = {place: set() for place in places}
-    variety, first = dict.fromkeys(places, 1.0), 0
+    variety = dict.fromkeys(places, 1.0)
+    first = 0
     for arrays in table.batches(places):
         for index in (row - first for row in (line, other) if 0 <= row - first < len(arrays[0])):
             for place, column in zip(places, arrays, strict=True):

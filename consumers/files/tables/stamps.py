@@ -124,7 +124,8 @@ class Written:
         self._text = {field.name: pc.struct_field(parts, field.name).fill_null("") for field in parts.type}
         self._is_written = parts.is_valid().to_numpy(zero_copy_only=False)
         number = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64())
-        self._number, self._offsets = number.to_numpy(zero_copy_only=False), offsets
+        self._number = number.to_numpy(zero_copy_only=False)
+        self._offsets = offsets
         self._date = [self._date_part(self._text[name]) for name in "abc"]
 
     def fits(self, order: str) -> Flags:
@@ -146,12 +147,14 @@ class Written:
         return bool((self._days(order)[0] != self._days(other)[0])[self._is_written].any())
 
     def stamps(self, order: str) -> Stamps:
-        (of_day_s, _), zone = self._clock(), self._text["zone"]
+        (of_day_s, _) = self._clock()
+        zone = self._text["zone"]
         east = (self._float("east") * HOUR + self._float("east_minutes") * 60) * np.where(self._is("sign", "-"), -1, 1)
         named = pc.index_in(zone, pa.array(list(self._offsets))).fill_null(-1).to_numpy()
         east += np.array([*self._offsets.values(), 0])[named]
         number = np.nan_to_num(self._number)
-        is_excel, is_epoch = (number > 0) & (number < 1e5), number >= 1e5
+        is_excel = (number > 0) & (number < 1e5)
+        is_epoch = number >= 1e5
         choices = [(number - _EXCEL_EPOCH_DAYS) * DAY_S, number / ticks_per_second(number)]
         seconds = np.select([is_excel, is_epoch], choices, self._days(order)[0] * DAY_S + of_day_s - east)
         is_local = ~is_epoch & self._is("sign", "") & (named < 0)
@@ -172,12 +175,16 @@ class Written:
         year, month, day = np.take_along_axis(np.stack([a, b, c], 1), places, 1).T
         year = np.where(year < 100, 1970 + (year + 30) % 100, year)
         months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-        first, end = months.astype("datetime64[D]").astype(int), (months + 1).astype("datetime64[D]").astype(int)
+        first = months.astype("datetime64[D]").astype(int)
+        end = (months + 1).astype("datetime64[D]").astype(int)
         return first + day - 1, (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - first)
 
     def _clock(self) -> tuple[Ints, Flags]:
-        hour, minute, second = self._float("hour"), self._float("minute"), self._float("second")
-        has_half, is_bare = ~self._is("half", ""), self._is("minute", "")
+        hour = self._float("hour")
+        minute = self._float("minute")
+        second = self._float("second")
+        has_half = ~self._is("half", "")
+        is_bare = self._is("minute", "")
         seconds = (
             np.where(has_half, hour % 12 + 12 * self._is("half", "p"), hour) * HOUR + minute * 60 + np.rint(second)
         )

@@ -43,7 +43,8 @@ class Times:
 def choose_times(picker: Picker, settings: FileSettings, is_date: bool) -> Times:
     places = picker.named("--time-column", settings.time_column)
     places = _with_start(picker, places, settings) if places else _found(picker, settings, is_date)
-    times, last = Times(places), places[-1]
+    times = Times(places)
+    last = places[-1]
     if len(places) == 2 and picker.holds(last, str.isdigit):
         numbers = [int(cell) for cell in picker.cells[last] if cell.isdecimal()]
         times.is_hhmm = max(numbers) >= 100 and all(number % 100 < 60 for number in numbers)
@@ -75,7 +76,8 @@ def intervals_of_a_day(picker: Picker) -> tuple[list[int], int]:
     cells = (cell for row in picker.table.sample[:5] for cell in row)
     if len(labels) < 24 or any(":" in cell and _is_within_a_day(cell) for cell in cells):
         return [], 0
-    per_hour, numbers = len(labels) // (25 if len(labels) % 24 else 24), np.array(list(labels.values()))
+    per_hour = len(labels) // (25 if len(labels) % 24 else 24)
+    numbers = np.array(list(labels.values()))
     steps = np.diff(numbers) % DAY_S
     is_even = np.allclose(steps, steps[0], atol=0.02) and numbers[0] <= max(steps[0], 1)
     is_whole = not HOUR % per_hour and len(labels) in (24 * per_hour, 25 * per_hour)

@@ -18,7 +18,8 @@ from metercast.settings import Settings
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    start, device = parse_time(arguments.start, "--from", settings) or 0, choose_device(settings.device)
+    start = parse_time(arguments.start, "--from", settings) or 0
+    device = choose_device(settings.device)
     delivery = Delivery(arguments.delivery_every, arguments.delay)
     chosen = {
         name: starting_point(name, {}, settings.preprocessing) if needs_training(name) else load_model(name)

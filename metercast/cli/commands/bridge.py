@@ -37,7 +37,8 @@ def main(arguments: Namespace, settings: Settings) -> None:
                 if rejection.reason not in reasons:
                     log.warning("a message was rejected, as others like it will be: %s", rejection.detail)
                     reasons.add(rejection.reason)
-    published, refused = instruments.total("bridged_readings_total"), instruments.total("rejected_messages_total")
+    published = instruments.total("bridged_readings_total")
+    refused = instruments.total("rejected_messages_total")
     print(f"{published:,.0f} readings published to {settings.topics.readings}; {refused:,.0f} messages rejected")
 
 

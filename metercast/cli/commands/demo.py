@@ -14,7 +14,9 @@ from metercast.settings import Settings
 from metercast.stream.calendar import DAY, HOUR, Calendar
 from metercast.stream.site import Site
 
-METERS, DAYS, SCORED_DAYS = 200, 35, 14
+METERS = 200
+DAYS = 35
+SCORED_DAYS = 14
 START = 1_772_409_600  # 2 March 2026
 
 
@@ -26,7 +28,8 @@ def main(arguments: Namespace, settings: Settings) -> None:
     note(f"Simulated {METERS} meters for {DAYS} days: {count:,} synthetic 15-minute readings.")
     note(f"Forecasting with {model.name} on {model.device}; the first run also compiles the engine.")
     with replacing(arguments.report) as report:
-        shown, scored_from = Shown("forecasting", batches, count), START + (DAYS - SCORED_DAYS) * DAY * HOUR
+        shown = Shown("forecasting", batches, count)
+        scored_from = START + (DAYS - SCORED_DAYS) * DAY * HOUR
         result = backtest(
             shown, Site(settings), {model.name: model}, challengers(settings.online), scored_from, Delivery()
         )

@@ -20,11 +20,13 @@ from metercast.stream.readings import REJECTIONS, Outcome
 def main(arguments: Namespace, settings: Settings) -> None:
     check_not_input(arguments.output, arguments.files)
     model = load_model(settings.model).on(choose_device(settings.device))
-    engine, store = (
-        Engine(site_of(settings), model, publish_from=parse_time(arguments.start, "--from", settings)),
-        MeterStore(),
-    )
-    outcomes, forecasts, gaps, outliers, unconfirmed = np.zeros(len(Outcome), int), 0, 0, 0, 0
+    engine = Engine(site_of(settings), model, publish_from=parse_time(arguments.start, "--from", settings))
+    store = MeterStore()
+    outcomes = np.zeros(len(Outcome), int)
+    forecasts = 0
+    gaps = 0
+    outliers = 0
+    unconfirmed = 0
     with (
         table_writer(arguments.output, issued((DAILY if settings.daily else FORECAST).empty_table()).schema) as write,
         recording_of(arguments.files, settings, engine.site) as recording,
@@ -34,8 +36,10 @@ def main(arguments: Namespace, settings: Settings) -> None:
             write(table := issued(step.days if settings.daily else step.forecasts))
             (receipt,) = step.receipts
             outcomes += np.bincount(receipt.outcomes, minlength=len(Outcome))
-            forecasts, unconfirmed = forecasts + len(table), unconfirmed + receipt.discarded
-            gaps, outliers = gaps + receipt.gaps, outliers + receipt.outliers
+            forecasts = forecasts + len(table)
+            unconfirmed = unconfirmed + receipt.discarded
+            gaps = gaps + receipt.gaps
+            outliers = outliers + receipt.outliers
         for outcome, detail in REJECTIONS.items():
             if outcomes[outcome] > recording.count / 2:
                 raise InputError(f"{arguments.files[0]}: most readings cannot be used: {detail}")

@@ -40,14 +40,16 @@ SETS = (
     _Set("bdg2_hog", "bdg2_hog", 15, "America/Chicago", "US", "2017-10-16T00:00Z"),
     _Set("bdg2_robin", "extra/bdg2_robin", 8, "Europe/London", "GB-ENG", None),
 )
-SIMULATED_SHARE, SIMULATED_FLEETS = 35, 16
+SIMULATED_SHARE = 35
+SIMULATED_FLEETS = 16
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
     if unknown := set(arguments.without) - {data.fleet for data in SETS}:
         raise InputError(f"--without: no fleet is called {unknown.pop()!r}")
     check_destination(arguments.output)
-    sets, steps = [data for data in SETS if data.fleet not in arguments.without], arguments.steps or STEPS
+    sets = [data for data in SETS if data.fleet not in arguments.without]
+    steps = arguments.steps or STEPS
     sources = [_real(data, arguments.data, settings) for data in sets] + list(map(_simulated, range(SIMULATED_FLEETS)))
     device = choose_device(settings.device)
     torch.manual_seed(0)

@@ -14,7 +14,8 @@ DEFAULT_INTERVAL_S = 900
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    interval_s, start = settings.interval_s or DEFAULT_INTERVAL_S, parse_time(arguments.start, "--start", settings) or 0
+    interval_s = settings.interval_s or DEFAULT_INTERVAL_S
+    start = parse_time(arguments.start, "--start", settings) or 0
     if start + arguments.days * DAY * HOUR > LATEST_START:
         raise InputError("--start: the simulation must end before 2100")
     batches = simulate(arguments.meters, arguments.days, start, interval_s, arguments.seed, Calendar(settings.timezone))

@@ -8,7 +8,8 @@ from metercast.stream.transport.clients import connect
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    kafka, topics = settings.kafka, settings.topics
+    kafka = settings.kafka
+    topics = settings.topics
     with closing(connect(kafka)) as client:
         if arguments.action == "export":
             with replacing(arguments.output) as path:

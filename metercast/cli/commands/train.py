@@ -11,7 +11,8 @@ from metercast.settings import Settings
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    deadline, until = time.monotonic() + 60 * arguments.minutes, parse_time(arguments.until, "--until", settings)
+    deadline = time.monotonic() + 60 * arguments.minutes
+    until = parse_time(arguments.until, "--until", settings)
     check_destination(arguments.output)
     start = starting_point(settings.model, dict(arguments.options), settings.preprocessing)
     start.on(choose_device(settings.device))
@@ -25,7 +26,8 @@ def main(arguments: Namespace, settings: Settings) -> None:
         print(f"validation error (scaled MAE): {facts['validation_error_after']:.4f}")
         print(f"wrote {arguments.output}: {model.name}")
         return
-    before, after = facts["validation_error_before"], facts["validation_error_after"]
+    before = facts["validation_error_before"]
+    after = facts["validation_error_after"]
     print(f"validation error (scaled MAE): {before:.4f} before, {after:.4f} after")
     unchanged = f"{facts['from_model']} unchanged, as nothing better was found in time"
     print(f"wrote {arguments.output}: {'the fine-tuned model' if facts['steps'] else unchanged}")

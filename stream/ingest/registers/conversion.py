@@ -27,7 +27,8 @@ def convert(
     meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int, latest: int
 ) -> Outcome:
     """The reading lies `offset_s` after hour 0, and those before it reached hour `latest`. Only energy has a length."""
-    hour, start = offset_s // HOUR, offset_s + rules.phase_s
+    hour = offset_s // HOUR
+    start = offset_s + rules.phase_s
     if hour - latest >= JUMP_HOURS or not meter.slots_per_hour:
         if reading.kind == REGISTER and meter.slots_per_hour and hour - latest <= LONGEST_GAP_S // HOUR:
             meter.jumped_from, meter.jumped_to = latest, hour  # its energy is spread, but the clock may be wrong
@@ -55,7 +56,8 @@ def convert(
 @compiled
 def convert_old(meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int) -> Outcome:
     """A reading too old for the slots may still fill the hour that it lies in, or a neighbour that it bounds."""
-    hour, start = offset_s // HOUR, offset_s + rules.phase_s
+    hour = offset_s // HOUR
+    start = offset_s + rules.phase_s
     is_known = meter.heard[reading.channel] and meter.kinds[reading.channel] == reading.kind
     is_wanted = _is_open(meter, hour) or (reading.kind != ENERGY and _is_open(meter, hour - 1))
     is_void = np.isnan(reading.kwh) or is_sentinel(reading.kwh, interval_s or HOUR, rules)
@@ -74,12 +76,15 @@ def _fill_around(meter: Record, work: Work, rules: Rules, hour: int) -> None:
     first_s = (hour - 1) * HOUR + rules.phase_s
     end_s = min(hour + 2, meter.newest - rules.correction_hours) * HOUR + rules.phase_s
     for number, tally in enumerate(_net(meter, log_of(meter, work.entries), rules, first_s, end_s, HOUR, True)):
-        kwh, filled = tally.kwh * meter.multiplier, hour - 1 + number
+        kwh = tally.kwh * meter.multiplier
+        filled = hour - 1 + number
         is_open = has_room(meter, filled, True) if tally.estimated else _is_open(meter, filled)
         if is_open and not tally.covered_s and is_believable(meter, rules, kwh, HOUR):
             set_hour(meter, filled, kwh, tally.estimated)
             if filled == hour:
-                meter.filling_hour, meter.filling_kwh, meter.filling_minutes = hour, 0, 0
+                meter.filling_hour = hour
+                meter.filling_kwh = 0
+                meter.filling_minutes = 0
 
 
 @compiled
@@ -109,7 +114,8 @@ def _derive(meter: Record, work: Work, rules: Rules, index: int, kind: int) -> b
     first_late = 1 << 40
     for number, slot in enumerate(slots):
         offset_s = first_s + number * slot_s
-        hour, flags = offset_s // HOUR, (RECEIVED | ESTIMATE * slot.estimated) * (slot.covered_s == 0)
+        hour = offset_s // HOUR
+        flags = (RECEIVED | ESTIMATE * slot.estimated) * (slot.covered_s == 0)
         if flags or hour <= meter.newest:
             ring = move_to(meter, work, rules, hour, slot_s)
             if overwrite(meter, ring, offset_s, slot_s, slot.kwh, flags) and hour <= meter.closed:
@@ -125,7 +131,9 @@ def _derive(meter: Record, work: Work, rules: Rules, index: int, kind: int) -> b
 @compiled
 def _slot_s(meter: Record, log: Records, index: int, kind: int) -> tuple[int, bool]:
     """The length of slots to work out, and whether the entry is its channel's earliest."""
-    entry, step_s, is_first = log[index], HOUR, True
+    entry = log[index]
+    step_s = HOUR
+    is_first = True
     for direction in (-1, 1):
         other = index + direction
         while 0 <= other < len(log) and log[other].channel != entry.channel:
@@ -144,17 +152,23 @@ def _net(meter: Record, log: Records, rules: Rules, first_s: int, end_s: int, sl
 
     For old slots, the log no longer shows when a channel began.
     """
-    slots, newest = np.zeros((end_s - first_s) // slot_s, TALLY), max(meter.heard[0], meter.heard[1], meter.heard[2])
-    expected, own = np.zeros(len(slots), np.int64), np.empty(len(log), log.dtype)
+    slots = np.zeros((end_s - first_s) // slot_s, TALLY)
+    newest = max(meter.heard[0], meter.heard[1], meter.heard[2])
+    expected = np.zeros(len(slots), np.int64)
+    own = np.empty(len(log), log.dtype)
     for channel in range(len(CHANNELS)):
         if not meter.heard[channel]:
             continue
-        kind, count, begins_s, ends_s = meter.kinds[channel], 0, first_s if is_old else end_s, end_s
+        kind = meter.kinds[channel]
+        count = 0
+        begins_s = first_s if is_old else end_s
+        ends_s = end_s
         for entry in log:
             if entry.channel == channel:
                 begins_s = min(begins_s, entry.start)
                 if kind == REGISTER or first_s - LONGEST_STEP_S <= entry.start <= end_s + LONGEST_STEP_S:
-                    own[count], count = entry, count + 1
+                    own[count] = entry
+                    count = count + 1
         if not is_heard(meter, rules, channel, newest):
             ends_s = (meter.heard[channel] + 1) * HOUR + rules.phase_s
         expected[max(begins_s - first_s, 0) // slot_s : max(ends_s - first_s, 0) // slot_s] += slot_s

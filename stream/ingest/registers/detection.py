@@ -12,7 +12,8 @@ from metercast.stream.readings import ENERGY, EXPORT
 REGISTER_RISES = 24  # new highs over a day or more, with hardly a fall between them
 FALL_COST = 4  # of those
 # A new meter is known sooner, if it creeps up as no load does.
-CREEP_HOURS, CREEP_SHARE = 6, 0.03
+CREEP_HOURS = 6
+CREEP_SHARE = 0.03
 REFUSED = 255  # in place of the count of highs
 
 
@@ -24,7 +25,8 @@ def is_still_refused(meter: Record, reading: Record) -> bool:
     if reading.channel == EXPORT:  # alone, it would pass for the net energy
         return True
     if np.float32(reading.kwh) >= meter.record_kwh:
-        meter.record_kwh, meter.records = reading.kwh, REFUSED
+        meter.record_kwh = reading.kwh
+        meter.records = REFUSED
     elif reading.kwh != 0 and not np.isnan(reading.kwh):
         meter.records -= FALL_COST if reading.kwh < meter.record_kwh / 2 else 1
     if meter.records <= REFUSED - FALL_COST:
@@ -37,13 +39,17 @@ def only_rises(meter: Record, ring: Records, kwh: float, hour: int) -> bool:
     """Takes note of a meter's newest reading. Once it is taken for a register, the hours it has spoilt are masked."""
     value = np.float32(kwh)
     if meter.rising_from and value > meter.record_kwh:
-        meter.record_kwh, meter.records = value, min(meter.records + 1, 2 * REGISTER_RISES)
+        meter.record_kwh = value
+        meter.records = min(meter.records + 1, 2 * REGISTER_RISES)
     elif not meter.rising_from or value < meter.record_kwh:
         meter.records = max(meter.records - FALL_COST, 0)
         if not meter.records:
-            meter.record_kwh, meter.rising_from_kwh, meter.rising_from = value, value, hour
+            meter.record_kwh = value
+            meter.rising_from_kwh = value
+            meter.rising_from = hour
 
-    hours, is_new = hour - meter.rising_from, not meter.jumped_from and meter.rising_from == meter.jumped_to
+    hours = hour - meter.rising_from
+    is_new = not meter.jumped_from and meter.rising_from == meter.jumped_to
     creeps = min(hours, meter.records) >= CREEP_HOURS and meter.record_kwh < (1 + CREEP_SHARE) * meter.rising_from_kwh
     if not ((is_new and creeps) or (hours >= DAY and meter.records >= REGISTER_RISES and value > 0)):
         return False

@@ -27,15 +27,23 @@ def slot_for(step_s: int) -> int:
 @kernel
 def integrate(entries: Records, kind: int, first_s: int, slot_s: int, slots: Records, exports: bool = False) -> None:
     """Add a channel's ENTRY rows, in time order, to TALLY slots that start at `first_s`. Export counts as negative."""
-    starts, values = entries["start"].astype(np.int64), entries["value"].copy()
+    starts = entries["start"].astype(np.int64)
+    values = entries["value"].copy()
     channel = entries[0].channel
-    steps, last = register_steps(starts, values, channel, exports) if kind == REGISTER else values, 0
+    steps = register_steps(starts, values, channel, exports) if kind == REGISTER else values
+    last = 0
     for index in range(kind != ENERGY, len(entries)):
-        start, end, estimated = starts[last], starts[index], entries[last].estimated
+        start = starts[last]
+        end = starts[index]
+        estimated = entries[last].estimated
         if kind == ENERGY:
-            start, end, kwh, estimated = end, end + entries[index].interval_s, values[index], entries[index].estimated
+            start = end
+            end = end + entries[index].interval_s
+            kwh = values[index]
+            estimated = entries[index].estimated
         elif kind == REGISTER:
-            kwh, estimated = steps[index], estimated or entries[index].estimated or end - start > LONGEST_STEP_S
+            kwh = steps[index]
+            estimated = estimated or entries[index].estimated or end - start > LONGEST_STEP_S
             if kwh == SKIPPED:
                 continue
         else:
@@ -48,7 +56,8 @@ def integrate(entries: Records, kind: int, first_s: int, slot_s: int, slots: Rec
 @compiled
 def _spread(kwh: float, start: int, end: int, estimated: bool, slot_s: int, slots: Records) -> None:
     for number in range(max(start // slot_s, 0), min((end - 1) // slot_s + 1, len(slots))):
-        slot, seconds = slots[number], min(end, (number + 1) * slot_s) - max(start, number * slot_s)
+        slot = slots[number]
+        seconds = min(end, (number + 1) * slot_s) - max(start, number * slot_s)
         slot.kwh += kwh * seconds / (end - start)
         slot.covered_s += seconds
         slot.estimated |= estimated

@@ -40,7 +40,8 @@ def is_heard(meter: Record, rules: Rules, channel: int, hour: int) -> bool:
 @compiled
 def claim(meter: Record, entries: Records, rules: Rules, reading: Record, hour: int) -> bool:
     """Whether a reading counts. Of two ways in which a meter tells the same energy, only the more exact does."""
-    channel, rank = reading.channel, 2 * reading.kind + (reading.channel != NET)
+    channel = reading.channel
+    rank = 2 * reading.kind + (reading.channel != NET)
     if np.isnan(reading.kwh):  # it claims nothing, and counts only as a gap in the series that does
         return bool(meter.kinds[channel] == reading.kind if meter.heard[channel] else not rank and not meter.log_count)
     for drops in (False, True):
@@ -52,7 +53,8 @@ def claim(meter: Record, entries: Records, rules: Rules, reading: Record, hour: 
                     keep(meter, entries, 1 << 40, rival)
                 elif is_heard(meter, rules, rival, hour) and _yields(meter, entries, reading, rival, rival_rank < rank):
                     return False
-    meter.kinds[channel], meter.heard[channel] = reading.kind, max(meter.heard[channel], hour)
+    meter.kinds[channel] = reading.kind
+    meter.heard[channel] = max(meter.heard[channel], hour)
     return True
 
 
@@ -78,10 +80,12 @@ def _yields(meter: Record, entries: Records, reading: Record, rival: int, is_out
 @compiled
 def keep(meter: Record, entries: Records, end_s: int, dropped_channel: int) -> None:
     """Only what starts before `end_s`, and not that channel."""
-    log, count = log_of(meter, entries), 0
+    log = log_of(meter, entries)
+    count = 0
     for index in range(len(log)):
         if log[index].start < end_s and log[index].channel != dropped_channel:
-            log[count], count = log[index], count + 1
+            log[count] = log[index]
+            count = count + 1
     _clear(log[count:])
     meter.log_count = count
 
@@ -89,7 +93,8 @@ def keep(meter: Record, entries: Records, end_s: int, dropped_channel: int) -> N
 @compiled
 def make_room(meter: Record, entries: Records, rules: Rules, start: int, free_page: int) -> int:
     """For one more entry. Returns the pages taken from `free_page` on."""
-    log, capacity = log_of(meter, entries), meter.log_pages * PAGE_ENTRIES
+    log = log_of(meter, entries)
+    capacity = meter.log_pages * PAGE_ENTRIES
     if len(log) < capacity:
         return 0
     if len(log):
@@ -102,7 +107,8 @@ def make_room(meter: Record, entries: Records, rules: Rules, start: int, free_pa
         if meter.log_count < 0.9 * capacity:
             return 0
     old = log_of(meter, entries)
-    meter.log_page, meter.log_pages = free_page, min(max(meter.log_pages * 2, FIRST_PAGES), MOST_PAGES)
+    meter.log_page = free_page
+    meter.log_pages = min(max(meter.log_pages * 2, FIRST_PAGES), MOST_PAGES)
     for index in range(len(old)):
         entries[free_page * PAGE_ENTRIES + index] = old[index]
     _clear(old)
@@ -112,13 +118,15 @@ def make_room(meter: Record, entries: Records, rules: Rules, start: int, free_pa
 @compiled
 def _trim(meter: Record, log: Records, rules: Rules, first_s: int) -> None:
     """A channel keeps its last older entry too, or after an outage it would seem to have only just begun."""
-    anchors, count = np.full(len(CHANNELS), -1), 0
+    anchors = np.full(len(CHANNELS), -1)
+    count = 0
     for index, entry in enumerate(log):
         if entry.start < first_s and is_heard(meter, rules, entry.channel, (log[-1].start - rules.phase_s) // HOUR):
             anchors[entry.channel] = index
     for index in range(len(log)):
         if log[index].start >= first_s or index == anchors[log[index].channel]:
-            log[count], count = log[index], count + 1
+            log[count] = log[index]
+            count = count + 1
     _clear(log[count:])
     meter.log_count = count
 
@@ -126,7 +134,8 @@ def _trim(meter: Record, log: Records, rules: Rules, first_s: int) -> None:
 @compiled
 def insert(meter: Record, entries: Records, reading: Record, start: int, interval_s: int, phase_s: int) -> int:
     """Returns the entry's index, or -1 if the reading changes nothing. There must be room."""
-    log, channel = log_of(meter, entries), reading.channel
+    log = log_of(meter, entries)
+    channel = reading.channel
     place = len(log)
     while place and (log[place - 1].start, log[place - 1].channel) >= (start, channel):
         place -= 1
@@ -138,27 +147,31 @@ def insert(meter: Record, entries: Records, reading: Record, start: int, interva
     else:
         freed = len(log)
         if reading.kind == REGISTER:  # of a quarter-hour's totals, only the first and the last tell anything
-            before, after = (
-                _in_quarter(log, place, -1, start, channel, phase_s),
-                _in_quarter(log, place, 1, start, channel, phase_s),
-            )
+            before = _in_quarter(log, place, -1, start, channel, phase_s)
+            after = _in_quarter(log, place, 1, start, channel, phase_s)
             if before[0] and after[0]:
                 return -1
             freed = before[1] if before[0] == 2 else after[1] if after[0] == 2 else freed
         meter.log_count += freed == len(log)
-        log, place = log_of(meter, entries), place - (freed < place)
+        log = log_of(meter, entries)
+        place = place - (freed < place)
         for index in range(freed, place, 1 if freed < place else -1):
             log[index] = log[index + (1 if freed < place else -1)]
     entry = log[place]
-    entry.value, entry.start, entry.interval_s = reading.kwh, start, interval_s
-    entry.channel, entry.estimated = channel, reading.estimated
+    entry.value = reading.kwh
+    entry.start = start
+    entry.interval_s = interval_s
+    entry.channel = channel
+    entry.estimated = reading.estimated
     return place
 
 
 @compiled
 def _in_quarter(log: Records, place: int, direction: int, start: int, channel: int, phase_s: int) -> tuple[int, int]:
     """How many of the channel's entries on that side lie in the same quarter-hour, and the nearest of them."""
-    index, count, nearest = place - (direction < 0), 0, 0
+    index = place - (direction < 0)
+    count = 0
+    nearest = 0
     while 0 <= index < len(log) and (log[index].start - phase_s) // QUARTER_S == (start - phase_s) // QUARTER_S:
         if log[index].channel == channel:
             count, nearest = count + 1, nearest if count else index
@@ -169,4 +182,8 @@ def _in_quarter(log: Records, place: int, direction: int, start: int, channel: i
 @compiled
 def _clear(log: Records) -> None:
     for entry in log:
-        entry.value, entry.start, entry.interval_s, entry.channel, entry.estimated = 0, 0, 0, 0, False
+        entry.value = 0
+        entry.start = 0
+        entry.interval_s = 0
+        entry.channel = 0
+        entry.estimated = False

@@ -8,7 +8,8 @@ from metercast.stream.jit import compiled
 from metercast.stream.readings import EXPORT, NET
 
 # A step is believable up to this many times the register's usual high rate, or this many kW if that is more.
-STEP_FACTOR, SMALLEST_LIMIT_KW = 20.0, 100.0
+STEP_FACTOR = 20.0
+SMALLEST_LIMIT_KW = 100.0
 WRAP_SHARE = 0.25  # of that limit: a meter swap must not pass for a rollover, nor a glitch for one step of export
 JITTER_KWH = 0.1  # a backward step up to this size is rounding
 RETURN_S = 48 * HOUR  # a total that dropped may come back for this long
@@ -28,18 +29,25 @@ def register_steps(starts: Ints, totals: Floats, channel: int, exports: bool) ->
     is known to have exported before these totals.
     """
     totals = np.abs(totals) if channel == EXPORT else totals  # some meters count export downwards
-    steps, limit_kw = np.full(len(totals), SKIPPED), _limit_kw(starts, totals)
+    steps = np.full(len(totals), SKIPPED)
+    limit_kw = _limit_kw(starts, totals)
     steps[:1] = np.nan
-    last, level, index, was_falling = 0, totals[0], 1, False
+    last = 0
+    level = totals[0]
+    index = 1
+    was_falling = False
     while index < len(totals):
-        total, most = totals[index], limit_kw * max(starts[index] - starts[last], 60) / HOUR
-        step, is_newest = total - level, index == len(totals) - 1
+        total = totals[index]
+        most = limit_kw * max(starts[index] - starts[last], 60) / HOUR
+        step = total - level
+        is_newest = index == len(totals) - 1
         goes_on_falling = not is_newest and 0 < totals[index + 1] < total
         may_export = channel == NET and total != 0 and 0 < -step <= most
         if may_export and (was_falling or goes_on_falling or (exports and -step <= WRAP_SHARE * most)):
             pass  # a net register runs backwards under export
         elif -JITTER_KWH <= step < 0:
-            step, total = 0.0, level
+            step = 0.0
+            total = level
         elif not 0 <= step <= most:
             back = _return_of(starts, totals, last, level, index, limit_kw)
             if back:
@@ -58,14 +66,19 @@ def register_steps(starts: Ints, totals: Floats, channel: int, exports: bool) ->
                 step = step if channel == NET and total and -step <= most and np.isnan(wrapped) else wrapped
             elif is_newest or totals[index + 1] - total < step / STEP_FACTOR:  # else the load is that much higher now
                 step = np.nan
-        steps[index], was_falling, exports = step, step < 0, exports or step < 0
-        last, level, index = index, total, index + 1
+        steps[index] = step
+        was_falling = step < 0
+        exports = exports or step < 0
+        last = index
+        level = total
+        index = index + 1
     return steps
 
 
 @compiled
 def _limit_kw(starts: Ints, totals: Floats) -> float:
-    rates, count = np.empty(len(totals)), 0
+    rates = np.empty(len(totals))
+    count = 0
     for index in range(1, len(totals)):
         if totals[index] > totals[index - 1] != 0:
             rates[count] = (totals[index] - totals[index - 1]) * HOUR / max(starts[index] - starts[index - 1], 60)

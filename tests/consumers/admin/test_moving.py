@@ -38,7 +38,8 @@ def test_meters_move_with_no_forecast_lost_or_doubled(service, wanted, run, move
 
 
 def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service, wanted, run):
-    topic, new = service.topics["readings"], {"kafka__group_id": f"{service.group}-new"}
+    topic = service.topics["readings"]
+    new = {"kafka__group_id": f"{service.group}-new"}
     run("replay", "first.csv", topics__partitions=1)
     run("run", "--until-idle")
     run("state", "export", "--output", "state.zip")

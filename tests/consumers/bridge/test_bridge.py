@@ -248,7 +248,8 @@ def test_avro_with_a_registry(cli):
 
 
 def test_an_unkeyed_backlog_in_another_shape_gives_the_files_forecasts(service, wanted, run):
-    source, table = f"{service.group}.raw", pd.read_csv("all.csv")
+    source = f"{service.group}.raw"
+    table = pd.read_csv("all.csv")
     service.admin().create_topics({source: {"num_partitions": 3}}, wait_for_metadata=True)
     shaped = table.assign(ms=pd.to_datetime(table.pop("timestamp")).dt.as_unit("ms").astype(int)).rename(
         columns={"meter_id": "id"}

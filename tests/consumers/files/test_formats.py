@@ -103,7 +103,8 @@ def zipped(**members):
 
 
 def workbook(*sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    content = io.BytesIO()
     book.active.append(["Notes on this export"])
     for rows in sheets:
         sheet = book.create_sheet()
@@ -114,7 +115,8 @@ def workbook(*sheets):
 
 
 def test_containers(read):
-    text, pairs = table(), list(zip(STAMPS.to_pydatetime(), VALUES, strict=True))
+    text = table()
+    pairs = list(zip(STAMPS.to_pydatetime(), VALUES, strict=True))
     lines = "\n\n".join(json.dumps({"Time": str(at), "ENERGY": {"kwh": kwh}}) for at, kwh in pairs)
     halves = (
         [["Site 7"], [], ["Date", "Time", "kWh"], *([at.date(), at.time(), kwh] for at, kwh in half)]
@@ -160,7 +162,8 @@ def test_wide(read):
     ids=lambda labels: labels[1],
 )
 def test_a_row_a_day(read, labels):
-    values, step = np.random.default_rng(0).integers(1, 9, (2, len(labels))), 86400 // len(labels)
+    values = np.random.default_rng(0).integers(1, 9, (2, len(labels)))
+    step = 86400 // len(labels)
     lines = [f"m,2026-01-0{5 + day},{','.join(map(str, row))},{row.sum()}" for day, row in enumerate(values)]
     got = read("\n".join([f"meter,date,{','.join(labels)},Total", *lines]), unit="kWh", **UTC)
     assert got == [("m", step * number, step, kwh) for number, kwh in enumerate(values.ravel())]
@@ -171,7 +174,8 @@ def test_a_row_a_day(read, labels):
 def test_other_ways_across_daylight_saving(read, day, form):
     stamps = pd.date_range(day, pd.Timestamp(day) + pd.Timedelta(days=2), freq="h", tz="Europe/Madrid")[:-1]
     hours = pd.DataFrame({"day": stamps.strftime("%d/%m/%Y"), "kwh": np.arange(len(stamps)) % 7 + 1}, stamps)
-    hours["hour"], settings = hours.groupby("day").cumcount() + 1, {"timezone": "Europe/Madrid", "stamp": "end"}
+    hours["hour"] = hours.groupby("day").cumcount() + 1
+    settings = {"timezone": "Europe/Madrid", "stamp": "end"}
     if form == "a row a day":
         content = hours.pivot_table("kwh", "day", "hour").reindex(columns=range(1, 26)).to_csv()
     elif form == "24:00 and DST":
@@ -179,7 +183,8 @@ def test_other_ways_across_daylight_saving(read, day, form):
         content = pd.DataFrame({"time": texts, "kwh": hours["kwh"]}).sample(frac=1, random_state=0).to_csv(index=False)
     elif form == "zone names, shuffled":
         columns = {"time": stamps.strftime("%d/%m/%Y %H:%M"), "time zone": stamps.strftime("%Z"), "kwh": hours["kwh"]}
-        content, settings["stamp"] = pd.DataFrame(columns).sample(frac=1, random_state=1).to_csv(index=False), "start"
+        content = pd.DataFrame(columns).sample(frac=1, random_state=1).to_csv(index=False)
+        settings["stamp"] = "start"
     else:
         content = hours.to_csv(index=False)
     got = read(content, unit="kWh", **settings)
@@ -322,7 +327,8 @@ def test_what_is_ambiguous_or_broken_is_named(read, name, content, message):
 
 def test_inspect_says_how_it_read_and_writes_plain_readings(cli):
     kwh = ["0,5", "1,5"] * 24
-    kwh[30], kwh[31] = "65535", "?"
+    kwh[30] = "65535"
+    kwh[31] = "?"
     lines = [
         f"{stamp:%d.%m.%Y %H:%M};{value}"
         for stamp, value in zip(pd.date_range("2026-01-13", periods=48, freq="h"), kwh, strict=True)
@@ -354,7 +360,8 @@ def test_the_meters_table_and_a_weather_file(cli):
     ]
     weather.round(1).to_csv("weather.csv", index=False)
     first = given["meter_id"] == "sim-000001"
-    given.loc[first, ["temperature_c", "humidity_pct"]], given.loc[first, "kwh"] = np.nan, given["kwh"] / 2.5
+    given.loc[first, ["temperature_c", "humidity_pct"]] = np.nan
+    given.loc[first, "kwh"] = given["kwh"] / 2.5
     given.to_csv("in.csv", index=False)
     Path("meters.csv").write_text("Meter ID;Multiplier;Weather station;Role;Street\nsim-000001;2,5;s;Feeder;x\n")
     assert (

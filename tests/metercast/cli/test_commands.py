@@ -109,7 +109,8 @@ def test_a_broker_that_is_down_gives_one_line(cli, readings, command):
 def test_train_keeps_the_better_model_and_hides_later_data(cli, readings):
     result = cli("train", readings, "--output", "model", "--until", "2026-01-12", "--minutes", 0.05)
     training = json.loads(Path("model/model.json").read_text())["training"]
-    before, after = training["validation_error_before"], training["validation_error_after"]
+    before = training["validation_error_before"]
+    after = training["validation_error_after"]
     assert f"{before:.4f} before, {after:.4f} after" in result.out
     assert after <= before
     assert training["last_hour"] == "2026-01-11T23:00:00Z"
@@ -131,7 +132,8 @@ def hourly_actuals():
 def test_backtest_scores_what_forecast_writes(cli, readings):
     cli("forecast", readings, "--output", "out.parquet", "--from", "2026-01-14")
     both = pd.read_parquet("out.parquet").join(hourly_actuals().rename("y"), on=KEY[:2], how="inner")
-    y, scale = both["y"], both.groupby("meter_id")["y"].transform(lambda hours: hours.diff().abs().mean())
+    y = both["y"]
+    scale = both.groupby("meter_id")["y"].transform(lambda hours: hours.diff().abs().mean())
     losses = [np.maximum(q / 100 * (y - both[f"q{q}"]), (q / 100 - 1) * (y - both[f"q{q}"])) for q in (10, 50, 90)]
     wanted = {
         "hours": 5 * 72,

@@ -59,7 +59,9 @@ def test_the_page_in_a_browser_and_the_log_as_json(service, wanted, run, tmp_pat
     ],
 )
 def test_a_meter_is_shown_only_on_loopback_or_with_the_token(service, host, token, authorization, status):
-    worker, headers = service.worker(), Message()
-    headers["Host"], headers["Authorization"] = "localhost:9108", authorization
+    worker = service.worker()
+    headers = Message()
+    headers["Host"] = "localhost:9108"
+    headers["Authorization"] = authorization
     page = StatusPage(worker, worker.observer, MetricsSettings(host=host, token=token))
     assert (page({"meter": "m"}, headers).status, page({}, headers).status) == (status, 200)

@@ -72,7 +72,8 @@ def test_a_day_is_the_sum_of_its_hours_across_a_clock_change(cli, first_day, hou
     cli("simulate", "--meters", 2, "--days", 9, "--start", first_day, "--interval", "1h", *zone, "--output", "in.csv")
     cli("forecast", "in.csv", *zone, "--horizon", 48, "--output", "hours.parquet")
     cli("forecast", "in.csv", *zone, "--daily", "--output", "days.parquet")
-    table, days = pd.read_parquet("hours.parquet"), pd.read_parquet("days.parquet")
+    table = pd.read_parquet("hours.parquet")
+    days = pd.read_parquet("days.parquet")
     table["day_start"] = table["target_start"].dt.tz_convert("Europe/Zurich").dt.normalize().dt.tz_convert("UTC")
     table["horizon"] -= (table["target_start"] - table["day_start"]) // pd.Timedelta(hours=1)
     sums = table.groupby(["meter_id", "day_start", "horizon"])["kwh"].agg(["sum", "size"])
@@ -96,7 +97,8 @@ def test_peak_measures_match_scikit_learn():
     rng = np.random.default_rng(0)
     actual = rng.integers(20, size=500)
     points = pd.DataFrame({"actual": actual, "kwh": actual + rng.integers(-5, 5, 500), "scale": 2, "peak_kwh": 16})
-    is_peak, predicted = points["actual"] > 16, points["kwh"] > 16
+    is_peak = points["actual"] > 16
+    predicted = points["kwh"] > 16
     assert peak_measures(points) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(is_peak, predicted),
@@ -123,7 +125,8 @@ def test_importance_and_correlation_find_the_input_that_matters():
 
 
 def test_the_hybrids_attention_goes_to_the_day_that_is_like_today():
-    model, shares = load_model("hybrid").model, {}
+    model = load_model("hybrid").model
+    shares = {}
     for days_back in (3, 5):
         kwh = np.tile(DAY_SHAPE, (21, 1))
         kwh[[-1, -1 - days_back]] = DAY_SHAPE[::-1] * 2
@@ -138,7 +141,8 @@ def data(tmp_path_factory):
     """The papers' data, or where that is absent, synthetic series under the same names."""
     if SHARED.is_dir():
         return SHARED / "data"
-    folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    folder = tmp_path_factory.mktemp("data")
+    rng = np.random.default_rng(0)
     meters = {"grids/pjm": ["AEP"], "grids/ercot": ["ERCOT"], "fleets/sgsc_homes": list("abcdefghij")}
     for name in (*meters, *(f"grids/{grid}" for grid in ("ihepc", "panama", "gefcom2014_l", "aemo", "nyiso"))):
         stamps = pd.date_range("2013-10-01" if "homes" in name else "2018-12-15", periods=60 * 24, freq="h", tz="UTC")

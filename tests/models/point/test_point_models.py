@@ -48,7 +48,8 @@ def skewed():
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_stored_arrays_forecast_as_the_library_does(examples, name, reference):
     sample = Preprocessor.fit(PreprocessingSettings(), examples).sample(examples, is_training=True)
-    training, unseen = sample.take(slice(0, None, 2)), sample.history.take(slice(1, None, 2))
+    training = sample.take(slice(0, None, 2))
+    unseen = sample.history.take(slice(1, None, 2))
     learner = starting_point(name, {} if name == "svr" else {"trees": 20}, PreprocessingSettings()).model.learner
     learner.fit(training, training, Budget())
     wanted = reference.fit(*learner.rows(training)).predict(learner.features(unseen))
@@ -74,7 +75,8 @@ def test_the_networks_have_their_papers_sizes(examples):
 
 
 def test_the_tcn_is_causal_and_reaches_the_first_hour():
-    tcn, steps = starting_point("gru-tcn-attention", {}, MIN_MAX).model.learner.tcn, torch.randn(1, 168, 24)
+    tcn = starting_point("gru-tcn-attention", {}, MIN_MAX).model.learner.tcn
+    steps = torch.randn(1, 168, 24)
     for hour in (0, 100):
         changed = (tcn(steps.index_add(1, torch.tensor([hour]), torch.ones(1, 1, 24))) != tcn(steps)).any(2)[0]
         assert changed.tolist() == [step >= hour for step in range(168)]
@@ -136,10 +138,12 @@ def test_interpolation_is_for_training_alone_and_never_uses_a_target():
     examples = examples_of(hourly_fleet(100 - kwh[None]))  # falling, as a rising series is taken for a register
     examples = Examples(examples.windows._replace(load=100 - examples.windows.load), 100 - examples.targets)
     preprocessor = Preprocessor.fit(PreprocessingSettings(interpolate=True, scaling="min-max"), examples)
-    hour, average = examples.windows.origin - T0 // 3600, 44.5
+    hour = examples.windows.origin - T0 // 3600
+    average = 44.5
     for is_training, filling in ((True, 50), (False, average)):
         history, targets = preprocessor.sample(examples, is_training)
-        load, targets = 24 + 75 * history.load, 24 + 75 * targets
+        load = 24 + 75 * history.load
+        targets = 24 + 75 * targets
         assert load[hour == 50, -1] == pytest.approx(average)
         assert load[hour == 51, -2] == pytest.approx(filling)
         assert targets[hour == 48, 1] == pytest.approx(50 if is_training else nan, nan_ok=True)
@@ -171,7 +175,8 @@ def test_a_power_transform_matches_scipy_and_inverts(skewed, power, reference):
 
 
 def test_capping_is_at_the_training_mean_plus_three_deviations(skewed):
-    preprocessor, kwh = Preprocessor.fit(PreprocessingSettings(cap_sigmas=3), skewed), skewed.targets[:, 0]
+    preprocessor = Preprocessor.fit(PreprocessingSettings(cap_sigmas=3), skewed)
+    kwh = skewed.targets[:, 0]
     history, scale = preprocessor.history(last_window([1] * 30 + [15]))
     assert preprocessor.to_kwh(history.load, scale)[0, -2:] == pytest.approx([1, kwh.mean() + 3 * kwh.std()], rel=1e-4)
 
@@ -200,7 +205,8 @@ def test_a_meter_that_the_fitted_figures_cannot_represent_is_left_to_the_baselin
 
 
 def test_features_describe_the_target_hour(examples):
-    feed, hours = Feed(timezone="Europe/Zurich", holidays="DE"), np.arange(336)
+    feed = Feed(timezone="Europe/Zurich", holidays="DE")
+    hours = np.arange(336)
     kwh = 10 + 2 * np.cos(2 * np.pi * hours / 24) + np.sin(2 * np.pi * hours / 168)
     # Up to 09:00 local time on Thursday 14 May 2026, Ascension Day.
     feed.send(series(kwh, 3600, 1_778_742_000 - 336 * 3600, temperature_c=hours / 10))

@@ -14,7 +14,9 @@ from tests.support.common import DAY_SHAPE, H0, KEY, T0, VALUES, Feed, fleet, fo
 
 def live(engine, readings, every_h, delay_s, hours):
     """A clock that ticks each five minutes. Gives every forecast with the moment at which it was published."""
-    store, rows, tables = MeterStore(), readings.rows, []
+    store = MeterStore()
+    rows = readings.rows
+    tables = []
     arrival = -((T0 - rows["start"] - rows["interval_s"]) // int(every_h * 3600)) * int(every_h * 3600) + T0 + delay_s
     arrived = 0
     for now in range(T0 + hours.start * 3600, T0 + hours.stop * 3600, 300):
@@ -47,7 +49,9 @@ def test_a_punctual_meter_is_swept_once_and_then_left_to_its_readings():
 
 
 def test_a_sweep_gives_the_models_later_hours_and_changes_no_later_forecast():
-    engine, readings, store = shipped_engine(), fleet(2, 4), MeterStore()
+    engine = shipped_engine()
+    readings = fleet(2, 4)
+    store = MeterStore()
     early, late = (Readings(readings.meter_ids, rows) for rows in np.split(readings.rows, [2 * 96 * 3]))
     forecasts_of(engine, early, store=store)
     now = T0 + 76 * 3600 + 2700
@@ -77,7 +81,9 @@ def test_a_delivery_that_ends_in_missing_hours_is_forecast_from_and_swept(missin
 
 
 def test_a_window_from_before_missing_hours_is_what_it_was_then():
-    kwh, at_once, singly = np.append(np.tile(DAY_SHAPE, 3), [np.nan] * 10), Feed(), Feed()
+    kwh = np.append(np.tile(DAY_SHAPE, 3), [np.nan] * 10)
+    at_once = Feed()
+    singly = Feed()
     rows = series(kwh, 3600, temperature_c=np.arange(82) / 2)
     singly.send(rows)
     rows["ends_message"][:-1] = False
@@ -104,7 +110,8 @@ def test_a_works_that_shuts_every_weekend_is_not_flat():
 
 
 def test_a_meter_follows_its_own_zone_and_holidays():
-    own, rows = Feed({"timezone": "America/Chicago", "holidays": "US"}), series(np.tile(DAY_SHAPE, 80), 3600)
+    own = Feed({"timezone": "America/Chicago", "holidays": "US"})
+    rows = series(np.tile(DAY_SHAPE, 80), 3600)
     alike = Feed(timezone="America/Chicago", holidays="US")
     own.send(rows), alike.send(rows)
     assert own.windows.holidays.any()
@@ -115,7 +122,8 @@ def test_a_meter_follows_its_own_zone_and_holidays():
 
 
 def test_weather_counts_from_when_it_was_issued_and_a_readings_own_comes_first():
-    feed, hours = Feed({"weather_station": "kloten"}), H0 + np.array([0, 1, 1, 1, 2, 2, 3, 3])
+    feed = Feed({"weather_station": "kloten"})
+    hours = H0 + np.array([0, 1, 1, 1, 2, 2, 3, 3])
     issued = T0 + np.array([0, -7200, 3600, 7200, 7200, 7200, 20_000, 0])
     stations = ["kloten"] * 7 + ["elsewhere"]
     feed.site.weather.add(stations, hours, issued, np.array([[10, 11, 12, 13, 14, 999, 16, 17], [50] * 8], float).T)

@@ -10,7 +10,8 @@ def household(count, seed=0):
 
 @pytest.mark.parametrize("bad", [np.nan, 65535, -9999, 900, -900])
 def test_a_null_or_a_fault_becomes_the_mean_of_the_last_ten(bad):
-    feed, kwh = Feed(), household(200)
+    feed = Feed()
+    kwh = household(200)
     wanted = kwh[[196, 198, 199]].sum() + kwh[187:197].mean()
     kwh[197] = bad
     feed.send(series(kwh))
@@ -20,7 +21,8 @@ def test_a_null_or_a_fault_becomes_the_mean_of_the_last_ten(bad):
 
 
 def test_replacements_do_not_enter_later_averages():
-    feed, kwh = Feed(), household(200)
+    feed = Feed()
+    kwh = household(200)
     kwh[[192, 194, 197]] = [5000, np.nan, np.nan]
     feed.send(series(kwh))
     average = kwh[[185, 186, 187, 188, 189, 190, 191, 193, 195, 196]].mean()
@@ -28,7 +30,8 @@ def test_replacements_do_not_enter_later_averages():
 
 
 def test_a_gap_is_filled_for_three_hours_and_then_masked():
-    feed, kwh = Feed(), household(30)
+    feed = Feed()
+    kwh = household(30)
     feed.send(series(kwh, 3600)[[*range(20), 26, 27]])
     np.testing.assert_allclose(feed.history(range(20, 26)), [kwh[10:20].mean()] * 3 + [np.nan] * 3, rtol=1e-6)
 
@@ -41,8 +44,11 @@ def test_a_first_hour_that_begins_late_is_scaled_up_and_flagged():
 
 
 def test_zeros_export_and_spikes_are_real():
-    feed, kwh = Feed(), household(2000)
-    kwh[100:140], kwh[300:320], kwh[1000:1004] = 0, -1.5, 5.5
+    feed = Feed()
+    kwh = household(2000)
+    kwh[100:140] = 0
+    kwh[300:320] = -1.5
+    kwh[1000:1004] = 5.5
     feed.send(series(kwh))
     np.testing.assert_allclose(feed.windows.last_actual, kwh.reshape(-1, 4).sum(1), rtol=1e-5)
 
@@ -56,7 +62,8 @@ def test_a_sentinel_is_real_only_where_the_meter_runs_near_it(level, kept):
 
 @pytest.mark.parametrize("kwh", [-9.999, 65.535, -9.999 / 4, 65535 / 4], ids=["Wh", "Wh", "W", "kW"])
 def test_a_sentinel_is_recognised_in_any_unit(kwh):
-    feed, level = Feed(), abs(kwh) / 5
+    feed = Feed()
+    level = abs(kwh) / 5
     feed.send(series([level] * 199 + [kwh]))
     assert feed.history([49]) == pytest.approx(4 * level)
 
@@ -69,7 +76,8 @@ def test_a_meter_stuck_on_a_sentinel_is_no_new_level():
 
 @pytest.mark.parametrize("interval_s", [300, 900, 1800, 3600])
 def test_a_lasting_step_is_accepted_within_three_hours_and_put_back(interval_s):
-    feed, per_hour = Feed(), 3600 // interval_s
+    feed = Feed()
+    per_hour = 3600 // interval_s
     rows = series(np.repeat([0.2] * 48 + [50, 55, 45], per_hour) / per_hour, interval_s)
     feed.send(rows[: 49 * per_hour])
     assert feed.history([48]) == pytest.approx(0.2)
@@ -91,7 +99,8 @@ def test_order_of_arrival_does_not_change_the_history(seed):
     # A quarter come up to 40 hours late, and some of all come twice.
     again = np.concatenate([rows, rows[rng.random(len(rows)) < 0.1]])
     late = (rng.random(len(again)) < 0.25) & (again["start"] > T0 + 40 * 3600)
-    in_order, shuffled = Feed(), Feed()
+    in_order = Feed()
+    shuffled = Feed()
     in_order.send(rows)
     shuffled.send(again[np.argsort(again["start"] + late * rng.integers(0, 40 * 3600, len(again)), kind="stable")])
     np.testing.assert_array_equal(shuffled.history(range(120)), in_order.history(range(120)))

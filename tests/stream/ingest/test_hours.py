@@ -9,7 +9,8 @@ from metercast.stream.calendar import Calendar
 from metercast.stream.readings import Outcome, reading_rows
 from tests.support.common import H0, T0, Feed, series
 
-HOUR, YEAR = 3600, 365 * 86400
+HOUR = 3600
+YEAR = 365 * 86400
 
 
 @pytest.mark.parametrize("interval_s", [1, 60, 300, 600, 900, 1200, 1800, 3600])
@@ -21,7 +22,8 @@ def test_readings_of_any_length_sum_into_hours(interval_s):
 
 
 def test_only_the_reading_that_completes_an_hour_triggers():
-    feed, rows = Feed(), series([1, 2, 3, 4])
+    feed = Feed()
+    rows = series([1, 2, 3, 4])
     assert feed.send(rows[[3, 0, 2]]) == []
     assert feed.send(rows[[1]]) == [0]
     assert feed.send(rows) == []
@@ -29,7 +31,8 @@ def test_only_the_reading_that_completes_an_hour_triggers():
 
 
 def test_a_reading_of_the_next_hour_closes_an_incomplete_one():
-    feed, rows = Feed(), series([0.1, 0.2, 0.3, 9, 0.5])
+    feed = Feed()
+    rows = series([0.1, 0.2, 0.3, 9, 0.5])
     assert feed.send(rows[:3]) == []
     assert feed.send(rows[4:]) == [0]
     assert feed.windows.load[0, -1] == pytest.approx(0.6 + 0.2)
@@ -56,7 +59,8 @@ def test_the_first_hour_after_a_long_gap_is_forecast_from_once_confirmed():
 @pytest.mark.parametrize("wild", [0, T0 - 20 * YEAR, T0 + 240 * HOUR, T0 + 12 * HOUR + YEAR, 4_070_908_800, 2**40])
 @pytest.mark.parametrize("position", [0, 1, 30])
 def test_one_wild_stamp_costs_no_history(wild, position):
-    feed, rows = Feed(), series(np.arange(240) % 7 / 10)
+    feed = Feed()
+    rows = series(np.arange(240) % 7 / 10)
     origins = feed.send(rows[:position], series([0.3], start=wild), rows[position:])
     assert origins == list(range(60))
     np.testing.assert_allclose(feed.history(range(60)), rows["kwh"].reshape(60, 4).sum(1), rtol=1e-6)
@@ -86,8 +90,10 @@ def test_no_hour_is_forecast_from_twice_however_the_clock_jumps(seed):
 @pytest.mark.parametrize("live", [1, 4, 28])
 @pytest.mark.parametrize("order", ["oldest first", "newest first", "between live hours"])
 def test_a_backlog_after_live_readings_loses_nothing_and_publishes_no_old_hour(live, order):
-    kwh, feed = np.random.default_rng(0).uniform(0.1, 0.3, (260, 4)), Feed()
-    missed, later = np.arange(100, 172), np.arange(172 + live, 260)
+    kwh = np.random.default_rng(0).uniform(0.1, 0.3, (260, 4))
+    feed = Feed()
+    missed = np.arange(100, 172)
+    later = np.arange(172 + live, 260)
     rest = {
         "oldest first": np.r_[missed, later],
         "newest first": np.r_[missed[::-1], later],
@@ -108,7 +114,8 @@ def test_a_few_readings_from_an_outage_leave_the_live_hours_alone(stray):
 
 @pytest.mark.parametrize(("lasted", "silent", "proof"), [(1, 0, 0), (5, 2, 0), (28, 0, 3)])
 def test_a_longer_time_on_a_wrong_clock_takes_longer_to_give_up(lasted, silent, proof):
-    feed, back = Feed(), 100 + lasted + silent
+    feed = Feed()
+    back = 100 + lasted + silent
     origins = feed.send(hours(0, 100), hours(250, 250 + lasted), hours(back, 300))
     assert sorted(origins) == [*range(100), *range(back + proof, 300)]
     np.testing.assert_equal(feed.history(range(back, 300)), 1)
@@ -121,7 +128,8 @@ def test_a_new_meters_recent_history_does_not_replace_its_live_hours():
 
 
 def test_a_late_reading_leaves_backfilled_hours_alone():
-    kwh, feed = np.random.default_rng(0).uniform(0.5, 1.5, 200), Feed()
+    kwh = np.random.default_rng(0).uniform(0.5, 1.5, 200)
+    feed = Feed()
     feed.send(series(kwh, HOUR)[np.r_[:146, 155:200, 146:155]])
     np.testing.assert_allclose(feed.history(range(200)), kwh, rtol=1e-6)
 
@@ -161,12 +169,14 @@ def test_a_repeat_does_not_cost_a_held_reading():
 
 
 def test_a_repeated_wild_stamp_does_not_confirm_itself():
-    feed, wild = Feed(), series([1], HOUR, T0 + YEAR)
+    feed = Feed()
+    wild = series([1], HOUR, T0 + YEAR)
     assert feed.send(series([1, 1], HOUR), wild, wild, series([1], HOUR, T0 + 2 * HOUR)) == [0, 1, 2]
 
 
 def test_an_unstated_interval_is_learnt_before_anything_is_published():
-    feed, rows = Feed(), series([1, 2, 3, 4, 5], HOUR)
+    feed = Feed()
+    rows = series([1, 2, 3, 4, 5], HOUR)
     rows["interval_s"] = 0
     assert feed.send(rows[:2]) == []
     assert feed.send(rows[2:]) == [0, 1, 2, 3, 4]
@@ -174,15 +184,18 @@ def test_an_unstated_interval_is_learnt_before_anything_is_published():
 
 
 def test_one_step_of_an_hour_is_not_taken_for_the_interval():
-    feed, rows = Feed(), series(np.full(12, 0.25))
+    feed = Feed()
+    rows = series(np.full(12, 0.25))
     rows["interval_s"] = 0
     feed.send(rows[[0, 4, 5, 6, 7, 8, 9, 10, 11]])
     np.testing.assert_allclose(feed.history([1, 2]), 1)
 
 
 def test_daily_readings_without_an_interval_are_rejected():
-    feed, rows = Feed(), series(np.ones(6), HOUR)
-    rows["start"], rows["interval_s"] = T0 + 86400 * np.arange(6), 0
+    feed = Feed()
+    rows = series(np.ones(6), HOUR)
+    rows["start"] = T0 + 86400 * np.arange(6)
+    rows["interval_s"] = 0
     assert feed.send(rows) == []
     assert list(feed.receipt.outcomes[3:]) == [Outcome.UNKNOWN_INTERVAL] * 3
 
@@ -200,7 +213,8 @@ def test_a_meter_may_change_its_interval(first, second, stated):
 
 
 def test_jitter_is_forgiven_and_a_stamp_off_the_grid_is_rejected():
-    feed, rows = Feed(), series([1, 1, 1, 1, 50])
+    feed = Feed()
+    rows = series([1, 1, 1, 1, 50])
     rows["start"] += [2, -3, 20, -1, 400]
     assert feed.send(rows) == [0]
     assert feed.windows.last_actual[0] == 4
@@ -234,14 +248,16 @@ def test_hours_in_india_start_at_half_past():
 
 @pytest.mark.parametrize("zone", ["Europe/Zurich", "America/St_Johns", "Australia/Adelaide", "Asia/Kathmandu", "UTC"])
 def test_local_hours_match_the_zone_database(zone):
-    calendar, year = Calendar(zone), H0 + np.arange(9000)
+    calendar = Calendar(zone)
+    year = H0 + np.arange(9000)
     clocks = [datetime.fromtimestamp(start, calendar.zone) for start in calendar.start_of(year)]
     assert [clock.replace(tzinfo=UTC).timestamp() for clock in clocks] == list(calendar.local(year) * HOUR)
 
 
 @pytest.mark.parametrize("month", [3, 10])
 def test_earlier_days_follow_the_clock_across_daylight_saving(month):
-    feed, start = Feed(timezone="Europe/Zurich"), int(datetime(2026, month, 1, tzinfo=UTC).timestamp())
+    feed = Feed(timezone="Europe/Zurich")
+    start = int(datetime(2026, month, 1, tzinfo=UTC).timestamp())
     span = start // HOUR + np.arange(33 * 24)
     feed.send(series(1 + feed.calendar.local(span) % 24 / 100, HOUR, start))
     days = feed.windows.load[-1].reshape(21, 24)

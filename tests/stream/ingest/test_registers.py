@@ -68,7 +68,8 @@ WAYS = ["energy", "register", "power", "energy channels", "register channels"]
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("seed", range(3))
 def test_one_load_gives_the_same_hours_and_triggers_however_it_is_told(way, seed):
-    kwh, feed = home(seed), Feed()
+    kwh = home(seed)
+    feed = Feed()
     assert feed.send(ways(kwh, np.random.default_rng(seed))[way]) == list(HOURS)
     np.testing.assert_allclose(feed.windows.last_actual, hourly(kwh), atol=1e-5)
     np.testing.assert_allclose(feed.history(HOURS), hourly(kwh), atol=1e-5)
@@ -80,7 +81,8 @@ def test_shuffling_repeating_and_batching_leave_the_same_history(way, seed):
     rng = np.random.default_rng(seed)
     rows = ways(home(seed), rng)[way]
     rows = rows[(rng.random(len(rows)) > 0.03) | (rows["start"] > T0 + 70 * 3600) | (rows["start"] < T0 + 3600)]
-    ordered, mixed = Feed(), Feed()
+    ordered = Feed()
+    mixed = Feed()
     ordered.send(rows)
     again = rows.repeat(1 + (rng.random(len(rows)) < 0.2))
     again = again[np.argsort(again["start"] + rng.uniform(0, 8 * 3600, len(again)))]
@@ -117,7 +119,8 @@ def test_shuffling_repeating_and_batching_leave_the_same_history(way, seed):
 )
 def test_a_registers_faults(values, wanted):
     """None is an estimate of 1 kWh."""
-    feed, hours = Feed(), range(len(wanted))
+    feed = Feed()
+    hours = range(len(wanted))
     feed.send(registers(values, interval_s=3600))
     np.testing.assert_allclose(feed.history(hours), [1 if kwh is None else kwh for kwh in wanted], atol=1e-6)
     assert feed.estimated(hours) == [hour for hour in hours if wanted[hour] is None]
@@ -125,7 +128,8 @@ def test_a_registers_faults(values, wanted):
 
 @pytest.mark.parametrize("gap", [3, 20, 100])
 def test_the_energy_of_a_gap_is_spread_over_it_and_not_forecast_from(gap):
-    feed, rows = Feed(), registers(totals(np.full(4 * (gap + 12), 0.25)))
+    feed = Feed()
+    rows = registers(totals(np.full(4 * (gap + 12), 0.25)))
     origins = feed.send(rows[:41], rows[40 + 4 * gap :])
     assert origins == [*range(10), *range(9 + gap, 12 + gap)]
     np.testing.assert_allclose(feed.history(range(gap + 12)), 1)
@@ -141,20 +145,23 @@ def test_totals_at_odd_moments_are_interpolated_to_the_hour_and_take_little_memo
 
 
 def test_a_power_is_held_until_the_next_sample_but_not_through_an_outage():
-    feed, seconds = Feed(), np.array([0, 600, 3000, 3600, 7100, 7200, 30_000, 32_400])
+    feed = Feed()
+    seconds = np.array([0, 600, 3000, 3600, 7100, 7200, 30_000, 32_400])
     feed.send(reading_rows(8, start=T0 + seconds, kwh=[6, 3, 12, 1, 37, 50, 2, 2], kind=POWER))
     np.testing.assert_allclose(feed.history([0, 1, 6]), [1 + 2 + 2, 2, nan], rtol=1e-6)
 
 
 def test_a_sample_a_second_is_integrated_exactly_in_bounded_memory():
-    feed, kw = Feed(), np.random.default_rng(0).uniform(0, 900, 5 * 3600 + 1)
+    feed = Feed()
+    kw = np.random.default_rng(0).uniform(0, 900, 5 * 3600 + 1)
     assert feed.send(reading_rows(len(kw), start=T0 + np.arange(len(kw)), kwh=kw, kind=POWER)) == list(range(5))
     np.testing.assert_allclose(feed.history(range(5)), kw[:-1].reshape(5, -1).mean(1), rtol=1e-6)
     assert feed.store.meters["log_pages"][0] == 2048
 
 
 def test_channels_delivered_one_after_the_other_trigger_only_once_both_are_in():
-    feed, is_last = Feed(), np.arange(96) == 95
+    feed = Feed()
+    is_last = np.arange(96) == 95
     imports, exports = (series(np.full(192, kwh), channel=channel) for kwh, channel in ((1, IMPORT), (0.75, EXPORT)))
     for day in (slice(96), slice(96, 192)):
         imports["ends_message"][day] = exports["ends_message"][day] = is_last
@@ -166,12 +173,14 @@ def test_channels_delivered_one_after_the_other_trigger_only_once_both_are_in():
 @pytest.mark.parametrize("interval_s", [900, 1800, 3600])
 @pytest.mark.parametrize("is_one_message", [True, False])
 def test_a_day_of_one_channel_and_then_the_other_loses_nothing(interval_s, is_one_message):
-    feed, per_day = Feed(), 86400 // interval_s
+    feed = Feed()
+    per_day = 86400 // interval_s
     kwh = np.random.default_rng(0).uniform(0, 1, (2, 4 * per_day))
     days = np.stack([series(kwh[0], interval_s, channel=IMPORT), series(kwh[1], interval_s, channel=EXPORT)])
     days = days.reshape(2, 4, per_day).swapaxes(0, 1)
     days["ends_message"][:, :, :-1] = not is_one_message
-    origins, net = feed.send(days.ravel()), (kwh[0] - kwh[1]).reshape(96, -1).sum(1)
+    origins = feed.send(days.ravel())
+    net = (kwh[0] - kwh[1]).reshape(96, -1).sum(1)
     assert origins[-4:] == ([23, 47, 71, 95] if is_one_message else [92, 93, 94, 95])
     np.testing.assert_allclose(feed.history(range(96)), net, atol=1e-5)
     is_actual = ~np.isnan(feed.windows.last_actual)
@@ -187,9 +196,11 @@ def test_a_meter_with_one_channel_is_served_after_a_day():
 @pytest.mark.parametrize("gap", [20, 72])
 @pytest.mark.parametrize("first", [10, 39, 40, 64])  # with 39 or 40, the log is full just then
 def test_both_channels_are_waited_for_after_an_outage(way, gap, first):
-    kwh, feed = home(hours=first + gap + 5), Feed()
+    kwh = home(hours=first + gap + 5)
+    feed = Feed()
     rows = ways(kwh, np.random.default_rng(0))[way]
-    is_register, live = way == "register channels", range(first + gap, first + gap + 5)
+    is_register = way == "register channels"
+    live = range(first + gap, first + gap + 5)
     origins = feed.send(rows[: 8 * first + 2 * is_register], rows[8 * live.start :])
     assert origins == [*range(first), *range(live.start - is_register, live.stop)]
     np.testing.assert_allclose(feed.windows.last_actual[-5:], hourly(kwh)[-5:], atol=1e-5)
@@ -200,7 +211,8 @@ def test_both_channels_are_waited_for_after_an_outage(way, gap, first):
 @pytest.mark.parametrize("way", ["energy channels", "register", "register channels", "power"])
 @pytest.mark.parametrize("live", [0.5, 4])
 def test_a_backlog_of_any_kind_publishes_no_hour_twice(way, live):
-    kwh, feed = home(hours=200), Feed()
+    kwh = home(hours=200)
+    feed = Feed()
     rows = ways(kwh, np.random.default_rng(0))[way]
     hour = (rows["start"] - T0) / 3600
     origins = feed.send(rows[hour < 100], rows[(hour >= 172) & (hour < 172 + live)], rows[hour >= 100])
@@ -213,7 +225,8 @@ def test_a_backlog_of_any_kind_publishes_no_hour_twice(way, live):
 @pytest.mark.parametrize("days", [(0, 1, 2, 3, 4), (4, 3, 2, 1, 0)], ids=str)
 @pytest.mark.parametrize("by_channel", [False, True])
 def test_a_backlog_of_any_kind_after_live_readings_loses_nothing(way, live, days, by_channel):
-    kwh, feed = home(hours=260), Feed()
+    kwh = home(hours=260)
+    feed = Feed()
     rows = ways(kwh, np.random.default_rng(0))[way]
     hour = (rows["start"] - T0) // 3600
     backlog = [rows[(hour - 100) // 24 == day] for day in days]
@@ -229,7 +242,8 @@ def test_a_backlog_of_any_kind_after_live_readings_loses_nothing(way, live, days
 @pytest.mark.parametrize("ahead", [100, 9000])
 @pytest.mark.parametrize("lasted", [0.5, 3])
 def test_a_meter_of_any_kind_comes_back_from_a_wrong_clock(way, ahead, lasted):
-    kwh, feed = home(hours=220), Feed()
+    kwh = home(hours=220)
+    feed = Feed()
     rows = ways(kwh, np.random.default_rng(0))[way]
     rows["start"][(rows["start"] >= T0 + 100 * 3600) & (rows["start"] < T0 + (100 + lasted) * 3600)] += ahead * 3600
     origins = feed.send(rows)
@@ -239,7 +253,8 @@ def test_a_meter_of_any_kind_comes_back_from_a_wrong_clock(way, ahead, lasted):
 
 
 def test_an_export_register_may_count_downwards():
-    kwh, feed = home(), Feed()
+    kwh = home()
+    feed = Feed()
     rows = ways(kwh, np.random.default_rng(0))["register channels"]
     rows["kwh"][1::2] *= -1
     assert feed.send(rows) == list(HOURS)
@@ -247,7 +262,8 @@ def test_an_export_register_may_count_downwards():
 
 
 def test_single_hours_of_export_are_kept_however_long_ago_the_last_one_was():
-    kwh, feed = np.full(200, 0.5), Feed()
+    kwh = np.full(200, 0.5)
+    feed = Feed()
     kwh[[10, 11, 90, 130]] = -2
     kwh[[91, 131]] = 2.5
     feed.send(registers(totals(kwh), interval_s=3600))
@@ -255,7 +271,8 @@ def test_single_hours_of_export_are_kept_however_long_ago_the_last_one_was():
 
 
 def test_small_dips_that_recur_are_export():
-    kwh, feed = np.tile([0.5, -2, 2.5, 0.5], 20), Feed()
+    kwh = np.tile([0.5, -2, 2.5, 0.5], 20)
+    feed = Feed()
     feed.send(registers(totals(kwh), interval_s=3600))
     np.testing.assert_allclose(feed.history(range(80)), kwh)
 
@@ -263,7 +280,8 @@ def test_small_dips_that_recur_are_export():
 @pytest.mark.parametrize("is_register_first", [True, False])
 @pytest.mark.parametrize(("step", "factor"), [(96, 1), (4, 2), (1, 2)])
 def test_a_register_outranks_power_only_if_it_tells_the_hours(is_register_first, step, factor):
-    kwh, feed = home(), Feed()
+    kwh = home()
+    feed = Feed()
     rows = [samples(kwh, np.random.default_rng(0)), registers(totals(2 * kwh))[::step]]
     rows = np.concatenate(rows[::-1] if is_register_first else rows)
     assert set(feed.send(rows[rows["start"].argsort(kind="stable")])) >= set(HOURS[2:])
@@ -271,7 +289,8 @@ def test_a_register_outranks_power_only_if_it_tells_the_hours(is_register_first,
 
 
 def test_a_channel_that_falls_silent_is_no_longer_waited_for():
-    feed, rows = Feed(), series(np.full(100, 2.0), 3600, channel=IMPORT)
+    feed = Feed()
+    rows = series(np.full(100, 2.0), 3600, channel=IMPORT)
     feed.send(series([0.5, 0.5], 3600, channel=EXPORT), rows)
     np.testing.assert_allclose(feed.history([0, 1, *range(55, 99)]), [1.5, 1.5] + [2] * 44)
 
@@ -284,7 +303,8 @@ def test_channels_without_an_interval_never_give_one_alone():
 
 
 def test_a_meter_that_sends_several_kinds_is_counted_once_by_the_most_exact():
-    kwh, feed = home(), Feed()
+    kwh = home()
+    feed = Feed()
     rows = np.concatenate([series(kwh), registers(totals(kwh * 2)), samples(kwh * 3, np.random.default_rng(0))])
     feed.send(rows[rows["start"].argsort(kind="stable")])
     np.testing.assert_allclose(feed.history(HOURS), hourly(kwh), atol=1e-5)
@@ -295,7 +315,8 @@ def test_a_meter_that_sends_several_kinds_is_counted_once_by_the_most_exact():
 
 @pytest.mark.parametrize("way", ["energy", "register", "power"])
 def test_the_meters_multiplier_applies_after_a_rollover_is_seen(way):
-    kwh, feed = home(), Feed({"multiplier": 40})
+    kwh = home()
+    feed = Feed({"multiplier": 40})
     feed.send(ways(kwh, np.random.default_rng(0))[way])
     np.testing.assert_allclose(feed.history(HOURS), 40 * hourly(kwh), rtol=1e-4)
 
@@ -304,7 +325,8 @@ def test_the_meters_multiplier_applies_after_a_rollover_is_seen(way):
 @pytest.mark.parametrize("position", [0, 100])
 @pytest.mark.parametrize("wild", [T0 - 20 * 365 * 86400, T0 + 200 * 3600, 4_070_908_800])
 def test_a_wild_stamp_costs_no_history(kind, position, wild):
-    kwh, feed = home(), Feed()
+    kwh = home()
+    feed = Feed()
     rows = registers(totals(kwh)) if kind == REGISTER else samples(kwh, np.random.default_rng(0))
     assert feed.send(rows[:position], reading_rows(1, start=wild, kwh=5001, kind=kind), rows[position:]) == list(HOURS)
     np.testing.assert_allclose(feed.history(HOURS), hourly(kwh), atol=1e-5)
@@ -312,7 +334,8 @@ def test_a_wild_stamp_costs_no_history(kind, position, wild):
 
 @pytest.mark.parametrize(("first", "hours"), [(48_000, 6), (5, 24)])
 def test_a_register_sent_as_energy_is_refused_until_the_feed_is_put_right(first, hours):
-    kwh, feed = home(), Feed()
+    kwh = home()
+    feed = Feed()
     assert feed.send(series(totals(kwh, first)[:200])) == list(range(hours))
     assert set(feed.receipt.outcomes[4 * hours :]) == {Outcome.LIKELY_REGISTER}
     assert np.isnan(feed.history(range(hours))).all()
@@ -320,7 +343,8 @@ def test_a_register_sent_as_energy_is_refused_until_the_feed_is_put_right(first,
 
 
 def test_registers_of_both_channels_sent_as_energy_are_both_refused():
-    kwh, feed = home(), Feed()
+    kwh = home()
+    feed = Feed()
     rows = both(series(totals(kwh), channel=IMPORT), series(totals(kwh / 2, 2000), channel=EXPORT))
     assert feed.send(rows[:400]) == list(range(6))
     assert set(feed.receipt.outcomes[48:]) == {Outcome.LIKELY_REGISTER}
@@ -334,13 +358,15 @@ def test_a_load_that_happens_to_creep_up_at_first_is_served_once_it_falls():
 
 
 def test_a_refused_register_may_be_sent_again_as_one():
-    kwh, feed = home(), Feed()
+    kwh = home()
+    feed = Feed()
     feed.send(series(totals(kwh))[:40])
     assert feed.send(registers(totals(kwh))[40:]) == list(range(10, 72))
 
 
 def test_old_readings_fill_empty_hours_and_nothing_else():
-    kwh, feed = home(hours=200), Feed()
+    kwh = home(hours=200)
+    feed = Feed()
     rows = series(kwh)
     feed.send(rows[:40], rows[80:])
     assert feed.send(rows[40:78][::-1], series([9.0], start=T0 + 5 * 3600), series([65535], start=T0 + 78 * 900)) == []

@@ -35,7 +35,9 @@ class Topic:
     """One partition of a state topic."""
 
     def __init__(self, entries=()):
-        self.log, self.end, self.note = [], 0, "0:0"
+        self.log = []
+        self.end = 0
+        self.note = "0:0"
         self.append(entries)
 
     def append(self, entries):
@@ -56,7 +58,8 @@ class Topic:
         journal.mark(journal.ledger.count, self.end)
         entries, ledger = journal.record(changes, offset)
         self.append(entries)
-        self.note, journal.ledger = journal.note(ledger), ledger
+        self.note = journal.note(ledger)
+        journal.ledger = ledger
 
     def step(self, engine, journal, readings, offset):
         changes = Changes(journal.store, readings.meter_ids)
@@ -92,8 +95,12 @@ def small_records(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_restart_or_a_failed_transaction_anywhere_changes_nothing(seed, small_records):
-    engine, readings, topic, forecasts = shipped_engine(), messy_fleet(seed), Topic(), []
-    rng, journal = np.random.default_rng(seed), Journal(MEANING)
+    engine = shipped_engine()
+    readings = messy_fleet(seed)
+    topic = Topic()
+    forecasts = []
+    rng = np.random.default_rng(seed)
+    journal = Journal(MEANING)
     # The last batch gives every meter a finer interval, and so new pages.
     batches = np.split(readings.rows, np.sort(rng.integers(0, len(readings), 40)))
     batches.append(series(np.ones(4), 60, T0 + 121 * 3600, meter=np.arange(4)))
@@ -101,7 +108,8 @@ def test_a_restart_or_a_failed_transaction_anywhere_changes_nothing(seed, small_
         meters, codes = np.unique(rows["meter"], return_inverse=True)
         batch = Readings([readings.meter_ids[meter] for meter in meters], rows.copy())
         batch.rows["meter"] = codes
-        before, failed = contents(journal.store), Changes(journal.store, batch.meter_ids)
+        before = contents(journal.store)
+        failed = Changes(journal.store, batch.meter_ids)
         forecasts_of(engine, batch, store=journal.store)
         journal.record(failed, offset)
         failed.undo()
@@ -119,7 +127,10 @@ def test_a_restart_or_a_failed_transaction_anywhere_changes_nothing(seed, small_
 
 @pytest.mark.parametrize("seed", range(4))
 def test_meters_that_come_and_go_reuse_their_memory_and_leave_nothing_behind(seed, small_records):
-    engine, rng, topic, journal = shipped_engine(), np.random.default_rng(seed), Topic(), Journal(MEANING)
+    engine = shipped_engine()
+    rng = np.random.default_rng(seed)
+    topic = Topic()
+    journal = Journal(MEANING)
     day = series(rng.uniform(0.1, 1, 100), temperature_c=9)
     fresh = forecasts_of(engine, Readings(["m"], day))
     for offset in range(30):
@@ -130,13 +141,17 @@ def test_meters_that_come_and_go_reuse_their_memory_and_leave_nothing_behind(see
             changes.erase(changes.rows)
             topic.commit(journal, changes, offset)
         topic.compact(rng.integers(topic.end))
-        before, journal = contents(journal.store), topic.restored()
+        before = contents(journal.store)
+        journal = topic.restored()
         assert contents(journal.store) == before
     assert (len(journal.store), len(journal.store.ids), journal.store.page_count) == (3, 4, 4 * 15)
 
 
 def test_transactions_stay_small_and_the_topic_holds_about_twice_the_state():
-    engine, readings, topic, journal = shipped_engine(), fleet(1000, 17, interval_s=3600), Topic(), Journal(MEANING)
+    engine = shipped_engine()
+    readings = fleet(1000, 17, interval_s=3600)
+    topic = Topic()
+    journal = Journal(MEANING)
     topic.step(engine, journal, Readings(readings.meter_ids, readings.rows[:-72_000]), 0)
     sizes = []
     for offset, rows in enumerate(np.split(readings.rows[-72_000:], 72)):
@@ -151,7 +166,8 @@ def test_transactions_stay_small_and_the_topic_holds_about_twice_the_state():
 
 
 def test_no_record_outgrows_a_message_even_if_nothing_compresses():
-    rng, journal = np.random.default_rng(0), Journal(MEANING)
+    rng = np.random.default_rng(0)
+    journal = Journal(MEANING)
     changes = Changes(journal.store, ["".join(map(chr, rng.integers(0x10000, 0x10FFFF, 256))) for _ in range(600)])
     journal.store.resize(600, 20_000)
     for table in (journal.store.meters[:600], journal.store.pages[:20_000]):
@@ -167,7 +183,10 @@ def test_a_fifteen_minute_meter_takes_under_4_kb():
 
 @pytest.fixture
 def topic(small_records):
-    engine, topic, readings, journal = shipped_engine(), Topic(), fleet(3, 2), Journal(MEANING)
+    engine = shipped_engine()
+    topic = Topic()
+    readings = fleet(3, 2)
+    journal = Journal(MEANING)
     for offset, rows in enumerate(np.split(readings.rows, range(500, 570, 10))):
         topic.step(engine, journal, Readings(readings.meter_ids, rows), offset)
     topic.compact(tombstones=True)
@@ -208,7 +227,9 @@ def test_a_rewrite_leaves_no_record_of_an_erased_meter(topic):
 
 
 def test_meters_forecast_alike_after_a_move():
-    engine, readings, store = shipped_engine(), messy_fleet(1), MeterStore()
+    engine = shipped_engine()
+    readings = messy_fleet(1)
+    store = MeterStore()
     early, late = (Readings(readings.meter_ids, rows) for rows in np.array_split(readings.rows, 2))
     forecasts_of(engine, early, store=store)
     moved = unpacked([*parcels(store, np.array([3, 1])), *parcels(store, np.array([0, 2]))])
@@ -217,7 +238,8 @@ def test_meters_forecast_alike_after_a_move():
 
 @pytest.mark.parametrize("name", ["state-1", "state-2"])
 def test_stored_state_of_every_format_opens(name):
-    journal, feed = fixture_topic(name).restored(), Feed()
+    journal = fixture_topic(name).restored()
+    feed = Feed()
     feed.store = journal.store
     feed.send(series([0.5], start=T0 + 400 * 3600 - 900))
     wanted = json.loads((ROOT / "tests/fixtures" / name / "expected.json").read_text())
@@ -226,13 +248,15 @@ def test_stored_state_of_every_format_opens(name):
 
 
 def test_state_of_format_1_is_replaced_bit_by_bit_and_opens_at_every_stage(small_records):
-    engine, topic = shipped_engine(), fixture_topic("state-1")
+    engine = shipped_engine()
+    topic = fixture_topic("state-1")
     journal = topic.restored()
     assert not journal.has_written
     for offset, rows in enumerate(np.split(series(np.ones(24), start=T0 + 400 * 3600 - 900), 12)):
         topic.step(engine, journal, Readings(["m"], rows), offset)
         topic.compact(topic.end - offset % 3 * 2)
-        before, journal = contents(journal.store), topic.restored(from_note=True)
+        before = contents(journal.store)
+        journal = topic.restored(from_note=True)
         assert (contents(journal.store), journal.has_written) == (before, True)
     assert all(key.endswith(b".2.1") for _, key, value in topic.log if value)
 

@@ -60,7 +60,8 @@ def test_a_commit_stores_messages_and_offsets_together(service, topic):
 
 @pytest.mark.parametrize("fault", ["the transaction times out", "a batch is refused"])
 def test_a_transaction_that_lost_a_batch_commits_nothing(service, topic, fault):
-    client, small = service.connect(kafka__transaction_timeout="2s"), f"{topic}.small"
+    client = service.connect(kafka__transaction_timeout="2s")
+    small = f"{topic}.small"
     ensure_topic(client, small, 1, {"max.message.bytes": "200"})
     _, poll = join(service, client, topic)
 
@@ -166,7 +167,8 @@ def test_every_codec_is_read(service, topic):
 
 def test_a_producer_waits_for_the_broker_before_it_takes_more(service, topic, monkeypatch):
     monkeypatch.setattr(interface, "UNSENT_MESSAGES", 100)
-    client, arrived = service.connect(), []
+    client = service.connect()
+    arrived = []
 
     def batches():
         for _ in range(3):
