@@ -39,11 +39,11 @@ def cleaned(meter_ids: list[str], rows: Records) -> tuple[pd.DataFrame, int]:
 
 def hourly(rows: Records) -> pd.Series:
     """Whole hours only."""
-    table = pd.DataFrame({name: rows[name] for name in ("meter", "kwh", "interval_s")}).assign(
+    table = pd.DataFrame({name: rows[name] for name in ("meter", "value", "interval_s")}).assign(
         hour=rows["start"] // HOUR
     )
     sums = table.dropna().astype({"interval_s": int}).groupby(["meter", "hour"]).sum()
-    return sums["kwh"][sums["interval_s"] == HOUR]
+    return sums["value"][sums["interval_s"] == HOUR]
 
 
 def measure(meter_ids: list[str], rows: Records) -> dict[str, float]:
@@ -51,9 +51,9 @@ def measure(meter_ids: list[str], rows: Records) -> dict[str, float]:
     real = hourly(rows)
     hours, replaced = cleaned(meter_ids, rows)
     change = (hours["kwh"] - real).dropna()
-    figures = {"replaced": replaced / np.isfinite(rows["kwh"]).sum(), "energy": abs(change.sum()) / real.abs().sum()}
+    figures = {"replaced": replaced / np.isfinite(rows["value"]).sum(), "energy": abs(change.sum()) / real.abs().sum()}
 
-    daily = pd.Series(np.abs(rows["kwh"])).groupby([rows["meter"], rows["start"] // (DAY * HOUR)]).max()
+    daily = pd.Series(np.abs(rows["value"])).groupby([rows["meter"], rows["start"] // (DAY * HOUR)]).max()
     peaks = daily[daily > 0].groupby(level=0).median().reindex(range(len(meter_ids))).to_numpy()[rows["meter"]]
     for name, values in {
         "1,000 times the peak": 1000 * peaks,
@@ -62,7 +62,7 @@ def measure(meter_ids: list[str], rows: Records) -> dict[str, float]:
     }.items():
         faulty = rows.copy()
         hit = (rng.random(len(rows)) < FAULT_SHARE) & np.isfinite(peaks)
-        faulty["kwh"][hit] = values[hit]
+        faulty["value"][hit] = values[hit]
         seen = cleaned(meter_ids, faulty)[0]["kwh"].reindex(
             zip(rows["meter"][hit], rows["start"][hit] // HOUR, strict=True)
         )
@@ -72,7 +72,7 @@ def measure(meter_ids: list[str], rows: Records) -> dict[str, float]:
     stepped = rows.copy()
     origin = rng.integers(2 * WEEK, 4 * WEEK, len(meter_ids)) + rows["start"].min() // HOUR
     extra = np.maximum(100 * real.abs().groupby(level=0).max().reindex(range(len(meter_ids))).fillna(0).to_numpy(), 10)
-    stepped["kwh"] += (
+    stepped["value"] += (
         (rows["start"] // HOUR >= origin[rows["meter"]]) * extra[rows["meter"]] * rows["interval_s"] / HOUR
     )
     whole = [meter for meter, hour in enumerate(origin) if all((meter, hour + n) in real.index for n in range(3))]

@@ -24,11 +24,11 @@ from metercast.stream.site import Site
 
 
 def doubled(rows: Records, start: int) -> None:
-    rows["kwh"][rows["start"] >= start] *= 2
+    rows["value"][rows["start"] >= start] *= 2
 
 
 def tripled_in_half(rows: Records, start: int) -> None:
-    rows["kwh"][(rows["start"] >= start) & (rows["meter"] % 2 == 0)] *= 3
+    rows["value"][(rows["start"] >= start) & (rows["meter"] % 2 == 0)] *= 3
 
 
 def erratic(rows: Records, start: int) -> None:
@@ -37,7 +37,7 @@ def erratic(rows: Records, start: int) -> None:
     factors = np.random.default_rng(0).uniform(
         0, 2, (rows["meter"].max() + 1, later["start"].max() // HOUR - start // HOUR + 1)
     )
-    rows["kwh"][rows["start"] >= start] *= factors[later["meter"], later["start"] // HOUR - start // HOUR]
+    rows["value"][rows["start"] >= start] *= factors[later["meter"], later["start"] // HOUR - start // HOUR]
 
 
 CHANGES = (doubled, tripled_in_half, erratic)

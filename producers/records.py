@@ -30,7 +30,7 @@ def readings_table(readings: Readings) -> pa.Table:
     columns = [
         pa.array([readings.meter_ids[meter] for meter in meters], pa.string()).take(codes),
         rows["start"],
-        pa.array(rows["kwh"], from_pandas=True),
+        pa.array(rows["value"], from_pandas=True),
         pa.array(rows["interval_s"], mask=rows["interval_s"] == 0),
         *(pa.array(rows[name].astype(float).round(3), from_pandas=True) for name in ("temperature_c", "humidity_pct")),
         pa.array(rows["estimated"], mask=~rows["estimated"]),

@@ -76,7 +76,7 @@ class Step:
 
 def compile_kernels(model: Model) -> None:
     """Those that every feed needs. The first time after an install, this takes too long to do inside a group."""
-    rows = reading_rows(2, start=HOUR * np.array([400_000, 400_001]), interval_s=HOUR, kwh=1)
+    rows = reading_rows(2, start=HOUR * np.array([400_000, 400_001]), interval_s=HOUR, value=1)
     Engine(Site(EngineSettings()), model).step([(MeterStore(), Readings(["m"], rows))])
 
 

@@ -12,7 +12,7 @@ from metercast.stream.arrays import Records
 READING = np.dtype(
     [
         ("start", "<i8"),  # seconds since 1970, UTC
-        ("kwh", "<f8"),  # or the register's total, or the power in kW; NaN where the meter sent null
+        ("value", "<f8"),  # kWh, a register's total in kWh, or kW, as `kind` says; NaN where the meter sent null
         ("meter", "<i4"),  # index into the batch's `meter_ids`
         ("temperature_c", "<f4"),
         ("humidity_pct", "<f4"),

@@ -90,7 +90,7 @@ def read(tmp_path):
             return [
                 (batch.meter_ids[meter], start - T0, interval_s, None if np.isnan(kwh) else kwh)
                 for batch in recording
-                for meter, start, interval_s, kwh in batch.rows[["meter", "start", "interval_s", "kwh"]].tolist()
+                for meter, start, interval_s, kwh in batch.rows[["meter", "start", "interval_s", "value"]].tolist()
             ]
 
     return read

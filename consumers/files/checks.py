@@ -39,7 +39,7 @@ def check_series(rows: Records, series: Ints, settings: FileSettings, origins: O
     readings = rows["reading"]
     bounds = np.append(np.flatnonzero(np.diff(series, prepend=-1)), len(rows))
     starts = readings["start"].copy()
-    values = readings["kwh"].copy()
+    values = readings["value"].copy()
     np.abs(values, out=values, where=readings["channel"] == EXPORT)
     tally = np.zeros(len(bounds) - 1, _TALLY)
     firsts = rows[bounds[:-1]]

@@ -83,7 +83,7 @@ class Nem12Reader:
         return new_rows(
             24 * HOUR // interval_s,
             start=np.arange(0, 24 * HOUR, interval_s),
-            kwh=UNITS[unit],
+            value=UNITS[unit],
             meter=meters.of([nmi])[0],
             interval_s=interval_s,
             kind=POWER if unit.endswith("W") else ENERGY,
@@ -101,7 +101,7 @@ def _day(cells: list[str], stream: Records, line: int) -> Records:
     rows["reading"]["start"] += int(
         datetime.strptime(cells[1].strip(), "%Y%m%d").replace(tzinfo=MARKET_TIME).timestamp()
     )
-    rows["reading"]["kwh"] *= [float(cell.replace(",", ".") or "nan") for cell in cells[2 : 2 + len(stream)]]
+    rows["reading"]["value"] *= [float(cell.replace(",", ".") or "nan") for cell in cells[2 : 2 + len(stream)]]
     _qualify(rows, quality)
     return rows
 
@@ -110,4 +110,4 @@ def _qualify(rows: Records, quality: str) -> None:
     """A is actual, N is null, and V leaves it to the 400 records. Estimates and substitutes are E, S and F."""
     rows["reading"]["estimated"] = quality[:1].upper() in "ESF"
     if quality[:1].upper() == "N":
-        rows["reading"]["kwh"] = np.nan
+        rows["reading"]["value"] = np.nan

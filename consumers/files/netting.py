@@ -13,14 +13,14 @@ def netted(readings: Records, series: Ints, phase_s: int) -> Records:
     """One meter's, in order of series and time. Where it tells its energy in two ways, the more exact counts."""
     ranks = 2 * readings["kind"] + (readings["channel"] != NET)
     usable = (readings["start"] >= EARLIEST_START) & (readings["start"] < LATEST_START)
-    usable &= (readings["kind"] == ENERGY) | np.isfinite(readings["kwh"])
+    usable &= (readings["kind"] == ENERGY) | np.isfinite(readings["value"])
     result = readings[:0]
     # Import and export belong together, whatever their kinds.
     ranks = np.where(ranks % 2, ranks[ranks % 2 == 1].min(initial=255), ranks)
     for rank in np.unique(ranks[usable]):
         group = usable & (ranks == rank)
         part = _in_stretches(readings[group], series[group], phase_s) if rank else readings[group]
-        if len(known := result[~np.isnan(result["kwh"])]):
+        if len(known := result[~np.isnan(result["value"])]):
             is_before = part["start"] + part["interval_s"] <= known["start"].min()
             part = part[is_before | (part["start"] >= (known["start"] + known["interval_s"]).max())]
         result = np.concatenate([result, part])
@@ -55,14 +55,14 @@ def _slots(readings: Records, series: Ints, phase_s: int) -> Records:
         rows = rows[np.diff(rows["start"], append=-1) != 0]  # of two with one stamp, the later is a correction
         entries = np.zeros(len(rows), ENTRY)
         entries[["value", "start", "interval_s", "channel", "estimated"]] = rows[
-            ["kwh", "start", "interval_s", "channel", "estimated"]
+            ["value", "start", "interval_s", "channel", "estimated"]
         ]
         integrate(entries, int(rows["kind"][0]), int(first_s), slot_s, slots)
         end_s = rows["start"][-1] + rows["interval_s"][-1] * (rows["kind"][-1] == ENERGY)
         expected_s[(rows["start"][0] - first_s) // slot_s : -((first_s - end_s) // slot_s)] += slot_s
     whole = np.flatnonzero((slots["covered_s"] == expected_s) & (expected_s > 0))
     out = reading_rows(len(whole), start=first_s + slot_s * whole, interval_s=slot_s, meter=readings["meter"][0])
-    out["kwh"] = slots["kwh"][whole].round(9)
+    out["value"] = slots["kwh"][whole].round(9)
     out["estimated"] = slots["estimated"][whole]
     # Each slot has the weather of the last reading before its end.
     order = starts.argsort(kind="stable")

@@ -21,12 +21,12 @@ def add_parts(rows: Records, series: Ints) -> Records:
     sums = parts[is_first]
     total = sums["reading"]
     is_export = each["channel"] == EXPORT
-    is_filled = ~np.isnan(each["kwh"])
+    is_filled = ~np.isnan(each["value"])
 
-    values = np.where(is_filled, each["kwh"], 0)
+    values = np.where(is_filled, each["value"], 0)
     counts = np.bincount(group, is_filled & ~is_export)
     imported = np.where(_is_whole(counts.astype(int), total["meter"]), np.bincount(group, values * ~is_export), np.nan)
-    total["kwh"] = net_of(imported, np.bincount(group, np.abs(values) * is_export).astype(float))
+    total["value"] = net_of(imported, np.bincount(group, np.abs(values) * is_export).astype(float))
     total["estimated"] = np.bincount(group, each["estimated"]) > 0
     total["channel"] = NET
     sums["series"] = 0

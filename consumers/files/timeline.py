@@ -90,7 +90,7 @@ def _integrate_means(rows: Records, series: Ints, is_stated: Flags) -> None:
     is_odd = (misses > JITTER * lengths) | (readings["interval_s"] == 0)
     is_sample = is_power & (np.bincount(series, is_odd & ~is_stated)[series] > 0)
     readings["interval_s"][is_sample] = 0
-    readings["kwh"][is_power & ~is_sample] *= lengths[is_power & ~is_sample] / HOUR
+    readings["value"][is_power & ~is_sample] *= lengths[is_power & ~is_sample] / HOUR
     readings["kind"][is_power & ~is_sample] = ENERGY
 
 

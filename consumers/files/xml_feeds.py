@@ -101,7 +101,7 @@ class GreenButtonReader:
             rows = new_rows(
                 len(readings),
                 start=[int(_text(each, "timePeriod/start")) for each in readings],
-                kwh=[float(_text(each, "value", "nan")) * factor for each in readings],
+                value=[float(_text(each, "value", "nan")) * factor for each in readings],
                 estimated=[_text(each, "ReadingQuality/quality") in _ESTIMATES for each in readings],
                 interval_s=lengths * is_short,
                 meter=meters.of([point])[0],

@@ -32,7 +32,7 @@ def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> tuple[Ints, Fl
         offset_before = pc.local_timestamp(earlier).cast(pa.int64()).to_numpy() - earlier.cast(pa.int64()).to_numpy()
         moments = np.where(is_later & ~skipped, later.cast(pa.int64()).to_numpy(), clock - shift - offset_before)
         starts = np.where(is_local, moments + shift, clock) - lengths
-        is_filler = skipped & (flags & FILLER > 0) & (rows["reading"]["kwh"] == 0)
+        is_filler = skipped & (flags & FILLER > 0) & (rows["reading"]["value"] == 0)
         return starts, is_filler, skipped & ~is_filler
 
     # Exports end the last interval before a change on the old clock or on the new, or count hours from midnight.

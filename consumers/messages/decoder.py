@@ -137,14 +137,14 @@ class Decoder:
         values = np.array([_numbers(columns[kind]) for kind in KINDS])
         # The most exact value that is there, else the first null.
         kinds = np.where(np.isfinite(values).any(0), np.isfinite(values).argmax(0), np.isnan(values).argmax(0))
-        rows["kwh"] = values[kinds, np.arange(len(rows))]
-        rows["kind"] = np.where(rows["kwh"] == ABSENT, len(KINDS), kinds)
+        rows["value"] = values[kinds, np.arange(len(rows))]
+        rows["kind"] = np.where(rows["value"] == ABSENT, len(KINDS), kinds)
         stated = _numbers(columns["interval_s"])
         is_wrong = (stated < 1) | (stated % 1 > 0) | (HOUR % stated.clip(1) > 0)
         rows["interval_s"] = np.select([np.isnan(stated), is_wrong], [self._interval_s * (kinds != POWER), -1], stated)
         is_mean = (rows["kind"] == POWER) & (rows["interval_s"] > 0)  # of its interval, and so no sample
         rows["kind"][is_mean] = ENERGY
-        rows["kwh"][is_mean] *= rows["interval_s"][is_mean] / HOUR
+        rows["value"][is_mean] *= rows["interval_s"][is_mean] / HOUR
         for name in ("temperature_c", "humidity_pct"):
             rows[name] = _numbers(columns[name])
         rows["estimated"] = _numbers(columns["estimated"]) > 0

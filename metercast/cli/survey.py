@@ -28,7 +28,7 @@ def without_repeats(batches: Iterable[Readings]) -> Iterator[Readings]:
 
 
 def _unique(rows: Records) -> Records:
-    rows = rows.take(np.lexsort([~rows["estimated"], ~np.isnan(rows["kwh"]), rows["meter"], rows["start"]]))
+    rows = rows.take(np.lexsort([~rows["estimated"], ~np.isnan(rows["value"]), rows["meter"], rows["start"]]))
     return rows[(np.diff(rows["start"], append=-1) != 0) | (np.diff(rows["meter"], append=-1) != 0)]  # type: ignore[no-any-return]
 
 
@@ -50,7 +50,7 @@ class Survey:
             self._flat.update(windows.row[flatlined(windows)].tolist())
         self._outcomes += np.bincount(receipt.outcomes, minlength=len(Outcome))
         rows = readings.rows[(readings.rows["start"] >= EARLIEST_START) & (readings.rows["start"] < LATEST_START)]
-        kwh = rows["kwh"]
+        kwh = rows["value"]
         lengths = rows["interval_s"].astype(int)
         self._counts.update(
             readings=len(readings), null=int(np.isnan(kwh).sum()), estimated=int(rows["estimated"].sum())

@@ -88,7 +88,7 @@ class Lab:
         (meter, ids) = table["meter_id"].factorize()
         weather = {name: table[name] for name in ("temperature_c", "humidity_pct") if name in table}
         interval_s = np.diff(np.unique(start)).min()
-        rows = reading_rows(len(table), start=start, kwh=table["kwh"], meter=meter, interval_s=interval_s, **weather)
+        rows = reading_rows(len(table), start=start, value=table["kwh"], meter=meter, interval_s=interval_s, **weather)
         split = pd.Timestamp(test, tz=timezone).timestamp() if isinstance(test, str) else np.quantile(start, 1 - test)
         settings = EngineSettings(timezone=timezone, holidays=holidays)
         series = Series(Readings(list(ids), rows), settings, math.ceil(split / HOUR) * HOUR)

@@ -30,7 +30,7 @@ def to_fleet(batches: Iterable[Readings], phase_s: int = 0) -> Fleet:
     per_hour = HOUR // interval_s
     series = np.full((3, rows["meter"].max() + 1, hours * per_hour), np.nan, np.float32)
     series[:, rows["meter"], (rows["start"] - first_start) // interval_s] = [
-        rows[name] for name in ("kwh", "temperature_c", "humidity_pct")
+        rows[name] for name in ("value", "temperature_c", "humidity_pct")
     ]
     return Fleet(first_start, per_hour, series)
 
@@ -76,7 +76,7 @@ def _variation(fleet: Fleet, rng: np.random.Generator) -> Records:
     return reading_rows(
         len(present),
         start=start,
-        kwh=kwh,
+        value=kwh,
         interval_s=HOUR // per_hour,
         temperature_c=temperature_c,
         humidity_pct=humidity_pct,

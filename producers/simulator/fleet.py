@@ -41,7 +41,7 @@ def simulate(
                 kwh.size,
                 start=np.repeat(start + offsets, meters),
                 meter=np.tile(np.arange(meters), len(offsets)),
-                kwh=kwh.round(4).ravel(),
+                value=kwh.round(4).ravel(),
                 interval_s=interval_s,
                 temperature_c=round(hour.temperature_c, 1),
                 humidity_pct=round(hour.humidity_pct),

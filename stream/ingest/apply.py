@@ -174,7 +174,7 @@ def _tell(meter: Record, facts: Record) -> None:
 @compiled
 def _admit(meter: Record, rules: Rules, reading: Record, counters: Ints) -> tuple[Outcome, int, bool]:
     """Whether the reading may be applied now, how many held readings go before it, and whether the meter goes back."""
-    if not EARLIEST_START <= reading.start < LATEST_START or abs(reading.kwh) > MAX_KWH:
+    if not EARLIEST_START <= reading.start < LATEST_START or abs(reading.value) > MAX_KWH:
         return Outcome.OUT_OF_RANGE, 0, False
     if is_still_refused(meter, reading):
         return Outcome.LIKELY_REGISTER, 0, False
@@ -246,8 +246,8 @@ def _apply(
             return Outcome.TOO_LATE
         work.counters[DISCARDED] += backfill(meter, reading, offset_s, interval_s)
         return Outcome.LATE
-    is_newest_energy = is_energy and reading.channel != EXPORT and hour >= meter.newest and not np.isnan(reading.kwh)
-    if is_newest_energy and only_rises(meter, ring_of(meter, work.slots, rules), reading.kwh, hour):
+    is_newest_energy = is_energy and reading.channel != EXPORT and hour >= meter.newest and not np.isnan(reading.value)
+    if is_newest_energy and only_rises(meter, ring_of(meter, work.slots, rules), reading.value, hour):
         if with_log is not None:
             keep(meter, work.entries, 0, -1)
         return Outcome.LIKELY_REGISTER
@@ -257,7 +257,7 @@ def _apply(
             return Outcome.SUPERSEDED
         if not is_plain:
             return convert(meter, work, rules, reading, offset_s, interval_s * is_energy, latest)
-    elif not np.isnan(reading.kwh):
+    elif not np.isnan(reading.value):
         meter.heard[NET] = max(meter.heard[NET], hour)
 
     ring = move_to(meter, work, rules, hour, interval_s)

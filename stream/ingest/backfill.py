@@ -16,9 +16,9 @@ _ESTIMATED = 1 << 60
 
 @compiled
 def can_backfill(meter: Record, rules: Rules, reading: Record, hour: int, interval_s: int) -> bool:
-    if interval_s % 60 or is_sentinel(reading.kwh, interval_s, rules) or not has_room(meter, hour, reading.estimated):
+    if interval_s % 60 or is_sentinel(reading.value, interval_s, rules) or not has_room(meter, hour, reading.estimated):
         return False
-    return is_believable(meter, rules, reading.kwh * meter.multiplier, interval_s)
+    return is_believable(meter, rules, reading.value * meter.multiplier, interval_s)
 
 
 @compiled
@@ -48,7 +48,7 @@ def backfill(meter: Record, reading: Record, offset_s: int, interval_s: int) -> 
         meter.filling_kwh = 0
         meter.filling_minutes = 0
     if not meter.filling_minutes & minutes:
-        meter.filling_kwh += reading.kwh * meter.multiplier
+        meter.filling_kwh += reading.value * meter.multiplier
         meter.filling_minutes |= minutes | _ESTIMATED * reading.estimated
     if meter.filling_minutes & _ALL_MINUTES == _ALL_MINUTES:
         set_hour(meter, hour, meter.filling_kwh, meter.filling_minutes & _ESTIMATED != 0)

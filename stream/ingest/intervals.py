@@ -48,7 +48,7 @@ def hold(meter: Record, reading: Record) -> None:
     else:  # one channel alone would pass for the net energy
         is_half = held[place].channel != reading.channel
     held[place] = reading
-    held[place].kwh = np.nan if is_half else reading.kwh
+    held[place].value = np.nan if is_half else reading.value
     held[place].meter = 0  # an index into a batch that will be gone
 
 

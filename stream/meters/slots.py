@@ -91,8 +91,8 @@ def place(meter: Record, ring: Records, rules: Rules, reading: Record, offset_s:
     """Store a reading that starts `offset_s` after hour 0, and say whether that changed anything."""
     slot_s = HOUR // meter.slots_per_hour
     parts = interval_s // slot_s
-    kwh = np.float32(reading.kwh * meter.multiplier / parts)
-    flags = RECEIVED | ESTIMATE * reading.estimated | SENTINEL * is_sentinel(reading.kwh, interval_s, rules)
+    kwh = np.float32(reading.value * meter.multiplier / parts)
+    flags = RECEIVED | ESTIMATE * reading.estimated | SENTINEL * is_sentinel(reading.value, interval_s, rules)
     changed = False
     for slot in range(offset_s // slot_s, offset_s // slot_s + parts):
         stored = ring[slot % len(ring)]

@@ -111,7 +111,7 @@ def test_it_never_sees_the_future(saved):
     cut = T0 + 70 * 3600
     changed = readings.rows.copy()
     later = np.arange(len(changed)) >= np.argmax((changed["start"] >= cut) & (changed["start"] < cut + 3600))
-    changed["kwh"][later] *= 3
+    changed["value"][later] *= 3
     engine = shipped_engine(saved.model, horizon=2)
     past = forecasts_of(engine, Readings(readings.meter_ids, changed[~later]))
     assert set(past["basis"]) == {"short_history", "model"}

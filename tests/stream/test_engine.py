@@ -36,7 +36,7 @@ def test_the_future_does_not_change_a_forecast(seed, future):
     rng = np.random.default_rng(seed)
     readings = fleet(4, 25, seed)
     rows = readings.rows[rng.random(len(readings)) > 0.01]
-    rows["kwh"][rng.random(len(rows)) < 0.005] = 65535
+    rows["value"][rng.random(len(rows)) < 0.005] = 65535
     cut = T0 + int(rng.integers(2, 24 * 24)) * 3600
     # The hour before the cut is whole, so no later reading is needed to close it.
     past = np.concatenate(
@@ -44,7 +44,7 @@ def test_the_future_does_not_change_a_forecast(seed, future):
     )
     later = rows[rows["start"] >= cut]
     other = later[:0] if future == "deleted" else later[rng.random(len(later)) > 0.3]
-    other["kwh"] = rng.normal(0, 500, len(other))
+    other["value"] = rng.normal(0, 500, len(other))
     other["temperature_c"] = 40
     engine = shipped_engine(horizon=3)
     wanted, got = (

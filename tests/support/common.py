@@ -69,7 +69,7 @@ def in_a_browser(address, folder):
 def series(kwh, interval_s=900, start=T0, **columns):
     """Rows of one meter, a reading after the other."""
     columns = {"start": start + interval_s * np.arange(len(kwh)), "interval_s": interval_s} | columns
-    return reading_rows(len(kwh), kwh=kwh, **columns)
+    return reading_rows(len(kwh), value=kwh, **columns)
 
 
 def fleet(meters, days, seed=0, interval_s=900):
@@ -92,8 +92,8 @@ def messy_fleet(seed, meters=4, days=5, interval_s=None):
     def some(share):
         return rng.random(len(rows)) < share
 
-    rows["kwh"][some(0.01)] = np.nan
-    rows["kwh"][some(0.005)] = rng.choice([65535, -9999, 3e6])
+    rows["value"][some(0.01)] = np.nan
+    rows["value"][some(0.005)] = rng.choice([65535, -9999, 3e6])
     rows["estimated"] = some(0.01)
     rows["start"][some(0.002)] = rng.choice([0, 4_070_908_800, T0 + 365 * 86400])
     rows["interval_s"][rows["meter"] == 1] = 0

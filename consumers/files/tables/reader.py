@@ -194,7 +194,7 @@ class TableReader:
         (values, kinds) = self._values(cells, columns.values | columns.exports)
         count = len(columns.values)
         if len(values) == 1:
-            rows["reading"]["kwh"] = values[0]
+            rows["reading"]["value"] = values[0]
             rows["reading"]["kind"] = kinds[0]
             return rows
         if (kinds != kinds[:1]).any():
@@ -206,7 +206,7 @@ class TableReader:
         readings = rows["reading"]
         readings["channel"][:count] = readings["channel"][:count].clip(IMPORT)
         readings["channel"][count:] = EXPORT
-        readings["kwh"] = values
+        readings["value"] = values
         readings["kind"] = kinds
         return rows.ravel()
 
@@ -216,14 +216,14 @@ class TableReader:
         places = sorted(kinds, key=kinds.__getitem__)
         values = np.array([self._conventions.numbers(cells, place) for place in places])
         chosen = (~np.isnan(values)).argmax(0)
-        rows["reading"]["kwh"] = values[chosen, np.arange(len(rows))]
+        rows["reading"]["value"] = values[chosen, np.arange(len(rows))]
         rows["reading"]["kind"] = np.array([kinds[place] for place in places])[chosen]
         return rows
 
     def _wide(self, cells: Cells, rows: Records) -> Records:
         rows = self._spread(cells, rows)
         rows["reading"]["meter"] = np.arange(len(rows))[:, None]
-        return rows[~np.isnan(rows["reading"]["kwh"])]  # type: ignore[no-any-return]
+        return rows[~np.isnan(rows["reading"]["value"])]  # type: ignore[no-any-return]
 
     def _days(self, cells: Cells, rows: Records) -> Records:
         interval_s = self._columns.interval_s
@@ -232,12 +232,12 @@ class TableReader:
         rows["flags"] = rows["flags"] & (LOCAL | PART) | COUNTS_HOURS | FILLER
         rows["reading"]["start"] += rows["of_day_s"]
         rows["reading"]["interval_s"] = interval_s
-        return rows.T[~np.isnan(rows["reading"]["kwh"].T)]  # type: ignore[no-any-return]
+        return rows.T[~np.isnan(rows["reading"]["value"].T)]  # type: ignore[no-any-return]
 
     def _spread(self, cells: Cells, rows: Records) -> Records:
         """By value column and row."""
         values, kinds = self._values(cells, self._columns.values)
         rows = np.tile(rows, (len(values), 1))
-        rows["reading"]["kwh"] = values
+        rows["reading"]["value"] = values
         rows["reading"]["kind"] = kinds
         return rows

@@ -38,7 +38,7 @@ def convert(
             if meter.heard[channel] < hour and is_heard(meter, rules, channel, latest):
                 meter.heard[channel] += hour - latest - JUMP_HOURS
     # Netted or integrated, an error code could no longer be told from a load.
-    if is_sentinel(reading.kwh, interval_s or HOUR, rules) or (np.isnan(reading.kwh) and reading.kind != ENERGY):
+    if is_sentinel(reading.value, interval_s or HOUR, rules) or (np.isnan(reading.value) and reading.kind != ENERGY):
         return Outcome.ACCEPTED
     work.counters[PAGES] += make_room(meter, work.entries, rules, start, work.counters[PAGES])
     if meter.log_count > CROWDED and start < log_of(meter, work.entries)[0].start:
@@ -60,7 +60,7 @@ def convert_old(meter: Record, work: Work, rules: Rules, reading: Record, offset
     start = offset_s + rules.phase_s
     is_known = meter.heard[reading.channel] and meter.kinds[reading.channel] == reading.kind
     is_wanted = _is_open(meter, hour) or (reading.kind != ENERGY and _is_open(meter, hour - 1))
-    is_void = np.isnan(reading.kwh) or is_sentinel(reading.kwh, interval_s or HOUR, rules)
+    is_void = np.isnan(reading.value) or is_sentinel(reading.value, interval_s or HOUR, rules)
     if not (is_known and is_wanted) or is_void or meter.log_count >= CROWDED:
         return Outcome.TOO_LATE
     work.counters[PAGES] += make_room(meter, work.entries, rules, start, work.counters[PAGES])

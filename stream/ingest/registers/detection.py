@@ -24,11 +24,11 @@ def is_still_refused(meter: Record, reading: Record) -> bool:
         return False
     if reading.channel == EXPORT:  # alone, it would pass for the net energy
         return True
-    if np.float32(reading.kwh) >= meter.record_kwh:
-        meter.record_kwh = reading.kwh
+    if np.float32(reading.value) >= meter.record_kwh:
+        meter.record_kwh = reading.value
         meter.records = REFUSED
-    elif reading.kwh != 0 and not np.isnan(reading.kwh):
-        meter.records -= FALL_COST if reading.kwh < meter.record_kwh / 2 else 1
+    elif reading.value != 0 and not np.isnan(reading.value):
+        meter.records -= FALL_COST if reading.value < meter.record_kwh / 2 else 1
     if meter.records <= REFUSED - FALL_COST:
         meter.records = meter.rising_from = 0
     return bool(meter.records)

@@ -42,7 +42,7 @@ def claim(meter: Record, entries: Records, rules: Rules, reading: Record, hour: 
     """Whether a reading counts. Of two ways in which a meter tells the same energy, only the more exact does."""
     channel = reading.channel
     rank = 2 * reading.kind + (reading.channel != NET)
-    if np.isnan(reading.kwh):  # it claims nothing, and counts only as a gap in the series that does
+    if np.isnan(reading.value):  # it claims nothing, and counts only as a gap in the series that does
         return bool(meter.kinds[channel] == reading.kind if meter.heard[channel] else not rank and not meter.log_count)
     for drops in (False, True):
         for rival in range(len(CHANNELS)):
@@ -141,8 +141,8 @@ def insert(meter: Record, entries: Records, reading: Record, start: int, interva
         place -= 1
     if place < len(log) and (log[place].start, log[place].channel) == (start, channel):
         old = log[place]
-        is_same = old.value == reading.kwh and old.estimated == reading.estimated
-        if is_same or np.isnan(reading.kwh) or (reading.estimated > old.estimated and not np.isnan(old.value)):
+        is_same = old.value == reading.value and old.estimated == reading.estimated
+        if is_same or np.isnan(reading.value) or (reading.estimated > old.estimated and not np.isnan(old.value)):
             return -1
     else:
         freed = len(log)
@@ -158,7 +158,7 @@ def insert(meter: Record, entries: Records, reading: Record, start: int, interva
         for index in range(freed, place, 1 if freed < place else -1):
             log[index] = log[index + (1 if freed < place else -1)]
     entry = log[place]
-    entry.value = reading.kwh
+    entry.value = reading.value
     entry.start = start
     entry.interval_s = interval_s
     entry.channel = channel

@@ -31,7 +31,7 @@ def test_every_field():
 def test_null_is_missing_and_a_numeric_id_is_text():
     readings = decode(encoded(meter_id=17, kwh=None), key=b"17", interval="30min").readings
     assert (readings.meter_ids, readings.rows["interval_s"][0]) == (["17"], 1800)
-    assert np.isnan(readings.rows["kwh"][0])
+    assert np.isnan(readings.rows["value"][0])
 
 
 def test_an_array_is_one_message_in_time_order():
@@ -77,7 +77,7 @@ def test_an_unusable_message_is_set_aside_and_its_neighbours_are_kept(value, rea
     (rejection,) = decoded.rejections
     assert (rejection.reason, rejection.value) == (reason, value)
     assert detail in rejection.detail
-    assert (decoded.readings.rows["kwh"].tolist(), decoded.sources.tolist()) == ([1, 2], [0, 2])
+    assert (decoded.readings.rows["value"].tolist(), decoded.sources.tolist()) == ([1, 2], [0, 2])
 
 
 def test_brackets_in_text_are_no_nesting():

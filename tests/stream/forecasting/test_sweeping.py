@@ -74,7 +74,7 @@ def test_a_silent_meter_is_served_for_two_days_and_hours_past_that_are_stale():
 @pytest.mark.parametrize("hours", [4, 20])
 def test_a_delivery_that_ends_in_missing_hours_is_forecast_from_and_swept(missing, hours):
     readings = fleet(1, 6)
-    readings.rows["kwh"][4 * (96 - hours) : 4 * 96] = missing
+    readings.rows["value"][4 * (96 - hours) : 4 * 96] = missing
     table = live(shipped_engine(), readings, 24, 0, range(95, 125))
     assert not table.duplicated(KEY).any()
     assert set(range(97, 126)) <= set((table["start"] - T0) // 3600)

@@ -63,7 +63,7 @@ def test_one_wild_stamp_costs_no_history(wild, position):
     rows = series(np.arange(240) % 7 / 10)
     origins = feed.send(rows[:position], series([0.3], start=wild), rows[position:])
     assert origins == list(range(60))
-    np.testing.assert_allclose(feed.history(range(60)), rows["kwh"].reshape(60, 4).sum(1), rtol=1e-6)
+    np.testing.assert_allclose(feed.history(range(60)), rows["value"].reshape(60, 4).sum(1), rtol=1e-6)
 
 
 def hours(first, end):
@@ -83,7 +83,7 @@ def test_a_meter_comes_back_from_hours_on_a_wrong_clock(wrong):
 def test_no_hour_is_forecast_from_twice_however_the_clock_jumps(seed):
     rng = np.random.default_rng(seed)
     steps = rng.choice([1, 0, -1, 5, 60, -60, 900, -900], 2000, p=[0.88, 0.02, 0.02, 0.02, 0.02, 0.02, 0.01, 0.01])
-    origins = Feed().send(reading_rows(2000, start=T0 + 1800 * steps.cumsum(), kwh=1, interval_s=1800))
+    origins = Feed().send(reading_rows(2000, start=T0 + 1800 * steps.cumsum(), value=1, interval_s=1800))
     assert len(origins) == len(set(origins)) > 2
 
 

@@ -33,7 +33,7 @@ def samples(kwh, rng, **columns):
     """At each quarter's start, and at random moments between."""
     seconds = np.union1d(np.arange(len(kwh) + 1) * 900, rng.integers(len(kwh) * 900, size=3 * len(kwh)))
     return reading_rows(
-        len(seconds), start=T0 + seconds, kwh=4 * np.append(kwh, 0)[seconds // 900], kind=POWER, **columns
+        len(seconds), start=T0 + seconds, value=4 * np.append(kwh, 0)[seconds // 900], kind=POWER, **columns
     )
 
 
@@ -139,7 +139,7 @@ def test_the_energy_of_a_gap_is_spread_over_it_and_not_forecast_from(gap):
 def test_totals_at_odd_moments_are_interpolated_to_the_hour_and_take_little_memory():
     seconds = np.random.default_rng(0).integers(5, 15, 30_000).cumsum()
     feed = Feed()
-    feed.send(reading_rows(len(seconds), start=T0 + seconds, kwh=700 + seconds / 1800, kind=REGISTER))
+    feed.send(reading_rows(len(seconds), start=T0 + seconds, value=700 + seconds / 1800, kind=REGISTER))
     np.testing.assert_allclose(feed.history(range(1, 70)), 2, rtol=1e-6)
     assert feed.store.meters["log_pages"][0] * 80 <= 10_240
 
@@ -147,14 +147,14 @@ def test_totals_at_odd_moments_are_interpolated_to_the_hour_and_take_little_memo
 def test_a_power_is_held_until_the_next_sample_but_not_through_an_outage():
     feed = Feed()
     seconds = np.array([0, 600, 3000, 3600, 7100, 7200, 30_000, 32_400])
-    feed.send(reading_rows(8, start=T0 + seconds, kwh=[6, 3, 12, 1, 37, 50, 2, 2], kind=POWER))
+    feed.send(reading_rows(8, start=T0 + seconds, value=[6, 3, 12, 1, 37, 50, 2, 2], kind=POWER))
     np.testing.assert_allclose(feed.history([0, 1, 6]), [1 + 2 + 2, 2, nan], rtol=1e-6)
 
 
 def test_a_sample_a_second_is_integrated_exactly_in_bounded_memory():
     feed = Feed()
     kw = np.random.default_rng(0).uniform(0, 900, 5 * 3600 + 1)
-    assert feed.send(reading_rows(len(kw), start=T0 + np.arange(len(kw)), kwh=kw, kind=POWER)) == list(range(5))
+    assert feed.send(reading_rows(len(kw), start=T0 + np.arange(len(kw)), value=kw, kind=POWER)) == list(range(5))
     np.testing.assert_allclose(feed.history(range(5)), kw[:-1].reshape(5, -1).mean(1), rtol=1e-6)
     assert feed.store.meters["log_pages"][0] == 2048
 
@@ -256,7 +256,7 @@ def test_an_export_register_may_count_downwards():
     kwh = home()
     feed = Feed()
     rows = ways(kwh, np.random.default_rng(0))["register channels"]
-    rows["kwh"][1::2] *= -1
+    rows["value"][1::2] *= -1
     assert feed.send(rows) == list(HOURS)
     np.testing.assert_allclose(feed.history(HOURS), hourly(kwh), atol=1e-5)
 
@@ -328,7 +328,9 @@ def test_a_wild_stamp_costs_no_history(kind, position, wild):
     kwh = home()
     feed = Feed()
     rows = registers(totals(kwh)) if kind == REGISTER else samples(kwh, np.random.default_rng(0))
-    assert feed.send(rows[:position], reading_rows(1, start=wild, kwh=5001, kind=kind), rows[position:]) == list(HOURS)
+    assert feed.send(rows[:position], reading_rows(1, start=wild, value=5001, kind=kind), rows[position:]) == list(
+        HOURS
+    )
     np.testing.assert_allclose(feed.history(HOURS), hourly(kwh), atol=1e-5)
 
 
