@@ -12,7 +12,8 @@ from metercast.cli.main import main
 from metercast.consumers.files.recording import read_files
 from metercast.consumers.settings import FileSettings
 from tests.support.broker import SecuredBroker
-from tests.support.common import T0, require
+from tests.support.environment import require
+from tests.support.feeds import T0
 from tests.support.service import CLIENTS, DAYS, METERS, Service
 
 Result = namedtuple("Result", "status out err")

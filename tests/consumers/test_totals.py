@@ -18,8 +18,10 @@ from metercast.producers.keyed import keyed_messages
 from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Outgoing
 from metercast.stream.transport.partitioning import Partitioner
-from tests.support.common import ROOT, SHARED, T0, needs_shared, wait_for
+from tests.support.environment import ROOT, SHARED, needs_shared
+from tests.support.feeds import T0
 from tests.support.service import DAYS, METERS
+from tests.support.waiting import wait_for
 
 TABLE = "meter_id,feeder,role,rating_kw\na,north,,\nb,north,,\nscada,north,feeder,5\nc,south,,\n"
 one_client = pytest.mark.parametrize("service", ["confluent"], indirect=True)

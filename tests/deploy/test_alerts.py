@@ -16,8 +16,9 @@ import yaml
 
 from metercast.stream.meters.layout import BASELINES
 from metercast.stream.transport.clients import ensure_topic
-from tests.support.common import ROOT, free_port, require, wait_for
+from tests.support.environment import ROOT, free_port, require
 from tests.support.service import Service
+from tests.support.waiting import wait_for
 
 PROMETHEUS = ROOT / "deploy/prometheus"
 RULES = [rule for group in yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"] for rule in group["rules"]]

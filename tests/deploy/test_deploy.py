@@ -13,7 +13,7 @@ import yaml
 
 from metercast.cli.main import build_parser
 from metercast.settings import FIELDS, load_settings
-from tests.support.common import ROOT, require
+from tests.support.environment import ROOT, require
 
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()

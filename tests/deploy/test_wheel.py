@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.common import ROOT, assert_same_forecasts
+from tests.support.environment import ROOT
+from tests.support.forecasts import assert_same_forecasts
 
 
 @pytest.mark.parametrize("service", ["kafka-python"], indirect=True)

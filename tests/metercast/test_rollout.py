@@ -13,8 +13,11 @@ from metercast.models.folder import WEIGHTS, folder_of, load_model
 from metercast.stream.forecasting.shadow import Shadow
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
-from tests.support.common import assert_same_forecasts, fleet, shipped_engine, wait_for
+from tests.support.engines import shipped_engine
+from tests.support.feeds import fleet
+from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import DAYS, METERS
+from tests.support.waiting import wait_for
 
 
 @pytest.mark.parametrize("service", ["confluent"], indirect=True)

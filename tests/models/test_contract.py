@@ -16,18 +16,10 @@ from metercast.stream.forecasting.features import SCALE
 from metercast.stream.meters.layout import KWH, Q10, Q50, Q90
 from metercast.stream.readings import Readings
 from metercast.stream.settings import EngineSettings
-from tests.support.common import (
-    DAY_SHAPE,
-    ROOT,
-    T0,
-    assert_same_forecasts,
-    examples_of,
-    forecasts_of,
-    hourly_fleet,
-    last_window,
-    messy_fleet,
-    shipped_engine,
-)
+from tests.support.engines import examples_of, forecasts_of, last_window, shipped_engine
+from tests.support.environment import ROOT
+from tests.support.feeds import DAY_SHAPE, T0, hourly_fleet, messy_fleet
+from tests.support.forecasts import assert_same_forecasts
 
 # Smaller than the papers', where the model has such an option.
 SMALL = {

@@ -26,19 +26,10 @@ from metercast.stream.engine import Scores
 from metercast.stream.errors import InputError
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
-from tests.support.common import (
-    DAY_SHAPE,
-    H0,
-    ROOT,
-    assert_same_forecasts,
-    examples_of,
-    fleet,
-    forecasts_of,
-    last_window,
-    messy_fleet,
-    series,
-    shipped_engine,
-)
+from tests.support.engines import examples_of, forecasts_of, last_window, shipped_engine
+from tests.support.environment import ROOT
+from tests.support.feeds import DAY_SHAPE, H0, fleet, messy_fleet, series
+from tests.support.forecasts import assert_same_forecasts
 
 
 def test_the_model_card_describes_the_shipped_model():

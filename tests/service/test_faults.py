@@ -2,8 +2,9 @@
 
 from deploy.kafka import broker as local_kafka
 from tests.support.broker import Pair
-from tests.support.common import assert_same_forecasts, require
+from tests.support.environment import require
 from tests.support.faults import PARTITIONS, FaultRun
+from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import CLIENTS, Service
 
 

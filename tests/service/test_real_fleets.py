@@ -13,7 +13,8 @@ import pytest
 from benchmarks import cleaning
 from metercast.cli.commands.pretrain import SETS
 from metercast.models.folder import load_model
-from tests.support.common import SHARED, assert_same_forecasts, needs_shared
+from tests.support.environment import SHARED, needs_shared
+from tests.support.forecasts import assert_same_forecasts
 
 pytestmark = needs_shared
 

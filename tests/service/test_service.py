@@ -20,8 +20,10 @@ from kafka import KafkaProducer, TopicPartition
 from metercast.consumers.worker import restorer
 from metercast.stream.state import journal
 from metercast.stream.transport.partitioning import Partitioner
-from tests.support.common import assert_same_forecasts, free_port, require, wait_for
+from tests.support.environment import free_port, require
+from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import DAYS, METERS, Service, count, reading
+from tests.support.waiting import wait_for
 
 TOTAL = METERS * DAYS * 24
 

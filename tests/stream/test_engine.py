@@ -6,16 +6,9 @@ import pytest
 
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
-from tests.support.common import (
-    T0,
-    VALUES,
-    assert_same_forecasts,
-    fleet,
-    forecasts_of,
-    messy_fleet,
-    series,
-    shipped_engine,
-)
+from tests.support.engines import forecasts_of, shipped_engine
+from tests.support.feeds import T0, fleet, messy_fleet, series
+from tests.support.forecasts import VALUES, assert_same_forecasts
 
 SEEDS = range(12)
 

@@ -6,7 +6,8 @@ import pytest
 
 from metercast.stream.forecasting.baselines import baseline_forecasts
 from metercast.stream.forecasting.features import STATISTICS
-from tests.support.common import Feed, series
+from tests.support.engines import Feed
+from tests.support.feeds import series
 
 KWH = np.random.default_rng(0).lognormal(-1, 0.5, 6 * 168)
 

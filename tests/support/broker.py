@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from kafka import KafkaAdminClient
 
 from deploy.kafka.broker import Broker
-from tests.support.common import free_port
+from tests.support.environment import free_port
 
 PASSWORD = "correct-horse-battery"
 KEY_PASSWORD = "staple-of-the-key"

@@ -20,8 +20,11 @@ from metercast.producers.keyed import keyed_messages, readings_partitioner
 from metercast.producers.records import readings_table
 from metercast.stream.readings import Readings
 from tests.support.broker import Pair
-from tests.support.common import assert_same_forecasts, forecasts_of, messy_fleet, shipped_engine, wait_for
+from tests.support.engines import forecasts_of, shipped_engine
+from tests.support.feeds import messy_fleet
+from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import CLIENTS, Service
+from tests.support.waiting import wait_for
 
 WORKERS = 3
 PARTITIONS = 8

@@ -18,7 +18,9 @@ from metercast.stream.meters.store import MeterStore
 from metercast.stream.settings import StampSettings
 from metercast.stream.state.changes import Changes
 from metercast.stream.transport.interface import Messages
-from tests.support.common import T0, assert_same_forecasts, fleet, forecasts_of, shipped_engine
+from tests.support.engines import forecasts_of, shipped_engine
+from tests.support.feeds import T0, fleet
+from tests.support.forecasts import assert_same_forecasts
 
 NUMBERS = [0, -0.0, 1e-320, -1, 0.5, 7, 65535, 99999.9, 1e12, -1e12, 1e38, 1e308, -1e308, 2**63, 10**30]
 OTHERS = [

@@ -26,7 +26,8 @@ from metercast.monitoring.metrics import Metrics
 from metercast.settings import load_settings
 from metercast.stream.engine import Engine
 from metercast.stream.transport.clients import connect
-from tests.support.common import free_port, wait_for
+from tests.support.environment import free_port
+from tests.support.waiting import wait_for
 
 METERS, DAYS = 24, 8  # of the usual feed
 CLIENTS = ["kafka-python", "confluent"]

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 from confluent_kafka import Producer
 
-from tests.support.common import ROOT, assert_same_forecasts, wait_for
+from tests.support.environment import ROOT
+from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import METERS, reading
+from tests.support.waiting import wait_for
 
 
 @pytest.mark.parametrize("move", ["group", "topic", "partitions"])

@@ -24,8 +24,11 @@ from metercast.settings import load_settings
 from metercast.stream.errors import InputError
 from metercast.stream.site import Meter
 from metercast.stream.transport.interface import TransportError
-from tests.support.common import T0, assert_same_forecasts, free_port, require, wait_for
+from tests.support.environment import free_port, require
+from tests.support.feeds import T0
+from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import count, reading
+from tests.support.waiting import wait_for
 
 AT = "2026-01-05T00:00:00Z"
 

@@ -9,7 +9,7 @@ import pytest
 from metercast.consumers.files import recording as files
 from metercast.consumers.files.sources import Source
 from metercast.stream.errors import InputError
-from tests.support.common import T0
+from tests.support.feeds import T0
 
 CLEAN = """\
 meter_id,timestamp,kwh

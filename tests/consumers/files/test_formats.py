@@ -14,7 +14,8 @@ import pytest
 import zstandard
 
 from metercast.stream.errors import InputError
-from tests.support.common import SHARED, T0, needs_shared
+from tests.support.environment import SHARED, needs_shared
+from tests.support.feeds import T0
 
 STAMPS = pd.date_range("2026-01-12 23:00", periods=4, freq="30min")  # the 13th shows which part is the day
 VALUES = [0.5, 1234.25, 0, 2]

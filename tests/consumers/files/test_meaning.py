@@ -10,7 +10,7 @@ from metercast.consumers.files.site_tables import read_meters
 from metercast.consumers.settings import FileSettings
 from metercast.stream.errors import InputError
 from tests.consumers.files.test_formats import NEM12, workbook, zipped
-from tests.support.common import T0
+from tests.support.feeds import T0
 
 QUARTER = pd.Timedelta("15min")
 HOURS = ",".join(f"{hour}:00" for hour in range(24))

@@ -6,7 +6,7 @@ import pytest
 from metercast.consumers.messages.decoder import Decoder
 from metercast.stream.settings import StampSettings
 from metercast.stream.transport.interface import Messages
-from tests.support.common import T0
+from tests.support.feeds import T0
 from tests.support.fuzz import check_isolation
 
 GOOD = {"meter_id": "m", "timestamp": "2026-01-05T00:15:00Z", "kwh": 0.21}

@@ -10,7 +10,10 @@ import torch
 
 from metercast.models.folder import load_model
 from metercast.stream.meters.layout import BASELINES
-from tests.support.common import KEY, VALUES, assert_same_forecasts, fleet, forecasts_of, free_port, shipped_engine
+from tests.support.engines import forecasts_of, shipped_engine
+from tests.support.environment import free_port
+from tests.support.feeds import fleet
+from tests.support.forecasts import KEY, VALUES, assert_same_forecasts
 
 READERS = {"csv": pd.read_csv, "parquet": pd.read_parquet, "jsonl": lambda path: pd.read_json(path, lines=True)}
 

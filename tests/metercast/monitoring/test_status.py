@@ -12,8 +12,9 @@ import pytest
 
 from metercast.monitoring.status import StatusPage
 from metercast.settings import MetricsSettings
-from tests.support.common import in_a_browser, wait_for
+from tests.support.browser import in_a_browser
 from tests.support.service import DAYS, METERS
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.parametrize("service", ["confluent"], indirect=True)
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tests.support.common import in_a_browser
+from tests.support.browser import in_a_browser
 
 
 def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):

@@ -15,7 +15,9 @@ from metercast.models.evaluation.peaks import peak_measures
 from metercast.models.folder import load_model
 from metercast.models.registry import ARCHITECTURES
 from metercast.models.settings import PreprocessingSettings
-from tests.support.common import DAY_SHAPE, SHARED, examples_of, hourly_fleet, last_window
+from tests.support.engines import examples_of, last_window
+from tests.support.environment import SHARED
+from tests.support.feeds import DAY_SHAPE, hourly_fleet
 
 
 @pytest.fixture

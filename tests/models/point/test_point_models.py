@@ -19,7 +19,8 @@ from metercast.models.training.examples import Examples
 from metercast.models.training.fitting import starting_point, train
 from metercast.stream.errors import InputError
 from metercast.stream.settings import EngineSettings
-from tests.support.common import DAY_SHAPE, T0, Feed, examples_of, fleet, hourly_fleet, last_window, series
+from tests.support.engines import Feed, examples_of, last_window
+from tests.support.feeds import DAY_SHAPE, T0, fleet, hourly_fleet, series
 
 nan = np.nan
 MIN_MAX = PreprocessingSettings(scaling="min-max")

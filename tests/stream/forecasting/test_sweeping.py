@@ -9,7 +9,9 @@ from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
 from metercast.stream.settings import EngineSettings
 from metercast.stream.site import Meter, Site
-from tests.support.common import DAY_SHAPE, H0, KEY, T0, VALUES, Feed, fleet, forecasts_of, series, shipped_engine
+from tests.support.engines import Feed, forecasts_of, shipped_engine
+from tests.support.feeds import DAY_SHAPE, H0, T0, fleet, series
+from tests.support.forecasts import KEY, VALUES
 
 
 def live(engine, readings, every_h, delay_s, hours):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.common import T0, Feed, series
+from tests.support.engines import Feed
+from tests.support.feeds import T0, series
 
 
 def household(count, seed=0):

@@ -7,7 +7,8 @@ import pytest
 
 from metercast.stream.calendar import Calendar
 from metercast.stream.readings import Outcome, reading_rows
-from tests.support.common import H0, T0, Feed, series
+from tests.support.engines import Feed
+from tests.support.feeds import H0, T0, series
 
 HOUR = 3600
 YEAR = 365 * 86400

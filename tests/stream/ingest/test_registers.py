@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from metercast.stream.readings import ENERGY, EXPORT, IMPORT, POWER, REGISTER, Outcome, reading_rows
-from tests.support.common import T0, Feed, series
+from tests.support.engines import Feed
+from tests.support.feeds import T0, series
 
 HOURS = range(72)
 nan = np.nan

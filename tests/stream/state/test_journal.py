@@ -16,17 +16,10 @@ from metercast.stream.state.changes import Changes
 from metercast.stream.state.journal import Journal, key_of
 from metercast.stream.state.rebuild import Rebuild
 from metercast.stream.state.transfer import parcels, unpacked
-from tests.support.common import (
-    ROOT,
-    T0,
-    Feed,
-    assert_same_forecasts,
-    fleet,
-    forecasts_of,
-    messy_fleet,
-    series,
-    shipped_engine,
-)
+from tests.support.engines import Feed, forecasts_of, shipped_engine
+from tests.support.environment import ROOT
+from tests.support.feeds import T0, fleet, messy_fleet, series
+from tests.support.forecasts import assert_same_forecasts
 
 MEANING = {"timezone": "UTC", "cleaning.correction_hours": 48}
 

@@ -13,8 +13,8 @@ from metercast.stream.transport import interface
 from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
 from metercast.stream.transport.partitioning import HASHES, Partitioner
-from tests.support.common import wait_for
 from tests.support.service import CLIENTS
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture

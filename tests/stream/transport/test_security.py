@@ -8,8 +8,8 @@ from deploy.kafka.broker import java
 from metercast.settings import load_settings
 from metercast.stream.errors import InputError
 from tests.support.broker import KEY_PASSWORD, PASSWORD
-from tests.support.common import wait_for
 from tests.support.service import reading
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
