@@ -7,12 +7,12 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
-import torch
 
 from metercast.models.hybrid.model import HybridModel
 from metercast.models.hybrid.network import Hybrid
 from metercast.models.interface import Forecaster
 from metercast.models.point.model import PointModel
+from metercast.models.seeding import seeded
 from metercast.models.settings import PreprocessingSettings
 from metercast.stream.errors import InputError
 
@@ -61,6 +61,6 @@ def parse_options(name: str, given: Mapping[str, object]) -> Any:
 
 def build(name: str, options: Any, preprocessing: PreprocessingSettings, seed: int = 0) -> Forecaster:
     """An untrained model."""
-    torch.manual_seed(seed)
-    core = ARCHITECTURES[name].kind(options)
+    with seeded(seed):
+        core = ARCHITECTURES[name].kind(options)
     return HybridModel(core) if isinstance(core, Hybrid) else PointModel(core, preprocessing)

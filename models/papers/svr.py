@@ -28,6 +28,7 @@ class Svr(TableLearner):
         features, targets = self.rows(training)
         gamma = 1 / (features.shape[1] * float(features.var()) or 1)  # scikit-learn's default, which it keeps private
         fitted = library("sklearn.svm").SVR(C=self.settings.c, epsilon=self.settings.epsilon, gamma=gamma)
+        fitted.random_state = 0  # It uses no seed, but would draw one from NumPy's global generator.
         fitted.fit(features, targets)
         self.arrays = {
             "vectors": fitted.support_vectors_,

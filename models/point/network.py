@@ -15,6 +15,7 @@ from metercast.models.interface import Budget, Size, Weights
 from metercast.models.modules import descend, restore_weights, size_of, weights_of
 from metercast.models.point.history import History, Sample
 from metercast.models.point.learner import Learner
+from metercast.models.seeding import seeded
 from metercast.stream.arrays import Floats
 from metercast.stream.calendar import DAY
 from metercast.stream.meters.layout import HISTORY_HOURS
@@ -64,9 +65,9 @@ class Network(nn.Module, Learner):
         def error_of(network: Network) -> float:
             return float(network.eval().loss(inputs, validation.targets))
 
-        torch.manual_seed(budget.seed)
-        take_step = copy.deepcopy(self).train().stepper(training, np.random.default_rng(budget.seed))
-        return descend(self, take_step, error_of, self.check_steps, budget)
+        with seeded(budget.seed, self._device):
+            take_step = copy.deepcopy(self).train().stepper(training, np.random.default_rng(budget.seed))
+            return descend(self, take_step, error_of, self.check_steps, budget)
 
     def optimizer(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters(), self.learning_rate, fused=True)

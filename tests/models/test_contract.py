@@ -1,12 +1,13 @@
 """What every model in the registry must do."""
 
 import json
+import random
 
 import numpy as np
 import pytest
 import torch
 
-from metercast.models.devices import CPU
+from metercast.models.devices import CPU, choose_device
 from metercast.models.folder import load_model, save_model
 from metercast.models.interface import Budget
 from metercast.models.registry import ARCHITECTURES, parse_options
@@ -41,11 +42,36 @@ def known_signal(seed, sizes=(0.5, 40, 9000), days=72):
     return hourly_fleet(np.array(sizes)[:, None] * np.tile(DAY_SHAPE, days) * noise)
 
 
+def small_start(name, seed=0):
+    options = {key: value for key, value in SMALL.items() if hasattr(parse_options(name, {}), key)}
+    return starting_point(name, {} if name == "hybrid" else options, PreprocessingSettings(), seed)
+
+
+def global_state():
+    """Return what a library must leave as its caller set it."""
+    backends = torch.backends
+    _, numpy_keys, numpy_position, *_ = np.random.get_state()  # noqa: NPY002
+    return {
+        "torch": torch.get_rng_state().tolist(),
+        "cuda": [state.tolist() for state in torch.cuda.get_rng_state_all()],
+        "numpy": (numpy_keys.tolist(), numpy_position, np.geterr()),
+        "python": random.getstate(),
+        "threads": (torch.get_num_threads(), torch.get_num_interop_threads()),
+        "modes": (torch.is_grad_enabled(), torch.are_deterministic_algorithms_enabled()),
+        "defaults": (torch.get_default_dtype(), torch.get_default_device()),
+        "mkldnn": (backends.mkldnn.enabled, backends.mkldnn.deterministic, backends.mkldnn.fp32_precision),
+        "cudnn": (backends.cudnn.enabled, backends.cudnn.benchmark, backends.cudnn.deterministic),
+        "precision": [
+            part.fp32_precision
+            for part in (backends.cudnn, backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul)
+        ],
+    }
+
+
 @pytest.fixture(scope="module", params=ARCHITECTURES)
 def saved(request):
     name = request.param
-    options = {key: value for key, value in SMALL.items() if hasattr(parse_options(name, {}), key)}
-    start = starting_point(name, {} if name == "hybrid" else options, PreprocessingSettings())
+    start = small_start(name)
     return train(start, examples_of(known_signal(0)), EngineSettings(), Budget(steps=STEPS.get(name, 250)))
 
 
@@ -114,6 +140,29 @@ def test_it_states_its_size(saved, unseen):
     parameters, flops = saved.model.size(unseen.windows)
     assert 0 < parameters <= sum(array.size for array in saved.model.weights().values())
     assert flops > 10
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_it_follows_its_own_seed_and_changes_nothing_global(name, tmp_path):
+    examples = examples_of(known_signal(0, days=6))
+    device = choose_device("auto")
+
+    def train_load_and_run():
+        start = small_start(name, seed=3)
+        start.on(device)
+        save_model(tmp_path, *train(start, examples, EngineSettings(), Budget(steps=2, seed=3)))
+        model = load_model(str(tmp_path)).on(device)
+        model.size(examples.windows)
+        model.attention(examples.windows)
+        return model.predict(examples.windows, 2)
+
+    before = global_state()
+    forecasts = train_load_and_run()
+    assert global_state() == before
+
+    torch.rand(1, device=device)  # The caller's own draws must not show in the model.
+    torch.rand(1)
+    np.testing.assert_allclose(train_load_and_run(), forecasts, rtol=1e-4)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
