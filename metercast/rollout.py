@@ -8,7 +8,7 @@ import numpy as np
 
 from metercast.models.devices import choose_device
 from metercast.models.folder import CARD, WEIGHTS, folder_of, load_model
-from metercast.models.interface import Forecaster
+from metercast.models.interface import TrainableModel
 from metercast.monitoring.metrics import Metrics
 from metercast.settings import Settings
 from metercast.stream.engine import Engine
@@ -63,7 +63,7 @@ class Rollout:
         if not (model and current and current.model.name == model.name):
             self._engine.shadow = Shadow(model) if model else None
 
-    def _proven(self, name: str) -> Forecaster:
+    def _proven(self, name: str) -> TrainableModel:
         """It must forecast some of the worker's latest windows."""
         model = load_model(name).on(self._device)
         windows = self._engine.latest_windows

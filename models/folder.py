@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from metercast.models.interface import Forecaster
+from metercast.models.interface import TrainableModel
 from metercast.models.registry import ARCHITECTURES, PRETRAINED, build
 from metercast.models.settings import PreprocessingSettings
 from metercast.stream.errors import InputError
@@ -34,9 +34,9 @@ class Card(_Header, omit_defaults=True):
 
 class SavedModel(NamedTuple):
     card: Card
-    model: Forecaster
+    model: TrainableModel
 
-    def on(self, device: torch.device) -> Forecaster:
+    def on(self, device: torch.device) -> TrainableModel:
         return self.model.on(device)
 
 
@@ -80,7 +80,7 @@ def load_model(name_or_folder: str) -> SavedModel:
     return SavedModel(card, model)
 
 
-def weights_file(model: Forecaster) -> bytes:
+def weights_file(model: TrainableModel) -> bytes:
     return safetensors.numpy.save({name: array.copy("C") for name, array in model.weights().items()})
 
 
@@ -94,7 +94,7 @@ def check_destination(folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
 
 
-def save_model(folder: Path, card: Card, model: Forecaster) -> None:
+def save_model(folder: Path, card: Card, model: TrainableModel) -> None:
     """Both files are complete before either replaces an older one."""
     check_destination(folder)
     folder.mkdir(exist_ok=True)

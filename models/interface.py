@@ -28,7 +28,7 @@ class Size(NamedTuple):
     flops: int  # of one next-hour forecast, without its features; a tree's comparison counts as one
 
 
-class Forecaster(Protocol):
+class TrainableModel(Protocol):
     name: str
     device: torch.device
 
@@ -40,7 +40,7 @@ class Forecaster(Protocol):
     def restore(self, weights: Weights) -> None:
         """Raises KeyError, ValueError or RuntimeError if they do not fit."""
 
-    def on(self, device: torch.device) -> "Forecaster":
+    def on(self, device: torch.device) -> "TrainableModel":
         """Moves to the device, if it is a model that can use one."""
 
     def size(self, windows: Windows) -> Size: ...

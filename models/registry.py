@@ -10,7 +10,7 @@ import msgspec
 
 from metercast.models.hybrid.model import HybridModel
 from metercast.models.hybrid.network import Hybrid
-from metercast.models.interface import Forecaster
+from metercast.models.interface import TrainableModel
 from metercast.models.point.model import PointModel
 from metercast.models.seeding import seeded
 from metercast.models.settings import PreprocessingSettings
@@ -59,7 +59,7 @@ def parse_options(name: str, given: Mapping[str, object]) -> Any:
         raise InputError(f"{name}: {error}".replace("$.", "")) from None
 
 
-def build(name: str, options: Any, preprocessing: PreprocessingSettings, seed: int = 0) -> Forecaster:
+def build(name: str, options: Any, preprocessing: PreprocessingSettings, seed: int = 0) -> TrainableModel:
     """An untrained model."""
     with seeded(seed):
         core = ARCHITECTURES[name].kind(options)
