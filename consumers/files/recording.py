@@ -17,7 +17,7 @@ from metercast.consumers.files.nem12 import Nem12Reader, nem12_delimiter
 from metercast.consumers.files.rows import ROW, MeterCodes, Reader
 from metercast.consumers.files.sources import Source, sources_of
 from metercast.consumers.files.tables.columns import SHEET
-from metercast.consumers.files.tables.formats import BINARY, open_tables
+from metercast.consumers.files.tables.formats import BINARY_SUFFIXES, open_tables
 from metercast.consumers.files.tables.picker import NONE
 from metercast.consumers.files.tables.reader import TableReader
 from metercast.consumers.files.timeline import NO_INTERVAL, in_time_order, to_readings
@@ -127,7 +127,7 @@ def _readers(source: Source, settings: FileSettings, known: Mapping[str, Meter])
     suffix = source.name.suffix.lower()
     if suffix == ".xml":
         return [xml_reader(source, settings)]
-    if suffix not in BINARY and (delimiter := nem12_delimiter(source, settings.encoding)):
+    if suffix not in BINARY_SUFFIXES and (delimiter := nem12_delimiter(source, settings.encoding)):
         return [Nem12Reader(source, settings.encoding, delimiter)]
     tables = open_tables(source, settings.encoding, next(iter(settings.time_column), None))
     return [TableReader(table, settings, known) for table in tables]

@@ -30,7 +30,7 @@ class Timeline(NamedTuple):
     left_out: int  # rows, for want of an interval
 
 
-def to_readings(rows: Records, settings: FileSettings, origins: Origins) -> Timeline:
+def to_readings(rows: Records, settings: FileSettings, origins: Origins, check: bool = True) -> Timeline:
     rows, series = _by_series(rows)
     readings = rows["reading"]
     phase_s = phase_of(settings.timezone)
@@ -56,7 +56,8 @@ def to_readings(rows: Records, settings: FileSettings, origins: Origins) -> Time
         readings = rows["reading"]
     elif (ends := rows["flags"] & ENDS > 0).any():
         readings["start"] -= readings["interval_s"] * ends
-    check_series(rows, series, settings, origins)
+    if check:  # A few hours of a feed are too little to judge it by.
+        check_series(rows, series, settings, origins)
     if (rows["flags"] & PART).any():
         rows, series = _by_series(add_parts(rows, series))
         readings = rows["reading"]

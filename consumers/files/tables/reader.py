@@ -37,7 +37,7 @@ class TableReader:
         self._columns = choose_columns(table, settings)
         self._conventions = Conventions(table, self._columns, settings)
         self._is_local = False
-        self._meter_id = (settings.meter_column == SHEET and table.sheet) or table.source.name.stem
+        self._meter_id = (settings.meter_column == SHEET and table.sheet) or table.name
         self.is_unnamed_sheet = bool(table.sheet) and self._columns.meter is None and not settings.meter_column
         self._channels: dict[str, tuple[int, int] | None] = {}  # by label
         self._has_true_repeats = False

@@ -135,7 +135,7 @@ def test_containers(read):
 
 
 def test_the_date_order_and_the_decimal_mark_may_show_only_far_down(read, monkeypatch):
-    monkeypatch.setattr("metercast.consumers.files.tables.formats.BLOCK_BYTES", 1)
+    monkeypatch.setattr("metercast.consumers.files.tables.formats.delimited.BLOCK_BYTES", 1)
     stamps = pd.date_range("2026-02-01", periods=13 * 24, freq="h")
     lines = [f"{stamp:%d/%m/%Y %H:%M};{'0,500' if stamp == stamps[-1] else f'1,{stamp.hour:03}'}" for stamp in stamps]
     got = read("\n".join(["time;kwh", *lines]), **UTC)
