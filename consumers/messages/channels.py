@@ -2,42 +2,62 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from metercast.stream.arrays import Floats
 from metercast.stream.readings import CHANNELS, EXPORT, IMPORT
 
+# This matches the labels of reactive and apparent energy, such as Q1, Ri+, "Blindarbeit" and kvarh.
 REACTIVE = re.compile(r"^[rq][ic]?[+-]?\d?$|rea[ck]ti|blind|\b[km]?va(r|rh|h)?\b", re.IGNORECASE)
 
 
-def channel_of(label: str, imports: Sequence[str], exports: Sequence[str]) -> tuple[int, int] | None:
-    """The channel and its place in its list, or None for one to leave out. A name may be a label's first words."""
+class ChannelUse(NamedTuple):
+    """What a label means."""
+
+    channel: int
+    series: int  # the position of its name in the settings' list, which keeps tariffs or phases apart
+
+
+def channel_of(label: str, imports: Sequence[str], exports: Sequence[str]) -> ChannelUse | None:
+    """Return what a label means, given the names of import and export in the settings, or None to leave it out.
+
+    If no import is named, any other label counts, unless it is reactive energy's.
+    """
     label = label.strip().lower()
     for channel, names in ((EXPORT, exports), (IMPORT, imports)):
-        for place, name in enumerate(names):
+        for series, name in enumerate(names):
             if _is_called(label, name):
-                return channel, place
+                return ChannelUse(channel, series)
     if imports or REACTIVE.search(label):
         return None
-    return CHANNELS.index(label) if label in CHANNELS else IMPORT, 0
+    return ChannelUse(CHANNELS.index(label) if label in CHANNELS else IMPORT, series=0)
 
 
 def likely_misspelt(labels: Collection[str], imports: Sequence[str], exports: Sequence[str]) -> str | None:
-    """A name that no label has, while a label that it may have been meant for has no name."""
+    """Return a name that no label has, if a label that it may have been meant for has no name."""
     names = [*imports, *exports]
-    unnamed = [
-        label for label in labels if not (REACTIVE.search(label) or any(_is_called(label, each) for each in names))
-    ]
-    unused = [name for name in names if not any(_is_called(label, name) for label in labels)]
-    return unused[0] if unused and len(unnamed) > (0 if imports else 1) else None
+    unused_names = [name for name in names if not any(_is_called(label, name) for label in labels)]
+    active_labels = [label for label in labels if not REACTIVE.search(label)]
+    unnamed_labels = [label for label in active_labels if not any(_is_called(label, name) for name in names)]
+    expected_unnamed = 0 if imports else 1  # the import needs no name
+    if unused_names and len(unnamed_labels) > expected_unnamed:
+        return unused_names[0]
+    return None
 
 
 def _is_called(label: str, name: str) -> bool:
+    """True if the name is the label, or the label's first words."""
     return f"{label} ".lower().startswith(f"{name} ".lower())
 
 
 def net_of(imported: Floats | float, exported: Floats | float) -> Floats:
-    """Many meters leave the idle direction blank. A blank import is idle only while something is exported."""
+    """Return import less export, whichever sign the export has.
+
+    Many meters leave the idle direction blank. A blank export is therefore zero, and so is a blank import while
+    something is exported.
+    """
     exported = np.nan_to_num(np.abs(exported))
-    return np.where(np.isnan(imported) & (exported > 0), 0, imported) - exported
+    imported = np.where(np.isnan(imported) & (exported > 0), 0, imported)
+    return imported - exported
