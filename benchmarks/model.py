@@ -49,7 +49,7 @@ def main() -> None:
     if device != CPU:
         batch = to_batch(windows, device)
         some = windows.take(slice(1000))
-        resident = rate(lambda: (model.on_device(batch, horizon), torch.cuda.synchronize()), windows.size)
+        resident = rate(lambda: (model.predict_batch(batch, horizon), torch.cuda.synchronize()), windows.size)
         difference = np.abs(model.predict(some, horizon) - load_model("hybrid").on(CPU).predict(some, horizon))
         print(f"{resident:,.0f} from device memory")
         print(f"at most {(difference.max((1, 2)) / some.statistics[:, SCALE]).max():.1e} scales from the CPU's")

@@ -19,13 +19,18 @@ from metercast.stream.errors import InputError
 FORMAT = 1
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
+MAX_CAUSE_CHARACTERS = 200  # PyTorch lists every weight that does not fit.
 
 
 class _Header(msgspec.Struct):
+    """The part of a card that every format has."""
+
     format: int
 
 
 class Card(_Header, omit_defaults=True):
+    """The content of `model.json`."""
+
     architecture: str
     settings: dict[str, Any]
     training: dict[str, Any]  # the span, the data and the scores; for people to read
@@ -37,18 +42,24 @@ class SavedModel(NamedTuple):
     model: TrainableModel
 
     def on(self, device: torch.device) -> TrainableModel:
+        """Move the model to the device, and return it."""
         return self.model.on(device)
 
 
+def folder_of(name_or_folder: str) -> Path:
+    """Return the folder of the shipped model of this name. Anything but a name from the registry is a path."""
+    if name_or_folder in ARCHITECTURES:
+        return PRETRAINED / name_or_folder
+    return Path(name_or_folder)
+
+
 def needs_training(name_or_folder: str) -> bool:
+    """Return whether this names a model that ships without weights."""
     return name_or_folder in ARCHITECTURES and not (folder_of(name_or_folder) / CARD).is_file()
 
 
-def folder_of(name_or_folder: str) -> Path:
-    return PRETRAINED / name_or_folder if name_or_folder in ARCHITECTURES else Path(name_or_folder)
-
-
 def load_model(name_or_folder: str) -> SavedModel:
+    """Load a model onto the CPU. Raise InputError if it is missing, untrained, damaged or of a later version."""
     if needs_training(name_or_folder):
         raise InputError(
             f"model: {name_or_folder} ships untrained; pass a folder written by "
@@ -60,48 +71,67 @@ def load_model(name_or_folder: str) -> SavedModel:
             f"model: {name_or_folder!r} is neither a name from `metercast models` nor a folder with {CARD}"
         )
     try:
-        text = (folder / CARD).read_bytes()
-        weights = (folder / WEIGHTS).read_bytes()
-        if (version := msgspec.json.decode(text, type=_Header).format) != FORMAT:
-            raise InputError(f"{folder}: it has format {version} and this version reads {FORMAT}; upgrade metercast")
-        card = msgspec.json.decode(text, type=Card)
-        if card.architecture not in ARCHITECTURES:
-            raise InputError(f"{folder}: this version has no model called {card.architecture!r}; upgrade metercast")
-        options = msgspec.convert(card.settings, ARCHITECTURES[card.architecture].options)
-        with torch.device("meta"):  # so that absurd sizes in the card cost nothing
-            model = build(card.architecture, options, PreprocessingSettings(**card.preprocessing))
-        arrays = safetensors.numpy.load(weights)
-        if any(np.isnan(array).any() for array in arrays.values()):
-            raise ValueError("some weights are not numbers")
-        model.restore(arrays)
+        card_bytes = (folder / CARD).read_bytes()
+        weights_bytes = (folder / WEIGHTS).read_bytes()
+        card = _parse_card(card_bytes, folder)
+        model = _restore_model(card, weights_bytes)
     except (OSError, RuntimeError, LookupError, ValueError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{folder}: the model is damaged: {' '.join(str(error).split())[:200]}") from None
-    model.name = versioned_name(card.architecture, weights)
+        cause = " ".join(str(error).split())[:MAX_CAUSE_CHARACTERS]
+        raise InputError(f"{folder}: the model is damaged: {cause}") from None
     return SavedModel(card, model)
 
 
-def weights_file(model: TrainableModel) -> bytes:
-    return safetensors.numpy.save({name: array.copy("C") for name, array in model.weights().items()})
+def _parse_card(card_bytes: bytes, folder: Path) -> Card:
+    card_format = msgspec.json.decode(card_bytes, type=_Header).format
+    if card_format != FORMAT:
+        raise InputError(f"{folder}: it has format {card_format} and this version reads {FORMAT}; upgrade metercast")
+    card = msgspec.json.decode(card_bytes, type=Card)
+    if card.architecture not in ARCHITECTURES:
+        raise InputError(f"{folder}: this version has no model called {card.architecture!r}; upgrade metercast")
+    return card
 
 
-def versioned_name(architecture: str, weights: bytes) -> str:
-    return f"{architecture}@{hashlib.sha256(weights).hexdigest()[:6]}"
+def _restore_model(card: Card, weights_bytes: bytes) -> TrainableModel:
+    options = msgspec.convert(card.settings, ARCHITECTURES[card.architecture].options)
+    # Tensors on the meta device take no memory, so absurd sizes in the card cost nothing.
+    with torch.device("meta"):
+        model = build(card.architecture, options, PreprocessingSettings(**card.preprocessing))
+    weights = safetensors.numpy.load(weights_bytes)
+    if any(np.isnan(array).any() for array in weights.values()):
+        raise ValueError("some weights are not numbers")
+    model.restore(weights)
+    model.name = versioned_name(card.architecture, weights_bytes)
+    return model
+
+
+def encode_weights(model: TrainableModel) -> bytes:
+    """Return the content of `weights.safetensors`."""
+    return safetensors.numpy.save({name: array.copy(order="C") for name, array in model.weights().items()})
+
+
+def versioned_name(architecture: str, weights_bytes: bytes) -> str:
+    """Return the name that a model's forecasts carry: its architecture, and the start of its weights' hash."""
+    return f"{architecture}@{hashlib.sha256(weights_bytes).hexdigest()[:6]}"
 
 
 def check_destination(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and {path.name for path in folder.iterdir()} <= {CARD, WEIGHTS}):
-        raise InputError(f"{folder}: this holds something other than a model; choose a new folder")
+    """Make sure that a model can be saved here without harm to other files, and create the parent folders."""
+    if folder.exists():
+        holds_only_a_model = folder.is_dir() and all(path.name in (CARD, WEIGHTS) for path in folder.iterdir())
+        if not holds_only_a_model:
+            raise InputError(f"{folder}: this holds something other than a model; choose a new folder")
     folder.parent.mkdir(parents=True, exist_ok=True)
 
 
 def save_model(folder: Path, card: Card, model: TrainableModel) -> None:
-    """Both files are complete before either replaces an older one."""
+    """Write the model's folder. Both files are complete before either replaces an older one."""
     check_destination(folder)
     folder.mkdir(exist_ok=True)
-    scratch = folder.resolve().with_name(f".{folder.resolve().name}.{os.getpid()}.partial")
+    real_folder = folder.resolve()
+    scratch = real_folder.with_name(f".{real_folder.name}.{os.getpid()}.partial")
     scratch.mkdir()
     try:
-        (scratch / WEIGHTS).write_bytes(weights_file(model))
+        (scratch / WEIGHTS).write_bytes(encode_weights(model))
         (scratch / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(card)) + b"\n")
         for name in (WEIGHTS, CARD):
             shutil.move(scratch / name, folder / name)

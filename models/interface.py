@@ -15,7 +15,7 @@ Weights: TypeAlias = dict[str, NDArray[Any]]
 
 
 class Budget(NamedTuple):
-    """Training ends at either limit, or earlier once validation no longer improves."""
+    """The limits of a training run. It ends at either one, or earlier once validation no longer improves."""
 
     deadline: float = math.inf  # on the monotonic clock
     steps: float = math.inf
@@ -29,20 +29,28 @@ class Size(NamedTuple):
 
 
 class TrainableModel(Protocol):
+    """A model of the registry. No method may change global state, such as a random generator."""
+
     name: str
     device: torch.device
 
-    def predict(self, windows: Windows, horizon: int) -> Floats: ...
-    def fit(self, training: Examples, validation: Examples, budget: Budget) -> int:
-        """Returns the steps, or the trees, that made the result."""
+    def predict(self, windows: Windows, horizon: int) -> Floats:
+        """Return (n, horizon, OUTPUTS) forecasts in kWh."""
 
-    def weights(self) -> Weights: ...
+    def fit(self, training: Examples, validation: Examples, budget: Budget) -> int:
+        """Train in place, and return the number of steps or trees that made the result."""
+
+    def weights(self) -> Weights:
+        """Return all that was learnt, as named arrays."""
+
     def restore(self, weights: Weights) -> None:
-        """Raises KeyError, ValueError or RuntimeError if they do not fit."""
+        """Take on stored weights. Raise KeyError, ValueError or RuntimeError if they do not fit."""
 
     def on(self, device: torch.device) -> "TrainableModel":
-        """Moves to the device, if it is a model that can use one."""
+        """Move to the device, if this model can use one, and return the model."""
 
-    def size(self, windows: Windows) -> Size: ...
+    def size(self, windows: Windows) -> Size:
+        """Count the parameters, and the operations that a forecast of such windows takes."""
+
     def attention(self, windows: Windows) -> Floats | None:
-        """Its mean share on each earlier day, yesterday first; None for a model without attention."""
+        """Return the mean share of attention on each earlier day, yesterday first, or None if the model has none."""

@@ -11,7 +11,8 @@ from metercast.models.interface import Budget, Size, Weights
 
 Module = TypeVar("Module", bound=nn.Module)
 
-PATIENCE = 6  # validations without a gain
+PATIENCE = 6  # Training stops after this many validations without a gain.
+MAX_GRADIENT_NORM = 1.0
 
 
 def weights_of(network: nn.Module) -> Weights:
@@ -19,43 +20,53 @@ def weights_of(network: nn.Module) -> Weights:
 
 
 def restore_weights(network: nn.Module, weights: Weights) -> None:
-    network.load_state_dict({name: torch.tensor(array).float() for name, array in weights.items()}, assign=True)
+    tensors = {name: torch.tensor(array).float() for name, array in weights.items()}
+    network.load_state_dict(tensors, assign=True)
 
 
 def size_of(network: nn.Module, forecast_one: Callable[[], object]) -> Size:
-    from torch.utils.flop_counter import FlopCounterMode  # slow to import
+    """Count the network's parameters, and the floating-point operations of a call to `forecast_one`."""
+    from torch.utils.flop_counter import FlopCounterMode  # This is slow to import.
 
-    # The counter cannot see into the fused recurrent kernels.
-    with torch.backends.mkldnn.flags(False, allow_tf32=None), torch.backends.cudnn.flags(False):  # noqa: SIM117
-        with FlopCounterMode(display=False) as counter:
-            forecast_one()
-    return Size(sum(weight.numel() for weight in network.parameters()), counter.get_total_flops())
+    # The counter cannot see into the fused recurrent kernels, so they are turned off meanwhile.
+    with (
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        torch.backends.cudnn.flags(enabled=False),
+        FlopCounterMode(display=False) as counter,
+    ):
+        forecast_one()
+    parameters = sum(weight.numel() for weight in network.parameters())
+    return Size(parameters, counter.get_total_flops())
 
 
-def descend(
+def train_with_early_stopping(
     network: Module,
     take_step: Callable[[int], Module],
     error_of: Callable[[Module], float],
-    check_steps: int,
+    validate_every: int,
     budget: Budget,
 ) -> int:
-    """Leaves `network` with the best weights seen, which may be its own, and returns the step that gave them.
+    """Leave `network` with the best weights seen, and return the step that gave them: 0 if none beat its own.
 
-    `take_step` trains a copy, and returns the candidate that is validated every `check_steps`.
+    `take_step` is given the step's number. It trains a copy of the network, and returns the candidate to validate.
     """
     began = time.monotonic()
     best_error = error_of(network)
     best_step = 0
+    validation_s = time.monotonic() - began
+    deadline = budget.deadline - validation_s  # The last validation has to fit as well.
+
     step = 0
-    deadline = budget.deadline - (time.monotonic() - began)  # the last validation has to fit as well
-    is_over = time.monotonic() >= deadline
-    while not is_over and step < best_step + PATIENCE * check_steps:
+    is_budget_spent = time.monotonic() >= deadline
+    while not is_budget_spent and step < best_step + PATIENCE * validate_every:
         step += 1
         candidate = take_step(step)
         budget.on_step(best_error)
-        is_over = step >= budget.steps or time.monotonic() >= deadline
-        if (is_over or step % check_steps == 0) and (error := error_of(candidate)) < best_error:
-            best_error = error
-            best_step = step
-            network.load_state_dict(candidate.state_dict())
+        is_budget_spent = step >= budget.steps or time.monotonic() >= deadline
+        if is_budget_spent or step % validate_every == 0:
+            error = error_of(candidate)
+            if error < best_error:
+                best_error = error
+                best_step = step
+                network.load_state_dict(candidate.state_dict())
     return best_step

@@ -22,12 +22,14 @@ class Architecture(NamedTuple):
     summary: str
 
     @property
-    def kind(self) -> Any:
+    def learner_class(self) -> Any:
+        """The class, which is imported only when it is needed."""
         return resolve_name(f"metercast.models.{self.path}")
 
     @property
     def options(self) -> Any:
-        return get_type_hints(self.kind.__init__)["settings"]
+        """The dataclass of the model's options."""
+        return get_type_hints(self.learner_class.__init__)["settings"]
 
 
 ARCHITECTURES = {
@@ -48,19 +50,24 @@ PRETRAINED = Path(__file__).parent / "pretrained"
 
 
 def parse_options(name: str, given: Mapping[str, object]) -> Any:
-    """The model's dataclass of options, from values that may still be text."""
-    options = ARCHITECTURES[name].options
-    known = [field.name for field in fields(options)]
-    if unknown := [key for key in given if key not in known]:
-        raise InputError(f"{name} has no option {unknown[0]!r}; it has {', '.join(known)}")
+    """Return the model's dataclass of options, from values that may still be text."""
+    options_class = ARCHITECTURES[name].options
+    known = [field.name for field in fields(options_class)]
+    for key in given:
+        if key not in known:
+            raise InputError(f"{name} has no option {key!r}; it has {', '.join(known)}")
     try:
-        return msgspec.convert(given, options, strict=False)
+        return msgspec.convert(given, options_class, strict=False)
     except msgspec.ValidationError as error:
+        # msgspec names an option by its JSON path, such as `$.width`.
         raise InputError(f"{name}: {error}".replace("$.", "")) from None
 
 
 def build(name: str, options: Any, preprocessing: PreprocessingSettings, seed: int = 0) -> TrainableModel:
-    """An untrained model."""
+    """Return an untrained model, whose initial weights follow the seed."""
+    learner_class = ARCHITECTURES[name].learner_class
     with seeded(seed):
-        core = ARCHITECTURES[name].kind(options)
-    return HybridModel(core) if isinstance(core, Hybrid) else PointModel(core, preprocessing)
+        learner = learner_class(options)
+    if isinstance(learner, Hybrid):
+        return HybridModel(learner)
+    return PointModel(learner, preprocessing)

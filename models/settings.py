@@ -14,7 +14,7 @@ class OnlineSettings(Section):
 
 
 class PreprocessingSettings(Section):
-    """Applied in this order, after the engine's cleaning. A model keeps those that it was trained with."""
+    """These steps are applied in this order, after the engine's cleaning. A model keeps those it was trained with."""
 
     interpolate: bool = Field(False, description="Training only: a lone missing hour becomes its neighbours' mean")
     sigma_test: float | None = Field(

@@ -36,7 +36,7 @@ class _Numbered(SfbaMlp):
 
     first_day = (pd.Timestamp(FIRST_TEST_DAY) - pd.Timestamp(0)).days - TRAINING_DAYS
 
-    def who_and_when(self, history: History) -> Features:
+    def meter_and_day(self, history: History) -> Features:
         return {"building": history.row / HOMES, "day": (history.local_hour // DAY - self.first_day) / DAYS}
 
 

@@ -7,12 +7,12 @@ from metercast.stream.windows import Windows
 
 
 def cost_of(saved: SavedModel, windows: Windows) -> dict[str, float]:
-    """The time is for the next hour, features included, with all the windows in one batch."""
+    """Measure a model. Its inference time is for one window's next hour, features included, in a batch of them all."""
     size = saved.model.size(windows)
-    seconds = min(timeit.repeat(lambda: saved.model.predict(windows, 1), number=1, repeat=2))
+    timings = timeit.repeat(lambda: saved.model.predict(windows, 1), number=1, repeat=2)
     return {
         "parameters": size.parameters,
         "flops": size.flops,
         "training_s": saved.card.training.get("seconds", float("nan")),
-        "inference_us": 1e6 * seconds / windows.size,
+        "inference_us": 1e6 * min(timings) / windows.size,
     }

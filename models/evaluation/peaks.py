@@ -10,19 +10,31 @@ PEAK_NOTE = (
 
 
 def peak_measures(points: pd.DataFrame) -> dict[str, float]:
-    """`points` has `actual`, `kwh`, `scale` and `peak_kwh`. AUC ranks hours by their margin over it, in scales."""
+    """Return accuracy, recall, F1 and AUC, from the columns `actual`, `kwh`, `scale` and `peak_kwh`.
+
+    AUC ranks the hours by how far their forecast lies above `peak_kwh`, in scales. All are NaN if no hour is a peak.
+    """
     points = points[points["scale"] > 0]
     margin = (points["kwh"] - points["peak_kwh"]) / points["scale"]
     is_peak = points["actual"] > points["peak_kwh"]
-    predicted = margin > 0
-    peaks = int(is_peak.sum())
-    hits = int((is_peak & predicted).sum())
-    if not peaks:
+    is_predicted = margin > 0
+    if not is_peak.any():
         return dict.fromkeys(("accuracy", "recall", "f1", "auc"), float("nan"))
+
+    peaks = int(is_peak.sum())
+    predicted = int(is_predicted.sum())
+    hits = int((is_peak & is_predicted).sum())
     return {
-        "accuracy": float((is_peak == predicted).mean()),
+        "accuracy": float((is_peak == is_predicted).mean()),
         "recall": hits / peaks,
-        "f1": 2 * hits / (peaks + int(predicted.sum())),
-        # The Mann-Whitney statistic: the chance that a peak hour outranks another hour.
-        "auc": float(margin.rank()[is_peak].sum() - peaks * (peaks + 1) / 2) / peaks / (len(points) - peaks),
+        "f1": 2 * hits / (peaks + predicted),
+        "auc": _area_under_curve(margin, is_peak),
     }
+
+
+def _area_under_curve(margin: pd.Series, is_peak: pd.Series) -> float:
+    """Return the chance that a peak hour outranks another hour, by the Mann-Whitney statistic."""
+    peaks = int(is_peak.sum())
+    others = len(is_peak) - peaks
+    pairs_in_order = margin.rank()[is_peak].sum() - peaks * (peaks + 1) / 2
+    return float(pairs_in_order) / peaks / others

@@ -10,25 +10,38 @@ from metercast.stream.windows import Windows
 
 
 class Batch(NamedTuple):
-    """The fields of `Windows` that a network reads."""
+    """The fields of `Windows` that the network reads, for B windows."""
 
-    load: Tensor
-    quarters: Tensor
-    weather: Tensor
-    statistics: Tensor
-    last_actual: Tensor
-    local_hour: Tensor
-    holidays: Tensor
+    load: Tensor  # (B, 504) kWh
+    quarters: Tensor  # (B, 5, 4) kWh
+    weather: Tensor  # (B, 2, 24)
+    statistics: Tensor  # (B, len(STATISTICS))
+    last_actual: Tensor  # (B,)
+    local_hour: Tensor  # (B,) of the first target hour
+    holidays: Tensor  # (B, len(HOLIDAY_DAYS))
 
-    def to_kwh(self, changes: Tensor) -> Tensor:
-        """A network gives (B, H, OUTPUTS) changes from the last hour, in units of the meter's scale."""
-        return self.load[:, -1, None, None] + self.statistics[:, SCALE, None, None] * changes
+    @property
+    def last_hour(self) -> Tensor:
+        """The last hour's kWh, (B, 1)."""
+        return self.load[:, -1:]
+
+    @property
+    def scale(self) -> Tensor:
+        """Each meter's mean change from hour to hour in kWh, (B, 1)."""
+        return self.statistics[:, SCALE, None]
 
     def to_changes(self, kwh: Tensor) -> Tensor:
-        return (kwh - self.load[:, -1:]) / self.statistics[:, SCALE, None]
+        """Turn (B, n) kWh into the network's terms: changes from the last hour, in units of the meter's scale."""
+        return (kwh - self.last_hour) / self.scale
+
+    def to_kwh(self, changes: Tensor) -> Tensor:
+        """Turn the network's (B, H, OUTPUTS) changes back into kWh."""
+        return self.last_hour[:, None] + self.scale[:, None] * changes
 
 
 def to_batch(windows: Windows, device: torch.device) -> Batch:
-    columns = (torch.from_numpy(getattr(windows, name)) for name in Batch._fields)
-    # A copy from pinned memory does not hold up the host.
-    return Batch._make(c.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else c for c in columns)
+    columns = [torch.from_numpy(getattr(windows, name)) for name in Batch._fields]
+    if device.type == "cuda":
+        # A copy from pinned memory does not hold up the host.
+        columns = [column.pin_memory().to(device, non_blocking=True) for column in columns]
+    return Batch(*columns)

@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-# Rows that stay in the processor's cache. oneDNN compiles anew for each shape, so it gets no other count.
+# This many rows stay in the processor's cache. oneDNN compiles anew for each shape, so it gets no other count.
 CPU_CHUNK = 1024
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 class Dense(nn.Linear):
     def forward(self, rows: Tensor) -> Tensor:
-        if not (_HAS_ONEDNN and len(rows) == CPU_CHUNK and rows.is_cpu and torch.is_inference_mode_enabled()):
-            return super().forward(rows)
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self.weight, self.bias, "none", [], "")
-        return result
+        if _HAS_ONEDNN and len(rows) == CPU_CHUNK and rows.is_cpu and torch.is_inference_mode_enabled():
+            # The last three arguments say that no activation is fused in.
+            result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self.weight, self.bias, "none", [], "")
+            return result
+        return super().forward(rows)

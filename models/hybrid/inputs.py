@@ -1,6 +1,7 @@
 """A window in the terms the hybrid network reads: changes from the last hour, in units of the meter's scale.
 
-Nothing here depends on the meter's size, so one network serves a flat and a national grid.
+Nothing here depends on the meter's size, so one network serves a flat and a national grid. These features take a third
+of a forecast's time, which is why many of the operations work in place.
 """
 
 from typing import NamedTuple
@@ -9,146 +10,196 @@ import torch
 from torch import Tensor
 
 from metercast.models.hybrid.batch import Batch
+from metercast.models.weekdays import DAYS_A_WEEK, SATURDAY, weekday_of
 from metercast.stream.calendar import DAY, WEEK
-from metercast.stream.forecasting.features import (
-    DEVIATION,
-    HIGHEST,
-    KNOWN_HOURS,
-    KURTOSIS,
-    LOWEST,
-    MEAN,
-    SCALE,
-    SKEWNESS,
-)
+from metercast.stream.forecasting.features import DEVIATION, HIGHEST, KNOWN_HOURS, KURTOSIS, LOWEST, MEAN, SKEWNESS
 from metercast.stream.windows import HOLIDAY_DAYS, WINDOW_HOURS
 
+# A window has three weeks. The first is the profile of all older history, and the other two are the latest hours.
+WEEKS = WINDOW_HOURS // WEEK
 DAYS = WINDOW_HOURS // DAY
-BEFORE = 12  # a day's token spans this many hours up to the last hour's time of day, and as many after
 RECENT_HOURS = 32
-MOST_SCALES = 25  # on any input: a few windows with a tiny scale would otherwise dominate every gradient
-DAY_FEATURES = DAY + 8
+
+# An earlier day is cut so that the present time of day lies in its middle. If the last hour began at 08:00, each day
+# runs from 21:00 to 20:00. Its *anchor* is the hour from 08:00, and its *target* the hour from 09:00.
+HALF_DAY = DAY // 2
+ANCHOR = HALF_DAY - 1
+TARGET = HALF_DAY
+
+DAY_FEATURES = DAY + 8  # the hours, four distances and four flags
 HOUR_FEATURES = 4
-CONTEXT_FEATURES = 117
+CONTEXT_FEATURES = 117  # the sum of the widths in `_context`
+
+MAX_SCALES = 25  # Without this limit on the load, a few windows with a tiny scale would dominate every gradient.
 TODAY = HOLIDAY_DAYS.index(0)
+
+# These have a row for temperature in °C, and one for humidity in percent.
+WEATHER_CENTRE = [[15], [65]]
+WEATHER_SPREAD = [[10], [25]]
+WEATHER_CHANGE_HOURS = (1, 2, 3, 6, 12, 22, 23)
 
 
 class Inputs(NamedTuple):
     load: Tensor  # (B, 504) with unknown hours filled in
-    anchors: Tensor  # (B, 21) each earlier day's load at the last hour's time of day, oldest first
-    days: Tensor  # (B, 21, DAY_FEATURES)
+    anchors: Tensor  # (B, DAYS) each earlier day's load at the last hour's time of day, oldest first
+    days: Tensor  # (B, DAYS, DAY_FEATURES)
     hours: Tensor  # (B, RECENT_HOURS, HOUR_FEATURES)
     context: Tensor  # (B, CONTEXT_FEATURES)
 
 
+def hybrid_inputs(batch: Batch) -> Inputs:
+    changes = (batch.load - batch.last_hour).div_(batch.scale).clamp_(-MAX_SCALES, MAX_SCALES)
+    load, is_known = _fill_unknown_hours(changes)
+    days = _centred_days(load)
+    anchors = days[:, :, ANCHOR].contiguous()
+    return Inputs(
+        load=load,
+        anchors=anchors,
+        days=_day_features(batch, load, days, anchors, is_known),
+        hours=_hour_features(load),
+        context=_context(batch, load, days, anchors),
+    )
+
+
 def squash(values: Tensor) -> Tensor:
-    """Nearly linear up to a scale or two, and a square root beyond."""
+    """Return x / sqrt(1 + |x| / 2), which is nearly linear up to a scale or two, and a square root beyond."""
     return values * values.abs().mul_(0.5).add_(1).rsqrt_()
 
 
 def is_day_off(batch: Batch, days_ahead: Tensor) -> Tensor:
-    """Whether days, counted from that of the first target hour, are holidays or at a weekend."""
-    weekday = (batch.local_hour[:, None] // DAY + days_ahead + 3) % 7
-    holiday = batch.holidays.gather(1, (days_ahead + TODAY).clamp(min=0).expand_as(weekday))
-    return (weekday >= 5) | (holiday & (days_ahead >= -TODAY))
+    """Return whether days, counted from that of the first target hour, are holidays or at a weekend."""
+    weekday = weekday_of(batch.local_hour[:, None] // DAY + days_ahead)
+    column = days_ahead + TODAY  # It is negative for a day whose holidays the window does not hold.
+    is_holiday = batch.holidays.gather(1, column.clamp(min=0).expand_as(weekday)) & (column >= 0)
+    return (weekday >= SATURDAY) | is_holiday
 
 
-def hybrid_inputs(batch: Batch) -> Inputs:
-    last = batch.load[:, -1:]
-    scale = batch.statistics[:, SCALE, None]
-    load, known = _filled((batch.load - last).div_(scale).clamp_(-MOST_SCALES, MOST_SCALES))
+def _fill_unknown_hours(load: Tensor) -> tuple[Tensor, Tensor]:
+    """Fill unknown hours, in place, with the mean at their time of day.
 
-    # The profile is a weekly cycle, so its last hours also precede its first.
-    days = torch.cat([load[:, WEEK - BEFORE : WEEK], load[:, :-BEFORE]], 1).view(-1, DAYS, DAY)
-    anchors = days[:, :, BEFORE - 1].contiguous()
-    shapes = days - anchors[:, :, None]
-    unlike = (shapes[:, :, :BEFORE] - load[:, None, -BEFORE:]).abs_()
-    distances = [unlike[:, :, -2], unlike[:, :, -4:-1].mean(2), unlike.mean(2), anchors.abs()]
-    day_off = is_day_off(batch, torch.arange(-DAYS, 1, device=load.device))
-    flags = [known[:, :, 0], known[:, :, -1].roll(1, 1), day_off[:, :-1], day_off[:, :-1] == day_off[:, -1:]]
-    shapes[:, :, BEFORE - 1] = anchors  # in place of a column of zeros
-    tokens = squash(torch.cat([shapes, torch.stack(distances + [flag.float() for flag in flags], 2)], 2))
-
-    recent = load[:, -RECENT_HOURS:]
-    hours = torch.stack(
-        [
-            recent,
-            recent - load[:, -RECENT_HOURS - 1 : -1],
-            recent - load[:, -RECENT_HOURS - DAY : -DAY],
-            recent - load[:, -RECENT_HOURS - WEEK : -WEEK],
-        ],
-        2,
-    )
-
-    context = [
-        squash(_next_hour_ranks(days[:, 7:, BEFORE], anchors[:, 7:])),
-        squash(load[:, -BEFORE - 1 : -1]),
-        _quarters(batch),
-        _levels(batch, load),
-        _weather(batch.weather),
-        batch.holidays[:, TODAY - 1 : TODAY + 2].float(),
-    ]
-    return Inputs(load, anchors, tokens, squash(hours), torch.cat(context, 1))
-
-
-def _filled(load: Tensor) -> tuple[Tensor, Tensor]:
-    """Fill unknown hours with the mean at their time of day. Also gives which were known, by day and hour."""
+    Return the load, and (B, DAYS, DAY) with 1 for each hour that was known and 0 for the others.
+    """
     by_day = load.view(-1, DAYS, DAY)
-    known = (by_day * 0).add_(1).nan_to_num_(0)
-    by_day = by_day.nan_to_num_(0)
-    typical = by_day.sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp_(min=1)
-    return by_day.addcmul_(1 - known, typical).flatten(1), known
+    is_known = (by_day * 0).add_(1).nan_to_num_(0)  # NaN times zero is NaN.
+    by_day.nan_to_num_(0)
+    typical = by_day.sum(1, keepdim=True) / is_known.sum(1, keepdim=True).clamp_(min=1)
+    by_day.addcmul_(1 - is_known, typical)
+    return by_day.flatten(1), is_known
 
 
-def _next_hour_ranks(targets: Tensor, anchors: Tensor) -> Tensor:
-    """The load in the target hour on each of the last 14 days, and its change from the hour before, both sorted."""
-    return torch.stack([targets, targets - anchors], 1).sort(2).values.flatten(1)
+def _centred_days(load: Tensor) -> Tensor:
+    """Cut the load into (B, DAYS, DAY), with the present time of day in the middle of each day."""
+    # The profile is a weekly cycle, so its last hours also precede its first.
+    before_the_first = load[:, WEEK - HALF_DAY : WEEK]
+    return torch.cat([before_the_first, load[:, :-HALF_DAY]], 1).view(-1, DAYS, DAY)
 
 
-def _quarters(batch: Batch) -> Tensor:
-    """How each quarter-hour departs from its hour, and the last two from the hour before them."""
-    rates = batch.quarters * (4 / batch.statistics[:, SCALE, None, None])
-    departures = (rates - rates.mean(2, keepdim=True)).flatten(1)
-    against_yesterday = departures[:, -4:] - departures[:, :4]
-    given = ~rates[:, [0, -1], 0].isnan()
-    halves = departures[:, -4:].abs().sum(1, keepdim=True), (rates[:, -1, 3:] - rates[:, -1, 2:3]).abs()
-    return torch.cat([squash(torch.cat([departures, against_yesterday, *halves], 1).nan_to_num_(0)), given], 1)
+def _day_features(batch: Batch, load: Tensor, days: Tensor, anchors: Tensor, is_known: Tensor) -> Tensor:
+    """Describe each earlier day by its shape around its anchor, and by how much it is like today."""
+    shapes = days - anchors[:, :, None]  # (B, DAYS, DAY)
+    mismatch = (shapes[:, :, :HALF_DAY] - load[:, None, -HALF_DAY:]).abs_()  # (B, DAYS, HALF_DAY)
+    distances = [
+        mismatch[:, :, ANCHOR - 1],
+        mismatch[:, :, ANCHOR - 3 : ANCHOR].mean(2),
+        mismatch.mean(2),
+        anchors.abs(),
+    ]
+
+    day_off = is_day_off(batch, torch.arange(-DAYS, 1, device=load.device))
+    was_day_off = day_off[:, :-1]
+    is_like_today = was_day_off == day_off[:, -1:]
+    # The days of `is_known` are not centred: each begins with its target, and ends with the next day's anchor.
+    is_target_known = is_known[:, :, 0]
+    is_anchor_known = is_known[:, :, -1].roll(1, 1)
+    flags = [is_target_known, is_anchor_known, was_day_off.float(), is_like_today.float()]
+
+    shapes[:, :, ANCHOR] = anchors  # This column would hold only zeros.
+    return squash(torch.cat([shapes, torch.stack(distances + flags, 2)], 2))
+
+
+def _hour_features(load: Tensor) -> Tensor:
+    """Give each recent hour its load, and its change from an hour, a day and a week before."""
+    recent = load[:, -RECENT_HOURS:]
+    changes = [recent - load[:, -RECENT_HOURS - lag : -lag] for lag in (1, DAY, WEEK)]
+    return squash(torch.stack([recent, *changes], 2))
+
+
+def _context(batch: Batch, load: Tensor, days: Tensor, anchors: Tensor) -> Tensor:
+    """Join the features that describe the window as a whole."""
+    parts = [
+        _sorted_targets(days, anchors),  # (B, 28)
+        squash(load[:, -HALF_DAY - 1 : -1]),  # (B, 12) the hours before the last
+        _quarter_hours(batch),  # (B, 28)
+        _levels(batch, load),  # (B, 15)
+        _small_differences(batch, load),  # (B, 8)
+        _kind_of_history(batch),  # (B, 3)
+        _weather(batch.weather),  # (B, 20)
+        batch.holidays[:, TODAY - 1 : TODAY + 2].float(),  # (B, 3) yesterday, today and tomorrow
+    ]
+    return torch.cat(parts, 1)
+
+
+def _sorted_targets(days: Tensor, anchors: Tensor) -> Tensor:
+    """Sort the target hour's load on each of the last 14 days, and likewise its change from the hour before."""
+    targets = days[:, DAYS_A_WEEK:, TARGET]  # The first week is only the profile.
+    changes = targets - anchors[:, DAYS_A_WEEK:]
+    return squash(torch.stack([targets, changes], 1).sort(2).values.flatten(1))
+
+
+def _quarter_hours(batch: Batch) -> Tensor:
+    """Describe how the load moved within the hours of QUARTER_LAGS: two of yesterday, then the last three."""
+    rates = batch.quarters * (4 / batch.scale[:, None])  # (B, 5, 4) in scales an hour
+    departures = rates - rates.mean(2, keepdim=True)
+    yesterday = departures[:, 0]
+    last_hour = departures[:, -1]
+    unevenness = last_hour.abs().sum(1, keepdim=True)
+    last_step = (rates[:, -1, 3:] - rates[:, -1, 2:3]).abs()
+    movements = torch.cat([departures.flatten(1), last_hour - yesterday, unevenness, last_step], 1)
+    is_given = ~rates[:, [0, -1], 0].isnan()  # for yesterday's hour and the last
+    return torch.cat([squash(movements.nan_to_num_(0)), is_given], 1)
 
 
 def _levels(batch: Batch, load: Tensor) -> Tensor:
-    last = batch.load[:, -1:]
+    """Describe where the last hour lies within the meter's range, and how the load is distributed."""
     statistics = batch.statistics
-    scale = statistics[:, SCALE, None]
-    changes = load[:, -2 * DAY - 1 :].diff(dim=1).abs_()
-    day = load[:, -DAY:]
-    sizes = [
-        (statistics[:, [MEAN, LOWEST, HIGHEST]] - last) / scale,
-        torch.cat([last, statistics[:, [DEVIATION, LOWEST]]], 1) / scale,
-        torch.stack([day.amin(1), day.amax(1), day[:, -6:].amin(1), day[:, -6:].amax(1)], 1),
-        load.view(-1, 3, WEEK).mean(2),
+    last_day = load[:, -DAY:]
+    last_six_hours = load[:, -6:]
+    levels = [
+        batch.to_changes(statistics[:, [MEAN, LOWEST, HIGHEST]]),
+        torch.cat([batch.last_hour, statistics[:, [DEVIATION, LOWEST]]], 1) / batch.scale,
+        torch.stack([last_day.amin(1), last_day.amax(1), last_six_hours.amin(1), last_six_hours.amax(1)], 1),
+        load.view(-1, WEEKS, WEEK).mean(2),
         statistics[:, [SKEWNESS, KURTOSIS]],
     ]
-    # Logarithms resolve the small changes that tell a steady load from a switching one.
-    spreads = torch.cat([changes[:, -3:], *(changes[:, -hours:].mean(1, keepdim=True) for hours in (6, DAY, 48))], 1)
-    floors = -torch.cat([(statistics[:, LOWEST, None] - last) / scale, day.amin(1, keepdim=True)], 1)
-    history = statistics[:, KNOWN_HOURS, None].log() - 5
-    return torch.cat(
-        [
-            torch.cat(sizes, 1).asinh_(),
-            (torch.cat([spreads, floors], 1).clamp_(min=0) + 0.01).log_() / 2,
-            history,
-            batch.last_actual[:, None].isnan(),
-            statistics[:, LOWEST, None] < 0,
-        ],
-        1,
-    )
+    return torch.cat(levels, 1).asinh_()
+
+
+def _small_differences(batch: Batch, load: Tensor) -> Tensor:
+    """Give the recent changes, and the last hour's height above the lowest, as logarithms.
+
+    Logarithms resolve the small differences that tell a steady load from a switching one.
+    """
+    changes = load[:, -2 * DAY - 1 :].diff(dim=1).abs_()
+    mean_changes = [changes[:, -hours:].mean(1, keepdim=True) for hours in (6, DAY, 2 * DAY)]
+    above_lowest = -batch.to_changes(batch.statistics[:, LOWEST, None])
+    above_days_lowest = -load[:, -DAY:].amin(1, keepdim=True)
+    differences = torch.cat([changes[:, -3:], *mean_changes, above_lowest, above_days_lowest], 1)
+    return (differences.clamp_(min=0) + 0.01).log_() / 2
+
+
+def _kind_of_history(batch: Batch) -> Tensor:
+    length = batch.statistics[:, KNOWN_HOURS, None].log() - 5  # about 0 for a week
+    is_last_hour_estimated = batch.last_actual[:, None].isnan()
+    has_exported = batch.statistics[:, LOWEST, None] < 0
+    return torch.cat([length, is_last_hour_estimated, has_exported], 1)
 
 
 def _weather(weather: Tensor) -> Tensor:
-    """For temperature and humidity: whether given, the level now and over the day, and the changes."""
-    now = weather[:, :, -1:]
-    mean = weather.nanmean(2, keepdim=True)
-    centre = weather.new_tensor([[15], [65]])
-    spread = weather.new_tensor([[10], [25]])
-    levels = torch.cat([now, mean], 2) - centre
-    changes = (now - weather[:, :, [-2, -3, -4, -7, -13, 1, 0]]) * 3
-    return torch.cat([(torch.cat([levels, changes], 2) / spread).nan_to_num_(0), ~now.isnan()], 2).flatten(1)
+    """Describe temperature and humidity: their level now and over the day, their changes, and if they are given."""
+    now = weather[:, :, -1:]  # (B, 2, 1)
+    day_mean = weather.nanmean(2, keepdim=True)
+    levels = torch.cat([now, day_mean], 2) - weather.new_tensor(WEATHER_CENTRE)
+    earlier = weather[:, :, [-1 - hours for hours in WEATHER_CHANGE_HOURS]]
+    changes = (now - earlier) * 3  # They are enlarged to about the size of the levels.
+    scaled = torch.cat([levels, changes], 2) / weather.new_tensor(WEATHER_SPREAD)
+    return torch.cat([scaled.nan_to_num_(0), ~now.isnan()], 2).flatten(1)

@@ -12,49 +12,65 @@ from metercast.models.hybrid.dense import CPU_CHUNK
 from metercast.models.hybrid.network import Hybrid
 from metercast.models.hybrid.trainer import Trainer
 from metercast.models.interface import Budget, Size, Weights
-from metercast.models.modules import descend, restore_weights, size_of, weights_of
+from metercast.models.modules import restore_weights, size_of, train_with_early_stopping, weights_of
 from metercast.models.training.examples import Examples
 from metercast.models.training.validation import validation_error
 from metercast.stream.arrays import Floats
 from metercast.stream.windows import Windows
 
-CHUNKS = {"cpu": CPU_CHUNK, "cuda": 65_536}  # windows; a GPU's take a few GB
+CHUNK_WINDOWS = {"cpu": CPU_CHUNK, "cuda": 65_536}  # A GPU's chunk takes a few GB.
+CHUNK_HORIZON = 8  # The head's memory grows with the horizon, so a chunk is divided once more for each 8 hours.
 
-BATCH = 1024
+BATCH_SIZE = 1024
 LEARNING_RATE = 1e-3
 WARM_UP_STEPS = 20
-CHECK_STEPS = 100  # between validations, and the span of the weight average
+AVERAGE_STEPS = 100
+MIN_STEPS_BETWEEN_VALIDATIONS = 10
+MAX_STEPS_BETWEEN_VALIDATIONS = 100
 
 
 class HybridModel:
+    """The hybrid network as a `TrainableModel`."""
+
     def __init__(self, network: Hybrid, device: torch.device = CPU) -> None:
         self.name = "hybrid"
         self.network = network.eval()
         self.device = device
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
-        chunk = CHUNKS[self.device.type] // (1 + horizon // 8)
-        chunks = (windows.take(slice(first, first + chunk)) for first in range(0, windows.size, chunk))
-        # Nothing waits for a GPU until the last line, so it works on one chunk while the next is copied.
-        return torch.cat([self.on_device(to_batch(part, self.device), horizon) for part in chunks]).cpu().numpy()
+        chunk_size = CHUNK_WINDOWS[self.device.type] // (1 + horizon // CHUNK_HORIZON)
+        forecasts = []
+        for first in range(0, windows.size, chunk_size):
+            batch = to_batch(windows.take(slice(first, first + chunk_size)), self.device)
+            forecasts.append(self.predict_batch(batch, horizon))
+        # Nothing waits for a GPU until this line, so it works on one chunk while the next is copied.
+        return torch.cat(forecasts).cpu().numpy()
 
     @torch.inference_mode()
-    def on_device(self, batch: Batch, horizon: int) -> Tensor:
-        return batch.to_kwh(self.network(batch, torch.arange(horizon, device=self.device)))
+    def predict_batch(self, batch: Batch, horizon: int) -> Tensor:
+        """Forecast a batch that is on the model's device already, and leave the result there."""
+        ahead = torch.arange(horizon, device=self.device)
+        return batch.to_kwh(self.network(batch, ahead))
 
     def fit(self, training: Examples, validation: Examples, budget: Budget) -> int:
         rng = np.random.default_rng(budget.seed)
-        trainer = Trainer(copy.deepcopy(self.network), self.device, LEARNING_RATE, 0, CHECK_STEPS)
+        learner = copy.deepcopy(self.network)
+        trainer = Trainer(
+            learner, self.device, learning_rate=LEARNING_RATE, weight_decay=0, average_steps=AVERAGE_STEPS
+        )
 
         def take_step(step: int) -> Hybrid:
-            trainer.step(training.take(rng.integers(training.size, size=BATCH)), min(step / WARM_UP_STEPS, 1), rng)
+            examples = training.take(rng.integers(training.size, size=BATCH_SIZE))
+            trainer.step(examples, learning_rate_share=min(step / WARM_UP_STEPS, 1), rng=rng)
             return trainer.averaged
 
         def error_of(network: Hybrid) -> float:
             return validation_error(HybridModel(network, self.device), validation)
 
-        check_steps = min(CHECK_STEPS, 10 + training.size // BATCH)  # a small file is learnt by heart within a few
-        return descend(self.network, take_step, error_of, check_steps, budget)
+        # A small file is learnt by heart within a few steps, so it is validated more often.
+        steps_per_epoch = training.size // BATCH_SIZE
+        validate_every = min(MIN_STEPS_BETWEEN_VALIDATIONS + steps_per_epoch, MAX_STEPS_BETWEEN_VALIDATIONS)
+        return train_with_early_stopping(self.network, take_step, error_of, validate_every, budget)
 
     def weights(self) -> Weights:
         return weights_of(self.network)
@@ -68,11 +84,17 @@ class HybridModel:
         return self
 
     def size(self, windows: Windows) -> Size:
-        return size_of(self.network, lambda: self.predict(windows.take(slice(1)), 1))
+        first_window = windows.take(slice(1))
+        return size_of(self.network, lambda: self.predict(first_window, 1))
 
     def attention(self, windows: Windows) -> Floats:
-        """Days 15 to 21 are the profile of all older weeks."""
-        seen: list[Tensor] = []
-        with self.network.attention.register_forward_hook(lambda _, __, output: seen.append(output[1])):
+        """Return the mean share on each earlier day, yesterday first. Days 15 to 21 are the profile of older weeks."""
+        chunks: list[Tensor] = []
+
+        def keep_day_weights(_module: object, _inputs: object, outputs: tuple[Tensor, Tensor]) -> None:
+            _, day_weights = outputs  # (B, heads, DAYS), oldest first
+            chunks.append(day_weights)
+
+        with self.network.attention.register_forward_hook(keep_day_weights):
             self.predict(windows, 1)
-        return torch.cat(seen).mean((0, 1)).flip(0).cpu().numpy()
+        return torch.cat(chunks).mean((0, 1)).flip(0).cpu().numpy()

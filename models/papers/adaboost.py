@@ -7,13 +7,13 @@ import numpy as np
 from metercast.models.interface import Budget
 from metercast.models.point.forest import Forest, sklearn_tree
 from metercast.models.point.history import Sample
-from metercast.models.point.table import Count, Examples, Positive, TableSettings, library
+from metercast.models.point.table import Count, ExampleCount, Positive, TableSettings, import_library
 from metercast.stream.arrays import Floats
 
 
 @dataclass(frozen=True)
 class AdaBoostSettings(TableSettings):
-    most_examples: Examples = 30_000  # its fit cannot be cut short
+    most_examples: ExampleCount = 30_000  # Its fit cannot be cut short.
     trees: Count = 100
     learning_rate: Positive = 0.01
 
@@ -23,18 +23,23 @@ class AdaBoost(Forest):
         super().__init__(settings)
         self.settings = settings
 
-    def fit(self, training: Sample, _: Sample, budget: Budget) -> int:
-        boosted = library("sklearn.ensemble").AdaBoostRegressor(
+    def fit(self, training: Sample, _validation: Sample, budget: Budget) -> int:
+        boosted = import_library("sklearn.ensemble").AdaBoostRegressor(
             n_estimators=self.settings.trees, learning_rate=self.settings.learning_rate, random_state=budget.seed
         )
-        boosted.fit(*self.rows(training))
-        importance = np.mean([tree.feature_importances_ for tree in boosted.estimators_], 0)
-        trees = self.plant(list(map(sklearn_tree, boosted.estimators_)), importance)
-        self.arrays["votes"] = boosted.estimator_weights_[:trees]
-        return trees
+        boosted.fit(*self.features_and_targets(training))
+        estimators = boosted.estimators_  # Boosting may have stopped early.
+        importance = np.mean([estimator.feature_importances_ for estimator in estimators], 0)
+        self.store_trees([sklearn_tree(estimator) for estimator in estimators], importance)
+        self.arrays["votes"] = boosted.estimator_weights_[: len(estimators)]
+        return len(estimators)
 
     def combine(self, leaves: Floats) -> Floats:
+        """Return the lowest value that has half of the trees' votes at or below it."""
         order = leaves.argsort(1)
-        votes = self.arrays["votes"][order].cumsum(1)
-        middle = (votes >= votes[:, -1:] / 2).argmax(1, keepdims=True)
-        return np.take_along_axis(leaves, np.take_along_axis(order, middle, 1), 1)[:, 0]
+        votes_so_far = self.arrays["votes"][order].cumsum(1)
+        median_rank = (votes_so_far >= votes_so_far[:, -1:] / 2).argmax(1)
+        rows = np.arange(len(leaves))
+        median_tree = order[rows, median_rank]
+        medians: Floats = leaves[rows, median_tree]
+        return medians

@@ -19,7 +19,7 @@ class BiLstmSettings:
 
 
 class BiLstm(Network):
-    batch = 30
+    batch_size = 30
 
     def __init__(self, settings: BiLstmSettings) -> None:
         super().__init__()
@@ -31,5 +31,6 @@ class BiLstm(Network):
         return (sequence(history, self.settings.hours),)
 
     def forward(self, steps: Tensor) -> Tensor:
-        hours: Tensor = self.output(self.lstm(steps)[0].flatten(1))
-        return hours
+        states, _ = self.lstm(steps)  # (B, hours, 2 * width)
+        next_day: Tensor = self.output(states.flatten(1))  # (B, DAY)
+        return next_day

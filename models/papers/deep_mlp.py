@@ -20,17 +20,19 @@ class DeepMlpSettings:
 
 class DeepMlp(Network):
     learning_rate = 0.01
-    batch = 50
-    check_steps = 2000
+    batch_size = 50
+    validate_every = 2000
 
     def __init__(self, settings: DeepMlpSettings) -> None:
         super().__init__()
         self.settings = settings
         self.layers = nn.Sequential()
-        for inputs in [tabular_width(settings.extra_features)] + [settings.width] * (settings.layers - 1):
-            layer = nn.Linear(inputs, settings.width)
+        input_width = tabular_width(settings.extra_features)
+        for _ in range(settings.layers):
+            layer = nn.Linear(input_width, settings.width)
             nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
             self.layers.extend([layer, nn.ReLU()])
+            input_width = settings.width
         self.output = nn.Linear(settings.width, 1)
 
     def optimizer(self) -> torch.optim.Optimizer:
@@ -40,5 +42,5 @@ class DeepMlp(Network):
         return (matrix(tabular(history, self.settings.extra_features)),)
 
     def forward(self, features: Tensor) -> Tensor:
-        hours: Tensor = self.output(self.layers(features))
-        return hours
+        next_hour: Tensor = self.output(self.layers(features))  # (B, 1)
+        return next_hour

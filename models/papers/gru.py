@@ -19,7 +19,7 @@ class GruSettings:
 
 
 class Gru(Network):
-    batch = 30
+    batch_size = 30
 
     def __init__(self, settings: GruSettings) -> None:
         super().__init__()
@@ -31,5 +31,6 @@ class Gru(Network):
         return (sequence(history, self.settings.hours),)
 
     def forward(self, steps: Tensor) -> Tensor:
-        hours: Tensor = self.output(self.gru(steps)[0].flatten(1))
-        return hours
+        states, _ = self.gru(steps)  # (B, hours, width)
+        next_day: Tensor = self.output(states.flatten(1))  # (B, DAY)
+        return next_day

@@ -1,5 +1,6 @@
 """A GRU and a dilated causal TCN side by side over hourly steps, both into attention, with Monte Carlo dropout."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -14,8 +15,10 @@ from metercast.models.point.network import Days, Network, Width
 from metercast.stream.arrays import Floats
 from metercast.stream.calendar import DAY
 
-SUMMARY_FEATURES = 22
+SUMMARY_FEATURES = 22  # 6 of calendar and weather, 4 moments and 12 Fourier terms
 HEADS = 4
+CHANGE_GAIN = 10  # A grid's hourly changes are a tenth the size of its load.
+AGE_GAIN = 10  # Without it, the weights by age would not grow within the few steps of training.
 
 
 @dataclass(frozen=True)
@@ -27,24 +30,27 @@ class GruTcnAttentionSettings:
     width: Width = 24
     dense: Width = 128
     dropout: Annotated[float, Meta(ge=0, le=0.9)] = 0.1
-    draws: Annotated[int, Meta(ge=0, le=1000)] = 30  # 0 turns Monte Carlo intervals off
+    draws: Annotated[int, Meta(ge=0, le=1000)] = 30  # 0 turns Monte Carlo intervals off.
 
 
 class GruTcnAttention(Network):
     learning_rate = 4e-3
-    check_steps = 150
+    validate_every = 150
 
     def __init__(self, settings: GruTcnAttentionSettings) -> None:
         super().__init__()
         self.settings = settings
         width = settings.width
         hours = settings.days * DAY
-        self.embedding = nn.Linear(SEQUENCE_FEATURES + 1, width)
+        self.embedding = nn.Linear(SEQUENCE_FEATURES + 1, width)  # A step also has its change of load.
         self.gru = nn.GRU(width, width, batch_first=True) if settings.gru else None
         self.tcn = Tcn(width, hours) if settings.tcn else None
-        state = width * max(1, settings.gru + settings.tcn)
-        self.attend = Attention(state, hours) if settings.attention else None
-        self.dense = nn.Linear(state * (1 + HEADS * settings.attention) + SUMMARY_FEATURES, settings.dense)
+
+        state_width = 2 * width if settings.gru and settings.tcn else width
+        self.attend = Attention(state_width, hours) if settings.attention else None
+        attended_width = HEADS * state_width if settings.attention else 0
+
+        self.dense = nn.Linear(SUMMARY_FEATURES + state_width + attended_width, settings.dense)
         self.dropout = MonteCarloDropout(settings.dense, settings.dropout, settings.draws)
         self.output = nn.Linear(settings.dense, DAY)
 
@@ -53,28 +59,37 @@ class GruTcnAttention(Network):
         return sequence(history, self.settings.days * DAY), matrix(summary)
 
     def forward(self, steps: Tensor, summary: Tensor) -> Tensor:
-        states = self._states(steps)
-        seen = [summary, states[:, -1]]
-        if self.attend:
-            seen.append((self.attend(states) @ states).flatten(1))
-        hidden = self.dropout(functional.relu(self.dense(torch.cat(seen, 1))))  # (B, draws, dense)
-        hours: Tensor = steps[:, -1:, :1] + self.output(hidden)
-        return hours
+        states = self._states(steps)  # (B, hours, state)
+        parts = [summary, states[:, -1]]
+        if self.attend is not None:
+            attended = self.attend(states) @ states  # (B, HEADS, state)
+            parts.append(attended.flatten(1))
+        hidden = functional.relu(self.dense(torch.cat(parts, 1)))  # (B, dense)
+        changes: Tensor = self.output(self.dropout(hidden))  # (B, draws, DAY)
+        last_hour = steps[:, -1:, :1]
+        return last_hour + changes
 
     @torch.no_grad()
     def attention(self, history: History) -> Floats | None:
-        if not self.attend:
+        if self.attend is None:
             return None
-        by_hour: Tensor = self.attend(self._states(self.tensors(history)[0])).mean((0, 1))
-        return by_hour.view(-1, DAY).sum(1).flip(0).cpu().numpy()
+        steps, _ = self.input_tensors(history)
+        by_hour: Tensor = self.attend(self._states(steps)).mean((0, 1))
+        by_day = by_hour.view(-1, DAY).sum(1)
+        return by_day.flip(0).cpu().numpy()
 
     def _states(self, steps: Tensor) -> Tensor:
-        """(B, hours, state). Changes are given too, enlarged, as they are a tenth the size of a grid's load."""
-        changes = 10 * steps[:, :, :1].diff(dim=1, prepend=steps[:, :1, :1])
-        embedded = self.embedding(torch.cat([steps, changes.asinh()], 2))
-        branches = [self.gru(embedded)[0]] if self.gru else []
-        branches += [self.tcn(embedded)] if self.tcn else []
-        return torch.cat(branches or [embedded], 2)
+        """Return (B, hours, state): the outputs of the GRU and the TCN side by side, or without them the embedding."""
+        load = steps[:, :, :1]
+        changes = CHANGE_GAIN * load.diff(dim=1, prepend=load[:, :1])
+        embedded: Tensor = self.embedding(torch.cat([steps, changes.asinh()], 2))  # (B, hours, width)
+        branches = []
+        if self.gru is not None:
+            gru_states, _ = self.gru(embedded)
+            branches.append(gru_states)
+        if self.tcn is not None:
+            branches.append(self.tcn(embedded))
+        return torch.cat(branches, 2) if branches else embedded
 
 
 class Tcn(nn.Module):
@@ -82,11 +97,13 @@ class Tcn(nn.Module):
 
     def __init__(self, width: int, hours: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(nn.Linear(2 * width, width) for _ in range((hours - 1).bit_length()))
+        depth = math.ceil(math.log2(hours))
+        self.layers = nn.ModuleList(nn.Linear(2 * width, width) for _ in range(depth))
 
     def forward(self, steps: Tensor) -> Tensor:
         for depth, layer in enumerate(self.layers):
-            earlier = functional.pad(steps, (0, 0, 2**depth, -(2**depth)))
+            dilation = 2**depth
+            earlier = functional.pad(steps, (0, 0, dilation, -dilation))  # the steps, delayed by the dilation
             steps = steps + functional.relu(layer(torch.cat([earlier, steps], 2))) / 2
         return steps
 
@@ -100,9 +117,9 @@ class Attention(nn.Module):
         self.age = nn.Parameter(torch.zeros(HEADS, hours))
 
     def forward(self, states: Tensor) -> Tensor:
-        queries = self.query(states[:, -1]).view(len(states), HEADS, -1)
-        scores: Tensor = queries @ states.mT * states.shape[2] ** -0.5 + 10 * self.age  # so that it learns in time
-        return scores.softmax(2)  # (B, HEADS, hours)
+        queries = self.query(states[:, -1]).view(len(states), HEADS, -1)  # (B, HEADS, width)
+        by_content: Tensor = queries @ states.mT * states.shape[2] ** -0.5  # (B, HEADS, hours)
+        return (by_content + AGE_GAIN * self.age).softmax(2)
 
 
 class MonteCarloDropout(nn.Module):
@@ -112,10 +129,15 @@ class MonteCarloDropout(nn.Module):
 
     def __init__(self, width: int, rate: float, draws: int) -> None:
         super().__init__()
-        # Every unit is dropped from equally many draws, so their mean is the forecast without dropout.
-        draws, dropped = max(draws, 1), min(round(rate * draws), max(draws - 1, 0))
         self.rate = rate
-        self.register_buffer("masks", (torch.rand(draws, width).argsort(0) >= dropped) * (draws / (draws - dropped)))
+        draws = max(draws, 1)
+        dropped = min(round(rate * draws), draws - 1)
+        # Every unit is dropped from equally many draws, so their mean is the forecast without dropout.
+        is_kept = torch.rand(draws, width).argsort(0) >= dropped
+        self.register_buffer("masks", is_kept * (draws / (draws - dropped)))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return functional.dropout(hidden, self.rate)[:, None] if self.training else hidden[:, None] * self.masks
+        """Turn (B, width) into (B, draws, width). Training makes a single, random draw."""
+        if self.training:
+            return functional.dropout(hidden, self.rate)[:, None]
+        return hidden[:, None] * self.masks

@@ -10,8 +10,9 @@ from metercast.models.point.network import Days, Layers, Network, Width
 from metercast.stream.arrays import Floats
 from metercast.stream.calendar import DAY
 
-KERNELS = (7, 5, 3, 1)
-OUTPUT_HOURS = 60  # as in the paper; the engine asks for 48 at most
+FIRST_KERNEL = 7
+RESIDUAL_KERNELS = (5, 3, 1)
+OUTPUT_HOURS = 60  # This follows the paper. The engine asks for 48 at most.
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,23 @@ class RcnnLstm(Network):
         super().__init__()
         self.settings = settings
         filters = settings.filters
-        self.first = nn.Conv1d(DAY, filters, KERNELS[0], padding="same")
-        self.residual = nn.ModuleList(nn.Conv1d(filters, filters, kernel, padding="same") for kernel in KERNELS[1:])
+        self.first = nn.Conv1d(DAY, filters, FIRST_KERNEL, padding="same")
+        self.residual = nn.ModuleList(
+            nn.Conv1d(filters, filters, kernel, padding="same") for kernel in RESIDUAL_KERNELS
+        )
         self.lstm = nn.LSTM(filters, settings.width, settings.layers, batch_first=True)
         self.dense = nn.Linear(settings.width, settings.dense)
         self.output = nn.Linear(settings.dense, OUTPUT_HOURS)
 
     def inputs(self, history: History) -> tuple[Floats]:
-        return (history.load[:, -self.settings.days * DAY :].reshape(len(history), -1, DAY),)
+        hours = history.load[:, -self.settings.days * DAY :]
+        return (hours.reshape(len(history), self.settings.days, DAY),)
 
     def forward(self, days: Tensor) -> Tensor:
         patterns = functional.relu(self.first(days.mT))  # (B, filters, days)
         for convolution in self.residual:
             patterns = patterns + functional.relu(convolution(patterns))
-        hours: Tensor = self.output(functional.relu(self.dense(self.lstm(patterns.mT)[0][:, -1])))
+        states, _ = self.lstm(patterns.mT)  # (B, days, width)
+        hidden = functional.relu(self.dense(states[:, -1]))  # (B, dense)
+        hours: Tensor = self.output(hidden)  # (B, OUTPUT_HOURS)
         return hours

@@ -14,7 +14,8 @@ from metercast.models.point.network import Network, Width
 from metercast.models.point.scg import scaled_conjugate_gradient
 from metercast.stream.arrays import Floats
 
-MOST_EXAMPLES = 50_000  # every step goes through all of them
+FEATURES = 8
+MAX_EXAMPLES = 50_000  # Every step goes through all of them.
 
 
 @dataclass(frozen=True)
@@ -23,37 +24,38 @@ class SfbaMlpSettings:
 
 
 class SfbaMlp(Network):
-    check_steps = 20
+    validate_every = 20
 
     def __init__(self, settings: SfbaMlpSettings) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(8, settings.width), nn.Tanh(), nn.Linear(settings.width, 1))
+        self.layers = nn.Sequential(nn.Linear(FEATURES, settings.width), nn.Tanh(), nn.Linear(settings.width, 1))
 
-    def who_and_when(self, history: History) -> Features:
-        """In place of the paper's building number and day index, which mean nothing for a new meter or day."""
+    def meter_and_day(self, history: History) -> Features:
+        """Stand in for the paper's building number and day index, which mean nothing for a new meter or day."""
         return {"meter_mean": history.load.mean(1), "weekday": calendar_and_weather(history)["weekday"]}
 
     def inputs(self, history: History) -> tuple[Floats]:
         now = {"hour": calendar_and_weather(history)["hour"], "last_hour": history.load[:, -1]}
-        return (matrix(self.who_and_when(history) | now | moments(history)),)
+        return (matrix(self.meter_and_day(history) | now | moments(history)),)
 
     def forward(self, features: Tensor) -> Tensor:
-        hours: Tensor = self.layers(features)
-        return hours
+        next_hour: Tensor = self.layers(features)  # (B, 1)
+        return next_hour
 
-    def stepper(self, training: Sample, _: np.random.Generator) -> Callable[[int], Network]:
-        history, targets = training.at_most(MOST_EXAMPLES)
-        inputs = self.tensors(history)
+    def step_function(self, training: Sample, _rng: np.random.Generator) -> Callable[[int], Network]:
+        history, targets = training.at_most(MAX_EXAMPLES)
+        inputs = self.input_tensors(history)
         parameters = list(self.parameters())
 
         def evaluate(point: Tensor) -> tuple[float, Tensor]:
             vector_to_parameters(point, parameters)
             loss = self.loss(inputs, targets).square()
-            return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters))
+            gradients = torch.autograd.grad(loss, parameters)
+            return loss.item(), parameters_to_vector(gradients)
 
         points = scaled_conjugate_gradient(evaluate, parameters_to_vector(parameters).detach())
 
-        def take_step(_: int) -> Network:
+        def take_step(_step: int) -> Network:
             vector_to_parameters(next(points), parameters)
             return self
 

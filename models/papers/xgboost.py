@@ -9,7 +9,7 @@ import numpy as np
 from metercast.models.interface import Budget
 from metercast.models.point.forest import LEAF, Forest, Tree
 from metercast.models.point.history import Sample
-from metercast.models.point.table import Count, Positive, TableSettings, library
+from metercast.models.point.table import Count, Positive, TableSettings, import_library
 
 
 @dataclass(frozen=True)
@@ -24,23 +24,27 @@ class Xgboost(Forest):
         super().__init__(settings)
         self.settings = settings
 
-    def fit(self, training: Sample, _: Sample, budget: Budget) -> int:
-        (features, targets) = self.rows(training)
-        settings = self.settings
-        boosted = library("xgboost").XGBRegressor(
-            n_estimators=settings.trees,
-            max_depth=settings.depth,
-            learning_rate=settings.learning_rate,
-            base_score=float(targets.mean()),
+    def fit(self, training: Sample, _validation: Sample, budget: Budget) -> int:
+        features, targets = self.features_and_targets(training)
+        base_score = targets.mean()
+        boosted = import_library("xgboost").XGBRegressor(
+            n_estimators=self.settings.trees,
+            max_depth=self.settings.depth,
+            learning_rate=self.settings.learning_rate,
+            base_score=float(base_score),
             random_state=budget.seed,
         )
-        dump = msgspec.json.decode(boosted.fit(features, targets).get_booster().save_raw("json"))
-        trees = map(_tree, dump["learner"]["gradient_booster"]["model"]["trees"])
-        start = Tree([LEAF], [LEAF], [0], [0], [targets.mean()])
-        return self.plant([start, *trees], boosted.feature_importances_) - 1
+        boosted.fit(features, targets)
+        dump = msgspec.json.decode(boosted.get_booster().save_raw("json"))
+        trees = [_to_tree(tree) for tree in dump["learner"]["gradient_booster"]["model"]["trees"]]
+        # The trees are added to the base score, so that is stored as a tree of one leaf.
+        base = Tree(left=[LEAF], right=[LEAF], feature=[0], threshold=[0], value=[base_score])
+        self.store_trees([base, *trees], boosted.feature_importances_)
+        return len(trees)
 
 
-def _tree(dump: dict[str, Any]) -> Tree:
-    numbers = np.array(dump["split_conditions"], np.float32)  # a leaf's value, or the least that goes right
+def _to_tree(dump: dict[str, Any]) -> Tree:
+    # XGBoost has one number for each node: a leaf's value, or else the least value that goes right.
+    numbers = np.array(dump["split_conditions"], np.float32)
     thresholds = np.nextafter(numbers, -np.inf)
-    return Tree(dump["left_children"], dump["right_children"], dump["split_indices"], thresholds, numbers)
+    return Tree(dump["left_children"], dump["right_children"], dump["split_indices"], thresholds, value=numbers)

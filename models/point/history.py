@@ -5,13 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metercast.models.weekdays import DAYS_A_WEEK, SATURDAY, weekday_of
 from metercast.stream.arrays import Flags, Floats, Ints
-from metercast.stream.calendar import DAY
+from metercast.stream.calendar import DAY, HOUR
 from metercast.stream.readings import LATEST_START
 from metercast.stream.windows import HOLIDAY_DAYS
 
 CONTEXT = ("month", "weekday", "hour", "day_off", "temperature", "humidity")
-_MONTHS = np.arange(LATEST_START // 86400 + 7).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12
+FIRST_TARGET = np.array([0])  # as the `ahead` of `History.context`
+
+_ALL_DAYS = np.arange(LATEST_START // (DAY * HOUR) + DAYS_A_WEEK).astype("datetime64[D]")
+_MONTH_OF_DAY = _ALL_DAYS.astype("datetime64[M]").astype(int) % 12
+
+
+class ContextRange(NamedTuple):
+    """What training saw of the context. Each field has a value for each name in CONTEXT."""
+
+    lowest: Floats
+    mean: Floats
+    highest: Floats
+
+    @classmethod
+    def from_array(cls, stored: Floats) -> "ContextRange":
+        return cls(*stored.reshape(len(cls._fields), len(CONTEXT)))
 
 
 @dataclass(frozen=True)
@@ -20,20 +36,26 @@ class History:
     weather: Floats  # (n, 2, 24) of the last day; NaN where not given
     local_hour: Ints  # (n,) of the first target hour
     holidays: Flags  # (n, len(HOLIDAY_DAYS))
-    holidays_from: Ints  # (n,) the local day of their first
+    holidays_from: Ints  # (n,) the local day of the first column of `holidays`
     row: Ints  # (n,) differs between workers, so no served model may read it
-    context_range: Floats  # (3, len(CONTEXT)): the lowest, mean and highest in training
+    context_range: ContextRange
 
     def __len__(self) -> int:
         return len(self.load)
 
     def take(self, rows: slice | Ints | Flags) -> "History":
-        columns = self.load, self.weather, self.local_hour, self.holidays, self.holidays_from, self.row
-        load, weather, local_hour, holidays, holidays_from, row = (column[rows] for column in columns)
-        return History(load, weather, local_hour, holidays, holidays_from, row, self.context_range)  # type: ignore[arg-type]
+        return History(
+            load=self.load[rows],
+            weather=self.weather[rows],
+            local_hour=self.local_hour[rows],
+            holidays=self.holidays[rows],
+            holidays_from=self.holidays_from[rows],
+            row=self.row[rows],
+            context_range=self.context_range,
+        )
 
     def followed_by(self, load: Floats) -> "History":
-        """As if these hours had passed, with yesterday's weather."""
+        """Return the history as it would be after these (n, hours) had passed, with yesterday's weather."""
         hours = load.shape[1]
         return replace(
             self,
@@ -43,33 +65,46 @@ class History:
         )
 
     def raw_context(self, ahead: Ints) -> Floats:
-        """(n, len(ahead), CONTEXT) of hours counted from the first target, which has the last hour's weather.
+        """Return (n, len(ahead), CONTEXT) for hours that are counted from the first target.
 
-        The engine keeps a day of weather, so earlier days repeat it.
+        A target has the last hour's weather. The engine keeps a day of weather, so earlier days repeat that day.
         """
         day, hour = np.divmod(self.local_hour[:, None] + ahead, DAY)
-        weekday = (day + 3) % 7
-        known_day = (day - self.holidays_from[:, None]).clip(0, len(HOLIDAY_DAYS) - 1)
-        day_off = (weekday >= 5) | np.take_along_axis(self.holidays, known_day, 1)
-        temperature, humidity = self.weather[:, :, np.minimum(ahead, -1) % DAY].swapaxes(0, 1)
-        return np.stack([_MONTHS[day], weekday, hour, day_off, temperature, humidity], 2, dtype=np.float32)
+        weekday = weekday_of(day)
+        holiday_column = (day - self.holidays_from[:, None]).clip(0, len(HOLIDAY_DAYS) - 1)
+        day_off = (weekday >= SATURDAY) | np.take_along_axis(self.holidays, holiday_column, 1)
+        weather_hour = np.minimum(ahead, -1) % DAY
+        temperature, humidity = self.weather[:, :, weather_hour].swapaxes(0, 1)
+        return np.stack([_MONTH_OF_DAY[day], weekday, hour, day_off, temperature, humidity], 2, dtype=np.float32)
 
     def context(self, ahead: Ints) -> Floats:
-        """From 0 to 1. It is held within what training saw, as nothing was learnt about other months or weather."""
+        """Return the raw context scaled from 0 to 1, with the training mean in place of missing weather.
+
+        It is held within what training saw, as nothing was learnt about other months or weather.
+        """
         lowest, mean, highest = self.context_range
         raw = self.raw_context(ahead)
-        scaled: Floats = (np.where(np.isnan(raw), mean, raw).clip(lowest, highest) - lowest) / (highest - lowest + 1e-6)
+        within_range = np.where(np.isnan(raw), mean, raw).clip(lowest, highest)
+        scaled: Floats = (within_range - lowest) / (highest - lowest + 1e-6)
         return scaled
 
 
 class Sample(NamedTuple):
+    """Training examples on a model's scale."""
+
     history: History
-    targets: Floats  # (n, 48) on the model's scale; NaN where unknown
+    targets: Floats  # (n, 48); NaN where unknown
+
+    @property
+    def size(self) -> int:
+        return len(self.targets)
 
     def take(self, rows: slice | Ints | Flags) -> "Sample":
         return Sample(self.history.take(rows), self.targets[rows])
 
     def at_most(self, count: int) -> "Sample":
-        """At random, since a stride would keep to some hours of the day, or to some meters."""
-        rows = np.random.default_rng(0).permutation(len(self.targets))[:count]
-        return self.take(np.sort(rows)) if count < len(self.targets) else self
+        """Return up to `count` random examples. A stride would keep to some hours of the day, or to some meters."""
+        if self.size <= count:
+            return self
+        rows = np.random.default_rng(0).permutation(self.size)[:count]
+        return self.take(np.sort(rows))

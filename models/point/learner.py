@@ -11,13 +11,15 @@ from metercast.stream.arrays import Floats
 
 
 class Learner(ABC):
+    """A regressor on preprocessed hours. `PointModel` adds the preprocessing, the later hours and the intervals."""
+
     @abstractmethod
     def fit(self, training: Sample, validation: Sample, budget: Budget) -> int:
-        """Returns the steps, or the trees, that made the result."""
+        """Train in place, and return the number of steps or trees that made the result."""
 
     @abstractmethod
     def forecast(self, history: History) -> Floats:
-        """(n, draws, hours), on the scale of the history. Only a model with Monte Carlo dropout has several draws."""
+        """Return (n, draws, hours) on the history's scale. Only a model with Monte Carlo dropout has several draws."""
 
     @abstractmethod
     def weights(self) -> Weights: ...
@@ -28,9 +30,10 @@ class Learner(ABC):
     @abstractmethod
     def size(self, history: History) -> Size: ...
 
-    def move_to(self, _: torch.device) -> torch.device:
-        """Returns the device that it runs on."""
+    def move_to(self, _device: torch.device) -> torch.device:
+        """Move to the device if that is possible, and return the device that the learner then runs on."""
         return CPU
 
-    def attention(self, _: History) -> Floats | None:
+    def attention(self, _history: History) -> Floats | None:
+        """Return the mean share of attention on each earlier day, yesterday first, or None if the learner has none."""
         return None

@@ -8,14 +8,25 @@ from scipy import special
 
 from metercast.stream.arrays import Floats
 
+Transform = Callable[[Floats, float], Floats]  # of values and an exponent
+
+EXPONENT_BOUNDS = (-2, 4)  # float32 stays precise within these.
+
 
 class Power(NamedTuple):
-    forward: Callable[[Floats, float], Floats]
-    inverse: Callable[[Floats, float], Floats]
+    forward: Transform
+    inverse: Transform
 
 
-def _two_sided(function: Any) -> Callable[[Floats, float], Floats]:
-    return lambda values, power: np.copysign(function(np.abs(values), np.where(values < 0, 2 - power, power)), values)
+def _two_sided(one_sided: Any) -> Transform:
+    """Extend a transform to negative values as Yeo and Johnson do: mirrored, and with 2 minus the exponent."""
+
+    def transform(values: Floats, exponent: float) -> Floats:
+        exponents = np.where(values < 0, 2 - exponent, exponent)
+        transformed: Floats = np.copysign(one_sided(np.abs(values), exponents), values)
+        return transformed
+
+    return transform
 
 
 POWERS = {
@@ -25,10 +36,11 @@ POWERS = {
 
 
 def best_exponent(name: str, values: Floats) -> float:
-    """By maximum likelihood, within the range that keeps float32 precise."""
-    from scipy import optimize, stats  # slow to import, and needed only in training
+    """Return the exponent of maximum likelihood for the transform of this name."""
+    from scipy import optimize, stats  # These are slow to import, and only training needs them.
 
     if np.ptp(values) == 0:
         return 1.0
-    likelihood = stats.boxcox_llf if name == "box-cox" else stats.yeojohnson_llf
-    return float(optimize.minimize_scalar(lambda power: -likelihood(power, values), bounds=(-2, 4)).x)
+    log_likelihood = stats.boxcox_llf if name == "box-cox" else stats.yeojohnson_llf
+    best = optimize.minimize_scalar(lambda exponent: -log_likelihood(exponent, values), bounds=EXPONENT_BOUNDS)
+    return float(best.x)

@@ -1,138 +1,166 @@
 """From windows in kWh to a `History` on a model's scale, and back. Every figure is fitted on training data alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from metercast.models.point.history import CONTEXT, History, Sample
+from metercast.models.point.history import CONTEXT, FIRST_TARGET, ContextRange, History, Sample
 from metercast.models.point.power import POWERS, best_exponent
 from metercast.models.point.repairs import filled, interpolated, sigma_tested
 from metercast.models.settings import PreprocessingSettings
 from metercast.models.training.examples import Examples
-from metercast.stream.arrays import Floats
+from metercast.stream.arrays import Flags, Floats
 from metercast.stream.calendar import DAY, WEEK
 from metercast.stream.errors import InputError
 from metercast.stream.windows import HOLIDAY_DAYS, Windows
 
-MOST_WIDTHS = 20  # from the centre: beyond this lies only the first move of a flat meter
-SMALLEST_WIDTH = 1e-4
-SMALLEST_WIDTH_SHARE = 2e-3
-CHUNK = 16_384  # examples prepared at once, which bounds the temporary arrays
+MAX_WIDTHS = 20  # Only the first move of a flat meter lies further from the centre.
+MIN_WIDTH = 1e-4
+MIN_WIDTH_SHARE = 2e-3  # of the centre
+CHUNK_EXAMPLES = 16_384  # Preparing this many at once bounds the temporary arrays.
 
 
-class Fitted(NamedTuple):
-    """Of the training load, in kWh."""
+class FittedLoad(NamedTuple):
+    """What was fitted on the training load. All but the exponent are in kWh."""
 
     lowest: float
     highest: float
     cap: float
-    unit: float  # the load is divided by it before a power transform
+    unit: float  # The load is divided by it before a power transform.
     exponent: float
 
 
 class Scale(NamedTuple):
+    """A model sees each window's transformed load, minus its centre and divided by its width."""
+
     centre: Floats  # (n, 1); NaN for a meter that the preprocessing cannot represent
-    width: Floats
+    width: Floats  # (n, 1)
+
+    def apply(self, transformed: Floats) -> Floats:
+        scaled = (transformed - np.nan_to_num(self.centre)) / self.width
+        return np.clip(scaled, -MAX_WIDTHS, MAX_WIDTHS).astype(np.float32)
+
+    def undo(self, scaled: Floats) -> Floats:
+        return self.centre + self.width * scaled
 
 
 @dataclass(frozen=True)
 class Preprocessor:
     settings: PreprocessingSettings
-    load: Fitted
-    context_range: Floats
+    load: FittedLoad
+    context_range: ContextRange
 
     @classmethod
     def fit(cls, settings: PreprocessingSettings, training: Examples) -> "Preprocessor":
-        kwh = training.targets[:, 0].astype(float)
-        if settings.power == "box-cox" and kwh.min() <= 0:
-            raise InputError(
-                "preprocessing.power: box-cox needs positive load, and this has zero or export; use yeo-johnson"
-            )
-        cap = kwh.mean() + settings.cap_sigmas * kwh.std() if settings.cap_sigmas else np.inf
-        kwh, unit = np.minimum(kwh, cap), float(np.abs(kwh).mean()) or 1.0
-        exponent = best_exponent(settings.power, kwh / unit) if settings.power else 1.0
-        context = _history(training.windows, training.targets, np.empty(0)).raw_context(np.zeros(1, int))[:, 0]
-        context[:, np.isnan(context).all(0)] = 0
-        context_range = np.stack([reduce(context, 0) for reduce in (np.nanmin, np.nanmean, np.nanmax)])
-        return cls(settings, Fitted(kwh.min(), kwh.max(), cap, unit, exponent), context_range.reshape(3, len(CONTEXT)))
+        next_hours = training.targets[:, 0].astype(float)
+        return cls(settings, _fit_load(settings, next_hours), _fit_context(training.windows))
 
     def history(self, windows: Windows) -> tuple[History, Scale]:
-        hours = filled(windows.load)
+        """Return the windows as the model reads them, and the scale that leads its forecasts back to kWh."""
+        kwh = filled(windows.load)
         if self.settings.sigma_test:
-            hours = sigma_tested(hours, self.settings.sigma_test)
-        transformed = self._transformed(hours)
-        scale = self._scale(hours, transformed)
-        return _history(windows, _scaled(transformed, scale), self.context_range), scale
+            kwh = sigma_tested(kwh, self.settings.sigma_test)
+        transformed = self._transform(kwh, self.load.cap)
+        scale = self._scale_of(kwh, transformed)
+        return _to_history(windows, scale.apply(transformed), self.context_range), scale
 
     def sample(self, examples: Examples, is_training: bool) -> Sample:
+        """Return the examples on the model's scale, without those of meters that it cannot represent."""
         load = np.empty((examples.size, 2 * WEEK), np.float32)
         targets = np.empty_like(examples.targets)
-        for first in range(0, examples.size, CHUNK):
-            rows = slice(first, first + CHUNK)
-            windows, kwh = examples.take(rows)
+        for first in range(0, examples.size, CHUNK_EXAMPLES):
+            rows = slice(first, first + CHUNK_EXAMPLES)
+            chunk = examples.take(rows)
             if is_training and self.settings.interpolate:
-                # Inputs and targets apart, or the first target would show in a missing last hour.
-                hours = interpolated(windows.load[:, WEEK:], windows.actuals())
-                windows = windows._replace(load=np.hstack([windows.load[:, :WEEK], hours]))
-                kwh = interpolated(kwh, kwh)
-            history, scale = self.history(windows)
+                chunk = _with_lone_gaps_interpolated(chunk)
+            history, scale = self.history(chunk.windows)
             load[rows] = history.load
-            targets[rows] = np.where(np.isnan(kwh + scale.centre), np.nan, _scaled(self._transformed(kwh), scale))
-        sample = Sample(_history(examples.windows, load, self.context_range), targets)
-        return sample.take(~np.isnan(targets[:, 0])) if np.isnan(targets[:, 0]).any() else sample
+            is_unknown = np.isnan(chunk.targets) | np.isnan(scale.centre)
+            targets[rows] = np.where(is_unknown, np.nan, scale.apply(self._transform(chunk.targets, self.load.cap)))
+
+        sample = Sample(_to_history(examples.windows, load, self.context_range), targets)
+        is_usable = ~np.isnan(targets[:, 0])
+        return sample if is_usable.all() else sample.take(is_usable)  # A copy can take hundreds of MB.
 
     def to_kwh(self, scaled: Floats, scale: Scale) -> Floats:
-        """`scaled` has a row for each window."""
-        transformed: Floats = scale.centre + scale.width * scaled
+        """Turn values on the model's scale, with a row for each window, back into kWh."""
+        transformed = scale.undo(scaled)
         if not self.settings.power:
             return transformed
-        # An inverse has no value past some bound, so forecasts stay within reach of the training range.
-        lowest = self.load.lowest
-        highest = self.load.highest
-        reach = np.array([min(lowest / 2, 2 * lowest), max(highest / 2, 2 * highest)])
-        within = transformed.clip(*replace(self, load=self.load._replace(cap=np.inf))._transformed(reach))
-        return POWERS[self.settings.power].inverse(within, self.load.exponent) * self.load.unit
+        # An inverse has no value past some bound, so forecasts stay within a factor of two of the training range.
+        load = self.load
+        bounds_kwh = np.array([min(load.lowest / 2, 2 * load.lowest), max(load.highest / 2, 2 * load.highest)])
+        lowest, highest = self._transform(bounds_kwh, cap=np.inf)
+        return POWERS[self.settings.power].inverse(transformed.clip(lowest, highest), load.exponent) * load.unit
 
-    def _transformed(self, kwh: Floats) -> Floats:
-        floor = self.load.lowest / 2 if self.settings.power == "box-cox" else -np.inf
-        capped: Floats = kwh.astype(float).clip(floor, self.load.cap)
+    def _transform(self, kwh: Floats, cap: float) -> Floats:
+        """Cap the load, and apply the power transform if there is one."""
         power = self.settings.power
-        return POWERS[power].forward(capped / self.load.unit, self.load.exponent) if power else capped
+        floor = self.load.lowest / 2 if power == "box-cox" else -np.inf  # Box-Cox takes only positive values.
+        capped: Floats = kwh.astype(float).clip(floor, cap)
+        if not power:
+            return capped
+        return POWERS[power].forward(capped / self.load.unit, self.load.exponent)
 
-    def _scale(self, hours: Floats, transformed: Floats) -> Scale:
-        mean = transformed.mean(1, keepdims=True)
+    def _scale_of(self, kwh: Floats, transformed: Floats) -> Scale:
         if self.settings.scaling == "window":
-            centre = mean
+            centre = transformed.mean(1, keepdims=True)
             width = transformed.std(1, keepdims=True)
         else:
-            lowest, highest = self._transformed(np.array([self.load.lowest, self.load.highest]))
-            centre = np.full_like(mean, lowest)
-            width = np.full_like(mean, highest - lowest)
-        width = np.maximum(width, np.maximum(SMALLEST_WIDTH, SMALLEST_WIDTH_SHARE * np.abs(centre)))
-        return Scale(np.where(self._is_foreign(hours), np.nan, centre), width)
+            lowest, highest = self._transform(np.array([self.load.lowest, self.load.highest]), self.load.cap)
+            centre = np.full((len(kwh), 1), lowest)
+            width = np.full((len(kwh), 1), highest - lowest)
+        min_width = np.maximum(MIN_WIDTH, MIN_WIDTH_SHARE * np.abs(centre))
+        return Scale(np.where(self._is_unlike_training(kwh), np.nan, centre), np.maximum(width, min_width))
 
-    def _is_foreign(self, hours: Floats) -> Floats:
-        """A meter unlike any that the figures were fitted on. The baselines serve it better than a clipped guess."""
-        fitted = self.load
-        settings = self.settings
-        mean = hours.mean(1, keepdims=True)
-        is_foreign = mean > fitted.cap
-        if settings.power or settings.scaling == "min-max":
-            margin = (fitted.highest - fitted.lowest) / 2 + SMALLEST_WIDTH
-            is_foreign |= (mean < fitted.lowest - margin) | (mean > fitted.highest + margin)
-        if settings.power == "box-cox":
-            is_foreign |= hours.min(1, keepdims=True) < 0
-        return is_foreign  # type: ignore[no-any-return]
+    def _is_unlike_training(self, kwh: Floats) -> Flags:
+        """Flag the meters that the fitted figures do not suit. The baselines serve them better than a clipped guess."""
+        mean = kwh.mean(1, keepdims=True)
+        is_unlike: Flags = mean > self.load.cap
+        if self.settings.power or self.settings.scaling == "min-max":
+            margin = (self.load.highest - self.load.lowest) / 2 + MIN_WIDTH
+            is_unlike |= (mean < self.load.lowest - margin) | (mean > self.load.highest + margin)
+        if self.settings.power == "box-cox":
+            is_unlike |= kwh.min(1, keepdims=True) < 0
+        return is_unlike
 
 
-def _scaled(transformed: Floats, scale: Scale) -> Floats:
-    scaled = (transformed - np.nan_to_num(scale.centre)) / scale.width
-    return np.clip(scaled, -MOST_WIDTHS, MOST_WIDTHS).astype(np.float32)
+def _fit_load(settings: PreprocessingSettings, kwh: Floats) -> FittedLoad:
+    if settings.power == "box-cox" and kwh.min() <= 0:
+        raise InputError(
+            "preprocessing.power: box-cox needs positive load, and this has zero or export; use yeo-johnson"
+        )
+    cap = float(kwh.mean() + settings.cap_sigmas * kwh.std()) if settings.cap_sigmas else np.inf
+    capped = np.minimum(kwh, cap)
+    unit = float(np.abs(kwh).mean()) if kwh.any() else 1.0
+    exponent = best_exponent(settings.power, capped / unit) if settings.power else 1.0
+    return FittedLoad(capped.min(), capped.max(), cap, unit, exponent)
 
 
-def _history(windows: Windows, load: Floats, context_range: Floats) -> History:
-    holidays_from = windows.local_hour // DAY + HOLIDAY_DAYS[0]
+def _fit_context(windows: Windows) -> ContextRange:
+    not_yet_fitted = ContextRange(*np.full((3, len(CONTEXT)), np.nan))
+    context = _to_history(windows, windows.load, not_yet_fitted).raw_context(FIRST_TARGET)[:, 0]
+    is_never_given = np.isnan(context).all(0)
+    context[:, is_never_given] = 0
+    return ContextRange(np.nanmin(context, 0), np.nanmean(context, 0), np.nanmax(context, 0))
+
+
+def _with_lone_gaps_interpolated(examples: Examples) -> Examples:
+    # Inputs and targets are interpolated apart, or the first target would show in a missing last hour.
+    windows, targets = examples
+    profile = windows.load[:, :WEEK]
+    hours = interpolated(windows.load[:, WEEK:], windows.actuals())
+    return Examples(windows._replace(load=np.hstack([profile, hours])), interpolated(targets, targets))
+
+
+def _to_history(windows: Windows, load: Floats, context_range: ContextRange) -> History:
     return History(
-        load, windows.weather, windows.local_hour, windows.holidays, holidays_from, windows.row, context_range
+        load=load,
+        weather=windows.weather,
+        local_hour=windows.local_hour,
+        holidays=windows.holidays,
+        holidays_from=windows.local_hour // DAY + HOLIDAY_DAYS[0],
+        row=windows.row,
+        context_range=context_range,
     )

@@ -16,28 +16,30 @@ from metercast.models.point.learner import Learner
 from metercast.stream.arrays import Floats
 from metercast.stream.errors import InputError
 
+# These are the bounds of the learners' options.
 Count = Annotated[int, Meta(ge=1, le=10_000)]
-Examples = Annotated[int, Meta(ge=100, le=300_000)]
+ExampleCount = Annotated[int, Meta(ge=100, le=300_000)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
 
 @dataclass(frozen=True)
 class TableSettings:
     extra_features: bool = False
-    most_examples: Examples = 300_000
+    most_examples: ExampleCount = 300_000
 
 
 class TableLearner(Learner):
-    arrays: Weights
+    arrays: Weights  # A subclass sets these in `fit`.
 
     def __init__(self, settings: TableSettings) -> None:
-        self._table = settings
+        self._table_settings = settings
 
     def features(self, history: History) -> Floats:
-        return matrix(tabular(history, self._table.extra_features))
+        return matrix(tabular(history, self._table_settings.extra_features))
 
-    def rows(self, sample: Sample) -> tuple[Floats, Floats]:
-        history, targets = sample.at_most(self._table.most_examples)
+    def features_and_targets(self, sample: Sample) -> tuple[Floats, Floats]:
+        """Return what a library is fitted on: (n, features), and the (n,) next hours."""
+        history, targets = sample.at_most(self._table_settings.most_examples)
         return self.features(history), targets[:, 0].copy()
 
     def weights(self) -> Weights:
@@ -47,8 +49,10 @@ class TableLearner(Learner):
         self.arrays = weights
 
 
-def library(name: str) -> Any:
+def import_library(module: str) -> Any:
+    """Import a module that only training needs, or say how to install it."""
     try:
-        return import_module(name)
+        return import_module(module)
     except ImportError:
-        raise InputError(f"training this model needs {name.split('.')[0]}: pip install 'metercast[trees]'") from None
+        package, _, _ = module.partition(".")
+        raise InputError(f"training this model needs {package}: pip install 'metercast[trees]'") from None

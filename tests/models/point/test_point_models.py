@@ -53,7 +53,7 @@ def test_stored_arrays_forecast_as_the_library_does(examples, name, reference):
     unseen = sample.history.take(slice(1, None, 2))
     learner = starting_point(name, {} if name == "svr" else {"trees": 20}, PreprocessingSettings()).model.learner
     learner.fit(training, training, Budget())
-    wanted = reference.fit(*learner.rows(training)).predict(learner.features(unseen))
+    wanted = reference.fit(*learner.features_and_targets(training)).predict(learner.features(unseen))
     np.testing.assert_allclose(learner.forecast(unseen)[:, 0, 0], wanted, atol=1e-4)
 
 
