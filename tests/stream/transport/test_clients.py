@@ -1,11 +1,11 @@
 """The ways in which a Kafka client can lose or double data, each on the real broker and for both clients."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.partitioner.default import murmur2
 
 from metercast.stream.errors import InputError
@@ -14,7 +14,7 @@ from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
 from metercast.stream.transport.partitioning import HASHES, Partitioner
 from tests.support.service import CLIENTS
-from tests.support.waiting import wait_for
+from tests.support.waiting import HANG_S, TooSlow, wait_for, with_the_shortest_timeout
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def stored(client, topic):
 
 
 def committed(client, topic):
-    return client.committed(topic, 0, 30)
+    return client.committed(topic, 0, HANG_S)
 
 
 def test_a_commit_stores_messages_and_offsets_together(service, topic):
@@ -58,65 +58,107 @@ def test_a_commit_stores_messages_and_offsets_together(service, topic):
     wait_for(lambda: subscription.poll(0.1) and subscription.position(0) == 3)  # past the marker
 
 
+def wait_for_the_abort(service, client, topic):
+    """Wait until no transaction is open on partition 0: a read-committed consumer then sees its real end."""
+    place = TopicPartition(topic, 0)
+    with closing(KafkaConsumer(bootstrap_servers=service.broker.address, isolation_level="read_committed")) as consumer:
+        wait_for(lambda: consumer.end_offsets([place])[place] == client.offsets(topic, [0])[0].stop)
+
+
 @pytest.mark.parametrize("fault", ["the transaction times out", "a batch is refused"])
-def test_a_transaction_that_lost_a_batch_commits_nothing(service, topic, fault):
-    client = service.connect(kafka__transaction_timeout="2s")
+def test_a_transaction_that_lost_a_batch_commits_nothing(service, topic, fault, monkeypatch):
+    monkeypatch.setattr(interface, "UNSENT_MESSAGES", 10)  # so many are sent without waiting for more
+    judge = service.connect()
     small = f"{topic}.small"
-    ensure_topic(client, small, 1, {"max.message.bytes": "200"})
-    _, poll = join(service, client, topic)
+    ensure_topic(judge, small, 1, {"max.message.bytes": "200"})
+    _, poll = join(service, judge, topic)
 
-    def batches():
-        yield batch(topic, *[b"early"] * interface.UNSENT_MESSAGES)  # as many as are sent without waiting for more
-        time.sleep(4 * (fault == "the transaction times out"))
-        yield batch(small, bytes(range(256)) * (fault == "a batch is refused"))
+    def lose_the_second_batch(timeout_s):
+        first_batch_ends = []
 
-    with closing(client.transactions()) as transactions, pytest.raises(TransportError):
-        transactions.commit(batches(), topic, {0: Commit(7)}, poll.membership)
-    assert client.offsets(topic, [0])[0].stop >= interface.UNSENT_MESSAGES
-    assert (stored(client, topic), committed(client, topic)) == ([], None)
+        def batches():
+            yield batch(topic, *[b"early"] * 10)
+            first_batch_ends.append(judge.offsets(topic, [0])[0].stop)
+            if fault == "the transaction times out":
+                wait_for_the_abort(service, judge, topic)
+                yield batch(small, b"late")
+            else:
+                yield batch(small, bytes(range(256)))
+
+        client = service.connect(kafka__transaction_timeout=f"{timeout_s}s")
+        with closing(client.transactions()) as transactions, pytest.raises(TransportError) as raised:
+            transactions.commit(batches(), topic, {0: Commit(7)}, poll.membership)
+        if not first_batch_ends:
+            raise TooSlow(raised.value)
+        return first_batch_ends[0]
+
+    assert with_the_shortest_timeout(lose_the_second_batch) >= 10
+    assert (stored(judge, topic), stored(judge, small), committed(judge, topic)) == ([], [], None)
+
+
+def impatient(service, timeout_s):
+    """Connect a client whose requests, unsent messages and transactions all expire after about so long."""
+    timeout_ms = timeout_s * 1000
+    if service.settings().kafka.client == "confluent":
+        expiry = f"message.timeout.ms: {timeout_ms}"
+    else:
+        expiry = f"delivery_timeout_ms: {timeout_ms + 500}, request_timeout_ms: {timeout_ms // 2}"
+    timeouts = {"kafka__transaction_timeout": f"{timeout_s}s", "kafka__timeout": f"{timeout_s}s"}
+    return service.connect(**timeouts, kafka__options=f"{{{expiry}}}")
 
 
 @pytest.mark.parametrize("values", [(b"a",), ()], ids=["sending", "committing offsets"])
 def test_a_broker_that_stops_answering_ends_the_commit_with_an_error(service, topic, values):
-    expiry = (
-        "delivery_timeout_ms: 2500, request_timeout_ms: 1000"
-        if "python" in service.settings().kafka.client
-        else "message.timeout.ms: 2000"
-    )
-    client = service.connect(kafka__transaction_timeout="2s", kafka__timeout="2s", kafka__options=f"{{{expiry}}}")
-    _, poll = join(service, client, topic)
-    with closing(client.transactions()) as transactions:
-        transactions.commit([batch(topic, b"first")], topic, {0: Commit(1)}, poll.membership)
-        with service.broker.frozen(), pytest.raises(TransportError):
-            transactions.commit([batch(topic, *values)], topic, {0: Commit(2)}, poll.membership)
     judge = service.connect()
-    assert (stored(judge, topic), committed(judge, topic).offset) == ([b"first"], 1)
+    _, poll = join(service, judge, topic)
+
+    def commit_once(timeout_s):
+        try:
+            transactions = service.enter_context(closing(impatient(service, timeout_s).transactions()))
+            transactions.commit([batch(topic, b"first")], topic, {0: Commit(1)}, poll.membership)
+        except TransportError as error:
+            raise TooSlow(error) from None
+        return transactions
+
+    transactions = with_the_shortest_timeout(commit_once)
+    before = stored(judge, topic)
+    assert set(before) == {b"first"}  # an attempt that was too slow may have committed all the same
+    with service.broker.frozen(), pytest.raises(TransportError):
+        transactions.commit([batch(topic, *values)], topic, {0: Commit(2)}, poll.membership)
+    transactions.close()
+    assert (stored(judge, topic), committed(judge, topic).offset) == (before, 1)
 
 
 def test_a_member_that_missed_its_poll_is_fenced_and_its_offsets_never_commit(service, topic):
-    client = service.connect(kafka__poll_timeout="6s")
+    client = service.connect(kafka__poll_timeout="6s", kafka__session_timeout="6s")
     subscription, old = join(service, client, topic)
     wait_for(lambda: client.member_count() == 0)
     with closing(client.transactions()) as transactions, pytest.raises(Fenced):
         transactions.commit([batch(topic, b"zombie")], topic, {0: Commit(7)}, old.membership)
 
     def rejoined():
+        nonlocal subscription
         try:
             poll = subscription.poll(0.01)
         except TransportError:
-            return join(service, client, topic)[1] if subscription.close() is None else None
+            subscription.close()
+            subscription, poll = join(service, client, topic)
+            return poll
         assert poll.membership is None or poll.assignment is not None  # never a generation that passes unfenced
         time.sleep(0.2)  # work between short polls must not keep it from joining
         return poll.assignment and poll
 
-    new = wait_for(rejoined)
-    with closing(client.transactions()) as transactions:
-        transactions.commit([batch(topic, b"heir")], topic, {1: Commit(3)}, new.membership)
-    assert (stored(client, topic), committed(client, topic), client.committed(topic, 1, 30)) == (
-        [b"heir"],
-        None,
-        (3, ""),
-    )
+    def heir_has_committed():
+        """On a busy machine the heir can miss its own poll, and must then join once more."""
+        with closing(client.transactions()) as transactions, suppress(Fenced):
+            membership = wait_for(rejoined).membership
+            transactions.commit([batch(topic, b"heir")], topic, {1: Commit(3)}, membership)
+            return True
+        return False
+
+    wait_for(heir_has_committed)
+    assert stored(client, topic) == [b"heir"]
+    assert (committed(client, topic), client.committed(topic, 1, HANG_S)) == (None, Commit(3))
 
 
 def test_a_partition_that_comes_back_is_paused_and_starts_where_it_is_told(service, topic):
@@ -124,7 +166,8 @@ def test_a_partition_that_comes_back_is_paused_and_starts_where_it_is_told(servi
     with closing(client.producer()) as producer:
         producer.send([batch(topic, b"a", b"b", partition=partition) for partition in (0, 1)])
     first, _ = join(service, client, topic)
-    first.resume(0, 0), first.resume(1, 0)
+    first.resume(0, 0)
+    first.resume(1, 0)
     wait_for(lambda: first.poll(0.1) and first.position(0) == first.position(1) == 2)
     second = service.enter_context(closing(service.connect().subscribe(topic, 1000)))
     (kept,) = wait_for(lambda: second.poll(0.05) and first.poll(0.05).assignment)
@@ -135,10 +178,11 @@ def test_a_partition_that_comes_back_is_paused_and_starts_where_it_is_told(servi
 
 def test_the_groups_offset_waits_for_an_open_transaction_and_is_not_stale_afterwards(service, topic):
     client = service.connect()
-    with KafkaProducer(bootstrap_servers=service.broker.address, transactional_id=service.group) as producer:
+    options = {"transactional_id": service.group, "transaction_timeout_ms": HANG_S * 1000}
+    with KafkaProducer(bootstrap_servers=service.broker.address, **options) as producer:
         producer.init_transactions()
         producer.begin_transaction()
-        producer.send(topic, b"open", partition=0).get(30)
+        producer.send(topic, b"open", partition=0).get(HANG_S)
         producer.send_offsets_to_transaction({TopicPartition(topic, 0): OffsetAndMetadata(5)}, service.group)
         with pytest.raises(TimeoutError):
             client.committed(topic, 0, 1)

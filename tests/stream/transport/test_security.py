@@ -45,8 +45,8 @@ def test_a_worker_signs_in(service, scram_user, cli, tmp_path, method):
 def test_a_password_from_the_environment_reaches_neither_log_nor_metrics(service, monkeypatch):
     monkeypatch.setenv("METERCAST_KAFKA_SASL_PASSWORD", PASSWORD)
     worker = service.start("run", **secured(service.broker, "PLAIN"))
-    wait_for(lambda: worker.get("/readyz")[0] == 200)
-    assert PASSWORD not in worker.output + worker.get("/metrics")[1]
+    wait_for(worker.is_ready)
+    assert PASSWORD not in worker.output + worker.get("/metrics").text
 
 
 @pytest.mark.parametrize("wrong", ["password", "authority", "key password", "no certificate", "no TLS"])
