@@ -1,5 +1,7 @@
+import itertools
 import os
 import signal
+import time
 from collections import namedtuple
 from types import SimpleNamespace
 
@@ -33,6 +35,12 @@ def cli(capfd, tmp_path, monkeypatch):
         return Result(main(list(map(str, arguments))), *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def ticking_clock(monkeypatch):
+    """Make each look at the monotonic clock take a tenth of a second, so that `--minutes` counts steps of training."""
+    monkeypatch.setattr(time, "monotonic", itertools.count(time.monotonic(), 0.1).__next__)
 
 
 @pytest.fixture(scope="session")

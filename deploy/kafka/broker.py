@@ -17,7 +17,7 @@ from pathlib import Path
 POM = Path(__file__).with_name("pom.xml")
 HOME = POM.parents[2] / ".kafka"
 JARS = HOME / "jars"
-START_S = 90
+START_S = 300
 INSTALL_HINT = "Kafka needs Java 17+ and Maven: `apt install default-jre-headless maven` or `brew install maven`"
 
 PROPERTIES = """\

@@ -20,7 +20,7 @@ from metercast.stream.transport.interface import Outgoing
 from metercast.stream.transport.partitioning import Partitioner
 from tests.support.environment import ROOT, SHARED, needs_shared
 from tests.support.feeds import T0
-from tests.support.service import DAYS, METERS
+from tests.support.service import DAYS, METERS, SOON_REPLACED
 from tests.support.waiting import wait_for
 
 TABLE = "meter_id,feeder,role,rating_kw\na,north,,\nb,north,,\nscada,north,feeder,5\nc,south,,\n"
@@ -104,7 +104,7 @@ def test_totals_survive_a_kill_with_nothing_lost_or_counted_twice(service, wante
     feeder_of = write_table(wanted["meter_id"], 3)
     run("replay", "first.csv")
     run("run", "--until-idle")
-    process = service.start("totals", "--meters-table", "meters.csv")
+    process = service.start("totals", "--meters-table", "meters.csv", **SOON_REPLACED)
     wait_for(lambda: service.connect().partition_count(service.topics["totals"]) and service.read("totals"))
     process.finish(-9, signal.SIGKILL)
     run("replay", "second.csv")

@@ -119,7 +119,7 @@ def test_every_query_has_data_when_compose_s_commands_run(promtool, broker, tmp_
         totals.port, bridge.port = others.values()
         query = start_prometheus(service, tmp_path, {"metercast": worker.port} | others)
         for process in (worker, totals, bridge):
-            wait_for(lambda process=process: process.get("/readyz")[0] == 200, 300)
+            wait_for(lambda process=process: process.is_ready())
         # Prometheus must have seen each series once before it can see it rise, and a first commit starts the stages'.
         service.produce([(b"m", b"not JSON")])
         wait_for(lambda: query("sum(metercast_ready)") == [3] and query("metercast_stage_seconds_count"))
@@ -137,9 +137,11 @@ def test_every_query_has_data_when_compose_s_commands_run(promtool, broker, tmp_
         advised = re.findall(r"`([^`]*metercast_[^`]*)`", RUNBOOK)
         expressions = {text.replace("$__rate_interval", "1m") for text in (*drawn, *named, *advised)}
         assert len(expressions) > 50
-        assert [text for text in expressions if not any(map(math.isfinite, query(text)))] == []
+        # A scrape that is too slow blanks every series until the next one, so each answer is waited for.
+        for text in sorted(expressions):
+            wait_for(lambda text=text: any(map(math.isfinite, query(text))), about=text)
 
-        assert query("metercast_meters") == [METERS]
-        assert 0.3 < query("fleet:metercast_error_to_best_baseline:ratio1d")[0] < 1
-        assert query("fleet:metercast_coverage:ratio1d") == [pytest.approx(0.8, abs=0.05)]
+        assert wait_for(lambda: query("metercast_meters")) == [METERS]
+        assert 0.3 < wait_for(lambda: query("fleet:metercast_error_to_best_baseline:ratio1d"))[0] < 1
+        assert wait_for(lambda: query("fleet:metercast_coverage:ratio1d")) == [pytest.approx(0.8, abs=0.05)]
         assert query('ALERTS{alertstate="firing", severity!="info"}') == []

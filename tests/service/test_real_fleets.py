@@ -15,6 +15,7 @@ from metercast.cli.commands.pretrain import SETS
 from metercast.models.folder import load_model
 from tests.support.environment import SHARED, needs_shared
 from tests.support.forecasts import assert_same_forecasts
+from tests.support.waiting import LONG_HANG_S, wait_for
 
 pytestmark = needs_shared
 
@@ -26,7 +27,7 @@ def test_the_swiss_homes_through_kafka_with_a_stop_half_way(service, cli):
     hours = 537 * 7 * 168
     service.start("replay", "swiss.csv", topics__partitions=24).finish()
     worker = service.start("run", *zone)
-    worker.wait_for_forecasts(hours // 2)
+    wait_for(lambda: worker.metric("forecasts_total") >= hours // 2, LONG_HANG_S)
     assert worker.metric("lag_messages") > 0
     worker.finish(how=signal.SIGTERM)
     service.start("run", "--until-idle", *zone).finish()

@@ -1,6 +1,7 @@
 """`replay` and `run` on a real Apache Kafka."""
 
 import base64
+import itertools
 import json
 import shutil
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import threading
 import time
 import zlib
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -23,38 +25,65 @@ from metercast.stream.transport.partitioning import Partitioner
 from tests.support.environment import free_port, require
 from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import DAYS, METERS, Service, count, reading
-from tests.support.waiting import wait_for
+from tests.support.waiting import HANG_S, TooSlow, wait_for, with_the_shortest_timeout
 
 TOTAL = METERS * DAYS * 24
+
+
+def delete_the_group(service):
+    client = service.connect()
+    wait_for(lambda: client.member_count() == 0)
+    service.admin().delete_groups([service.group])
+
+
+def has_settled_with(admin, group_id, members):
+    group = admin.describe_groups([group_id])[group_id]
+    return group["group_state"] == "Stable" and len(group["members"]) == members
 
 
 def test_a_restart_between_two_replays_even_with_the_groups_offsets_gone(service, wanted, run, caplog):
     caplog.set_level("INFO")
     run("replay", "first.csv")
     run("run", "--until-idle")
-    service.admin().delete_groups([service.group])
+    delete_the_group(service)
     run("replay", "second.csv")
     run("run", "--until-idle")
     assert f"restored {METERS} meters" in caplog.text
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_sigterm_ends_the_transaction_and_exits_0(service, wanted, run):
-    run("replay", "all.csv")
-    worker = service.start("run", kafka__max_messages=50)
-    worker.wait_for_forecasts(TOTAL // 20)
-    assert worker.metric("lag_messages") > 0
-    worker.finish(0, signal.SIGTERM)
+def test_sigterm_ends_the_transaction_and_exits_0(service, wanted, run, monkeypatch):
     client = service.connect()
-    assert any([client.committed(service.topics["readings"], number, 2) for number in range(4)])  # noqa: C419 (none waits)
+    with closing(client.transactions()) as transactions:
+        kind = type(transactions)
+    send = kind.send
+    sends = itertools.count(1)
+
+    def send_and_be_terminated(transactions, batches):
+        send(transactions, batches)
+        if next(sends) == 5:
+            signal.raise_signal(signal.SIGTERM)
+
+    run("replay", "all.csv")
+    with monkeypatch.context() as patch:
+        patch.setattr(kind, "send", send_and_be_terminated)
+        run("run", kafka__max_messages=50)
+    assert next(sends) == 6
+    # A transaction that was left open would hold these up for longer than they wait.
+    commits = [client.committed(service.topics["readings"], number, HANG_S) for number in range(4)]
+    assert 0 < sum(commit.offset for commit in commits if commit) <= 5 * 50
+    assert service.read("forecasts")
     run("run", "--until-idle")
     assert_same_forecasts(service.forecasts(), wanted)
 
 
 def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, wanted, run, monkeypatch):
+    first = service.in_background(service.worker())
+    second = service.in_background(service.worker())
+    admin = service.admin()
+    wait_for(lambda: has_settled_with(admin, service.group, members=2))
     run("replay", "first.csv")
-    first, second = (service.in_background(service.worker()) for _ in range(2))
-    wait_for(lambda: count(first, "meters") and count(first, "meters") + count(second, "meters") == METERS)
+    wait_for(lambda: count(first, "meters") + count(second, "meters") == METERS)
     own = count(first, "meters")
     go_on = threading.Event()
     restore = restorer.restore
@@ -98,8 +127,7 @@ def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatc
         }
 
     wait_for(lambda: min(oldest_offsets().values()) > 0)
-    wait_for(lambda: client.member_count() == 0)
-    admin.delete_groups([service.group])  # and with it the note of where to start reading
+    delete_the_group(service)  # and with it the note of where to start reading
     run("replay", "second.csv")
     run("run", "--until-idle")
     assert_same_forecasts(service.forecasts(), wanted)
@@ -157,12 +185,26 @@ def test_a_failing_model_leaves_the_baselines_serving(broker, tmp_path, failure,
 
 
 def test_a_worker_without_progress_says_so_and_then_exits(service):
-    worker = service.start("run", kafka__retry_for="10s", kafka__timeout="1s")
-    wait_for(lambda: worker.get("/readyz")[0] == 200)
-    with service.broker.frozen():
-        status, reason = wait_for(lambda: (answer := worker.get("/readyz"))[0] != 200 and answer)
-        assert (status, "Kafka" in reason or "no progress" in reason) == (503, True)
-        assert "giving up after kafka.retry_for" in worker.finish(1).output
+    def answer_of(worker, status):
+        """Wait until /readyz answers with this status, and return its reason."""
+
+        def answered():
+            if worker.popen.poll() is not None:
+                raise TooSlow(worker.output)
+            answer = worker.ask("/readyz")
+            return answer.status == status and answer
+
+        return wait_for(answered).text
+
+    def stall(timeout_s):
+        worker = service.start("run", kafka__retry_for=f"{5 * timeout_s}s", kafka__timeout=f"{timeout_s}s")
+        answer_of(worker, 200)
+        with service.broker.frozen():
+            return answer_of(worker, 503), worker.finish(1).output
+
+    reason, output = with_the_shortest_timeout(stall)
+    assert "Kafka" in reason or "no progress" in reason
+    assert "giving up after kafka.retry_for" in output
 
 
 def test_surplus_meters_are_refused_and_idle_ones_make_room(service):
@@ -302,7 +344,8 @@ def test_prometheus_scrapes_the_worker(service, wanted, run, tmp_path):
     worker = service.start("run", "--from", "2026-01-12", online__snarimax=True)
     run("replay", "all.csv")
     wait_for(lambda: worker.metric("readings_total", outcome="accepted") == TOTAL * 4)
-    assert worker.get("/readyz")[0] == 200
+    worker.wait_for_a_check()
+    assert worker.is_ready()
     assert worker.metric("replaced_readings_total") == 40
     published, last_hour, snarimax = (
         worker.metric("scaled_error_total", forecaster=name) for name in ("published", "last_hour", "snarimax")

@@ -19,7 +19,9 @@ transaction.abort.timed.out.transaction.cleanup.interval.ms=500
 log.cleaner.backoff.ms=500
 log.cleaner.dedupe.buffer.size=16000000
 """
+# The long session keeps the node in its own cluster while it is frozen, or starved of time.
 SECURED = """\
+broker.session.timeout.ms=600000
 listeners={listeners}
 advertised.listeners={listeners}
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL

@@ -23,15 +23,14 @@ from tests.support.broker import Pair
 from tests.support.engines import forecasts_of, shipped_engine
 from tests.support.feeds import messy_fleet
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.service import CLIENTS, Service
+from tests.support.service import CLIENTS, SOON_REPLACED, Service
 from tests.support.waiting import wait_for
 
 WORKERS = 3
 PARTITIONS = 8
 METERS = 64
 READINGS_PER_S = 400
-TIMEOUTS = {"kafka__poll_timeout": "8s", "kafka__transaction_timeout": "10s", "kafka__timeout": "5s"}
-TIMEOUTS |= {"kafka__retry_for": "3min"}
+TIMEOUTS = SOON_REPLACED | {"kafka__poll_timeout": "8s", "kafka__timeout": "30s"}
 PAST_ALL_TIMEOUTS_S = 12
 KINDS = {"kill": 5, "terminate": 1, "freeze": 2, "join_during_restore": 2, "restart_broker": 1}  # of every eleven
 
@@ -41,7 +40,7 @@ class FaultRun:
         self.service = service
         self.clients = clients
         self.rng = random.Random(seed)
-        self.readings = messy_fleet(seed, METERS, days=3 + faults, interval_s=900)
+        self.readings = messy_fleet(seed, METERS, days=20 + faults, interval_s=900)
         self.sent = 0
         self.started = []
         self.frozen = {}
@@ -57,7 +56,7 @@ class FaultRun:
         self._wait_until(lambda: all(worker.get("/readyz")[0] == 200 for worker in self.workers))
         for worker in self.workers:
             worker.finish(how=signal.SIGTERM)
-        self.service.start("run", "--until-idle", **TIMEOUTS).finish()
+        self.service.start("run", "--until-idle").finish()
         wanted = forecasts_of(shipped_engine(), Readings(self.readings.meter_ids, self.readings.rows[: self.sent]))
         return pd.DataFrame(self.service.read_with_java("forecasts")), wanted
 
@@ -110,7 +109,7 @@ class FaultRun:
         return [worker for worker in self.workers if worker not in self.frozen]
 
     def _wait_until(self, condition):
-        wait_for(lambda: self._feed(0.05) or condition(), 180)
+        wait_for(lambda: self._feed(0.05) or condition())
 
     def _feed(self, seconds):
         if not hasattr(self, "_producer"):

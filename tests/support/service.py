@@ -10,6 +10,8 @@ import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from http.client import HTTPException
+from typing import NamedTuple
 
 import pandas as pd
 import yaml
@@ -27,13 +29,27 @@ from metercast.settings import load_settings
 from metercast.stream.engine import Engine
 from metercast.stream.transport.clients import connect
 from tests.support.environment import free_port
-from tests.support.waiting import wait_for
+from tests.support.waiting import HANG_S, LONG_HANG_S, wait_for
 
-METERS, DAYS = 24, 8  # of the usual feed
+# The size of the usual feed, which the `wanted` fixture writes.
+METERS = 24
+DAYS = 8
 CLIENTS = ["kafka-python", "confluent"]
+
+# No busy machine misses these. A test that waits for a timeout shortens that one itself.
+PATIENT = {"timeout": "2min", "session_timeout": "1min", "transaction_timeout": "10min", "retry_for": "10min"}
+# These are for a process that a test kills, whose successor has to wait them out. If it misses one, it starts again.
+SOON_REPLACED = {"kafka__session_timeout": "6s", "kafka__transaction_timeout": "10s", "kafka__max_messages": 2000}
+
+
+class Answer(NamedTuple):
+    status: int | None  # None while nothing listens
+    text: str
 
 
 class Process:
+    """A metercast command that runs beside the test, with its metrics on `port`."""
+
     def __init__(self, arguments, log, port):
         self._log = log
         self.port = port
@@ -45,28 +61,43 @@ class Process:
         return self._log.read_text()
 
     def finish(self, status=0, how=None):
+        """Send the signal `how`, if any, and check that the process ends cleanly with this status."""
         if how:
             self.popen.send_signal(how)
-        assert self.popen.wait(300) == status, self.output
+        assert self.popen.wait(LONG_HANG_S) == status, self.output
         assert "Traceback" not in self.output
         return self
 
     def get(self, path, **headers):
+        """Ask a process that must still be running."""
         assert self.popen.poll() is None, self.output
+        return self.ask(path, **headers)
+
+    def ask(self, path, **headers):
         request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", headers=headers)
         try:
-            with urllib.request.urlopen(request, timeout=10) as response:
-                return response.status, response.read().decode()
+            with urllib.request.urlopen(request, timeout=HANG_S) as response:
+                return Answer(response.status, response.read().decode())
         except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
-        except OSError:
-            return None, ""
+            return Answer(error.code, error.read().decode())
+        except (OSError, HTTPException):
+            return Answer(None, "")
+
+    def is_ready(self):
+        return self.get("/readyz").status == 200
 
     def metric(self, name, **labels):
-        return _total(text_string_to_metric_families(self.get("/metrics")[1]), name, labels)
+        return _total(text_string_to_metric_families(self.get("/metrics").text), name, labels)
 
     def wait_for_forecasts(self, count):
-        wait_for(lambda: self.metric("forecasts_total") >= count, 600)
+        """Wait until the worker has published so many, and all of its metrics have taken them in."""
+        wait_for(lambda: self.metric("forecasts_total") >= count, LONG_HANG_S)
+        self.wait_for_a_check()
+
+    def wait_for_a_check(self):
+        """Wait for the worker's next look at its lag, which comes between transactions and renews the data's age."""
+        age = self.metric("data_age_seconds")
+        wait_for(lambda: self.metric("data_age_seconds") != age)
 
 
 def _assignments(settings):
@@ -74,7 +105,7 @@ def _assignments(settings):
 
 
 def count(worker, name, **labels):
-    """A metric of a worker in this process."""
+    """Return a metric of a worker that runs in this process."""
     return _total(worker.observer.registry.collect(), name, labels)
 
 
@@ -89,7 +120,10 @@ def reading(meter_id, hour, **fields):
 
 
 class Service(ExitStack):
-    """Settings are named with `__` for the dot."""
+    """A group and topics of its own on a broker. Closing it ends whatever it started.
+
+    Its methods take settings as keywords, with `__` for the dot: `kafka__max_messages=50`.
+    """
 
     def __init__(self, broker, folder, client, partitions=4):
         super().__init__()
@@ -100,7 +134,7 @@ class Service(ExitStack):
             name: f"{self.group}.{name}" for name in ("readings", "forecasts", "daily", "rejected", "totals")
         }
         kafka = {"bootstrap_servers": broker.address, "group_id": self.group, "client": client}
-        kafka |= {"session_timeout": "6s", "transaction_timeout": "10s", "retry_for": "60s"}
+        kafka |= PATIENT
         settings = {"kafka": kafka, "topics": self.topics | {"partitions": partitions}, "metrics": {"port": 0}}
         (folder / "settings.yaml").write_text(yaml.safe_dump(settings))
 
@@ -122,9 +156,9 @@ class Service(ExitStack):
         return process
 
     def worker(self, model=None, clock=time.time, **settings):
-        """One to run in this process."""
+        """Return a worker to run in this process."""
         settings = self.settings(**settings)
-        progress = Progress(600)
+        progress = Progress(LONG_HANG_S)
         engine = Engine(site_of(settings), model or load_model("hybrid").model)
         metrics = Metrics(settings, progress)
         return Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress, clock)
@@ -139,7 +173,7 @@ class Service(ExitStack):
         return self.enter_context(KafkaAdminClient(bootstrap_servers=self.broker.address))
 
     def produce(self, messages, **options):
-        """Sends (key, value) or (key, value, partition) to a readings topic of four partitions."""
+        """Send (key, value) or (key, value, partition) to a readings topic of four partitions."""
         admin = self.admin()
         if self.topics["readings"] not in admin.list_topics():
             admin.create_topics({self.topics["readings"]: {"num_partitions": 4}}, wait_for_metadata=True)
@@ -150,28 +184,30 @@ class Service(ExitStack):
             producer.flush()
         assert all(future.succeeded() for future in futures)
 
-    def read(self, topic, with_partitions=False):
-        """The committed messages, by a plain librdkafka consumer: (key, parsed value[, partition])."""
+    def read(self, topic):
+        """Return the key and parsed value of each committed message, as a plain librdkafka consumer reads them."""
         config = {"bootstrap.servers": self.broker.address, "group.id": "judge", "enable.auto.commit": False}
         consumer = Consumer(config | {"enable.partition.eof": True})
         name = self.topics[topic]
         messages = []
         with closing(consumer):
-            left = set(consumer.list_topics(name).topics[name].partitions)
-            consumer.assign([TopicPartition(name, partition, OFFSET_BEGINNING) for partition in left])
-            while left:
-                if (message := consumer.poll(60)).error():
+            unfinished = set(consumer.list_topics(name).topics[name].partitions)
+            consumer.assign([TopicPartition(name, partition, OFFSET_BEGINNING) for partition in unfinished])
+            while unfinished:
+                message = consumer.poll(HANG_S)
+                if message.error():
                     assert message.error().code() == KafkaError._PARTITION_EOF
-                    left.discard(message.partition())
+                    unfinished.discard(message.partition())
                 else:
                     key = (message.key() or b"").decode(errors="replace")
-                    messages.append((key, json.loads(message.value()), message.partition())[: 2 + with_partitions])
+                    messages.append((key, json.loads(message.value())))
         return messages
 
     def read_with_java(self, topic):
-        """The same, as Kafka's own console consumer prints them."""
+        """Return the committed values as Kafka's own console consumer prints them. It is told how many to wait for."""
         options = ["--bootstrap-server", self.broker.address, "--topic", self.topics[topic], "--from-beginning"]
-        options += ["--isolation-level", "read_committed", "--timeout-ms", 15_000]
+        options += ["--isolation-level", "read_committed"]
+        options += ["--max-messages", len(self.read(topic)), "--timeout-ms", HANG_S * 1000]
         command = java("org.apache.kafka.tools.consumer.ConsoleConsumer", *options)
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
         return [json.loads(line) for line in lines if line.startswith("{")]

@@ -319,11 +319,14 @@ def test_mqtt_is_acknowledged_only_once_kafka_has_accepted(service, mosquitto, r
     with service.broker.frozen():
         publish(range(10, 20))
         wait_for(lambda: log().count(f"Sending PUBLISH to {service.group}.bridge") == 20)
-        time.sleep(1)
+        time.sleep(1)  # a chance for an early acknowledgement; a right bridge passes however long this is
         bridge.finish(-9, signal.SIGKILL)
     assert acknowledged() == 10
     publish(range(20, 100))  # while no bridge runs
-    assert "90 readings published" in run("bridge", "--until-idle", **settings).out
+    bridge = service.start("bridge", **settings)
+    wait_for(lambda: acknowledged() == 100)
+    assert "90 readings published" in bridge.finish(how=signal.SIGTERM).output
+    assert run("bridge", "--until-idle", **settings).out.startswith("0 readings published")
     run("run", "--until-idle")
     assert service.forecasts()[["meter_id", "last_hour_kwh"]].values.tolist() == [
         ["plug", 1 + hour % 5] for hour in range(100)

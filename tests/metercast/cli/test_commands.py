@@ -109,7 +109,7 @@ def test_a_broker_that_is_down_gives_one_line(cli, readings, command):
     assert line.startswith(f"metercast: no Kafka broker answered at {address} within 1 s; start it, or set kafka.boot")
 
 
-def test_train_keeps_the_better_model_and_hides_later_data(cli, readings):
+def test_train_keeps_the_better_model_and_hides_later_data(cli, readings, ticking_clock):
     result = cli("train", readings, "--output", "model", "--until", "2026-01-12", "--minutes", 0.05)
     training = json.loads(Path("model/model.json").read_text())["training"]
     before = training["validation_error_before"]
