@@ -1,5 +1,6 @@
 """A large fleet of 15-minute meters with full history: a thousand simulated ones, copied under many ids."""
 
+import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from metercast.consumers.admin.moving import MANIFEST
+from metercast.consumers.admin.exporting import MANIFEST
 from metercast.models.folder import load_model
 from metercast.producers.simulator.fleet import simulate
 from metercast.stream.calendar import Calendar
@@ -39,6 +40,7 @@ def _originals() -> tuple[MeterStore, np.ndarray]:
     store = MeterStore()
     engine = Engine(Site(EngineSettings()), load_model("hybrid").model, publish_from=NOW + 6 * 86400)
     engine.step([(store, Readings(batches[0].meter_ids, rows[rows["start"] < NOW]))])
+    store.meters["seen_day"][store.used_rows] = time.time() // 86400  # A worker would expire them otherwise.
     return store, rows[rows["start"] >= NOW].reshape(-1, ORIGINALS)
 
 

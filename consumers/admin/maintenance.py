@@ -16,10 +16,14 @@ from metercast.stream.transport.clients import connect
 from metercast.stream.transport.interface import Client, Commit, Outgoing, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
-LONGEST = timedelta(minutes=15)  # transaction that a broker allows by default
+LONGEST_TRANSACTION = timedelta(minutes=15)  # that a broker allows by default
+BATCH_ENTRIES = 64  # are made and handed to the producer at a time
+JOIN_POLL_S = 0.1
 
 
 class Rewritten(NamedTuple):
+    """A partition's new state. The journal is up to date once the entries have all been taken."""
+
     partition: int
     journal: Journal
     entries: Iterator[Entry]
@@ -27,39 +31,51 @@ class Rewritten(NamedTuple):
 
 @dataclass(frozen=True)
 class Maintenance:
+    """The only member of a group, which may therefore write all of its state."""
+
     client: Client
     kafka: KafkaSettings
     topic: str
     membership: object
 
     def journal(self, partition: int) -> Journal:
-        """Under whatever settings it was stored with."""
+        """Restore a partition, under whatever settings it was stored with."""
         commit = settled_commit(self.client, self.kafka, self.topic, partition)
-        return restore(self.client, self.kafka.state_topic, partition, commit, {})
+        return restore(self.client, self.kafka.state_topic, partition, commit, settings={})
 
     def commit(self, rewritten: Iterable[Rewritten]) -> None:
-        """All partitions or none, with one in memory at a time."""
+        """Write all the partitions or none, with one in memory at a time."""
         offsets: dict[int, Commit] = {}
 
         def batches() -> Iterator[Outgoing]:
             for partition, journal, entries in rewritten:
-                while some := list(islice(entries, 64)):
-                    yield state_messages(self.kafka.state_topic, partition, some)
-                offsets[partition] = Commit(journal.next_offset or 0, journal.note(journal.ledger))
+                while batch := list(islice(entries, BATCH_ENTRIES)):
+                    yield state_messages(self.kafka.state_topic, partition, batch)
+                assert journal.next_offset is not None  # Every stored state has one.
+                offsets[partition] = Commit(journal.next_offset, journal.note(journal.ledger).encode())
 
         with closing(self.client.transactions()) as transactions:
             transactions.commit(batches(), self.topic, offsets, self.membership)
 
 
+def stored_partition_count(client: Client, kafka: KafkaSettings) -> int:
+    count = client.partition_count(kafka.state_topic)
+    if count == 0:
+        raise InputError(f"the group {kafka.group_id} has no state: there is no topic {kafka.state_topic}")
+    return count
+
+
 @contextmanager
 def sole_member(kafka: KafkaSettings, topic: str) -> Iterator[Maintenance]:
-    """Joins the group, so that a worker that starts meanwhile waits, and one that still runs is noticed."""
-    patient = kafka.model_copy(update={"poll_timeout": LONGEST, "transaction_timeout": LONGEST})
+    """Join the group, so that a worker that starts meanwhile waits, and one that still runs is noticed."""
+    patient = kafka.model_copy(update={"poll_timeout": LONGEST_TRANSACTION, "transaction_timeout": LONGEST_TRANSACTION})
     with closing(connect(patient)) as client, closing(client.subscribe(topic, 1)) as subscription:
         deadline = time.monotonic() + kafka.patience_s + kafka.session_timeout.total_seconds()
-        while (poll := subscription.poll(0.1)).assignment is None:
+        poll = subscription.poll(JOIN_POLL_S)
+        while poll.assignment is None:
             if time.monotonic() > deadline:
                 raise TransportError(f"could not join the group {kafka.group_id}")
+            poll = subscription.poll(JOIN_POLL_S)
         if client.member_count() > 1:
             raise InputError(f"the group {kafka.group_id} has running workers; stop them first")
         yield Maintenance(client, kafka, topic, poll.membership)

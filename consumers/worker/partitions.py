@@ -3,7 +3,6 @@
 import logging
 import time
 from concurrent.futures import Future
-from contextlib import suppress
 
 from metercast.consumers.worker.restore import ASK_S, is_current, starting_offset
 from metercast.consumers.worker.restorer import Restored, Restorer
@@ -14,6 +13,8 @@ log = logging.getLogger(__name__)
 
 
 class Partitions:
+    """An assigned partition is either in `restoring`, and paused, or in `serving`, and being read."""
+
     def __init__(
         self, client: Client, subscription: Subscription, restorer: Restorer, topic: str, known: dict[int, Journal]
     ) -> None:
@@ -23,19 +24,24 @@ class Partitions:
         self._restorer = restorer
         self._topic = topic
         self._known = known
-        self._began = 0.0
-        self._restored_meters = 0
         self.serving: dict[int, Journal] = {}
         self.restoring: dict[int, Future[Restored]] = {}
-        self._outdated: set[int] = set()  # restores that began before the latest rebalance
+        self._outdated: set[int] = set()  # the partitions whose restore began before the latest rebalance
+        self._assigned_at = 0.0
+        self._restored_meters = 0  # since then
 
     @property
-    def meters(self) -> int:
+    def meter_count(self) -> int:
         return sum(len(journal.store) for journal in self.serving.values())
 
+    def position(self, partition: int) -> int:
+        """Return the offset of the next message to be polled from a partition that is served."""
+        return self._subscription.position(partition)
+
     def assign(self, assignment: frozenset[int]) -> None:
+        """After a rebalance, drop the partitions that have gone, and claim each of the others anew."""
         self.serving = {}
-        self._began = time.monotonic()
+        self._assigned_at = time.monotonic()
         self._restored_meters = 0
         if self.restoring:
             log.info("the group rebalanced during a restore")
@@ -46,22 +52,22 @@ class Partitions:
         self._outdated = set(self.restoring)
         for partition in sorted(assignment - self._outdated):
             self._claim(partition)
-        self._report()
+        self._log_if_complete()
 
     def adopt(self) -> int:
-        """Start on the partitions whose restore has ended, and count them."""
+        """Start on the partitions whose restore has ended, and return their count. A restore's error is raised here."""
         ended = {partition: future.result() for partition, future in self.restoring.items() if future.done()}
         for partition, restored in ended.items():
             del self.restoring[partition]
             self._known[partition] = restored.journal
             self._restored_meters += len(restored.journal.store)
-            if partition in self._outdated:  # another worker may have had it since
+            if partition in self._outdated:  # Another worker may have had it since.
                 self._outdated.remove(partition)
                 self._claim(partition)
             else:
                 self._serve(partition, restored)
         if ended:
-            self._report()
+            self._log_if_complete()
         return len(ended)
 
     def close(self) -> None:
@@ -69,26 +75,39 @@ class Partitions:
             future.cancel()
 
     def _claim(self, partition: int) -> None:
+        """Serve the partition from memory if that is current, and else have it restored."""
+        remembered = self._from_memory(partition)
+        if remembered is None:
+            self.restoring[partition] = self._restorer.request(partition, self._known.get(partition))
+        else:
+            self._serve(partition, remembered)
+
+    def _from_memory(self, partition: int) -> Restored | None:
         journal = self._known.get(partition)
-        with suppress(TimeoutError):
-            if journal and is_current(journal, commit := self._client.committed(self._topic, partition, ASK_S)):
-                self._serve(partition, Restored(journal, commit))
-                return
-        self.restoring[partition] = self._restorer.request(partition, journal)
+        if journal is None:
+            return None
+        try:
+            commit = self._client.committed(self._topic, partition, ASK_S)
+        except TimeoutError:
+            return None  # A predecessor's transaction is open, and the restorer can wait for it.
+        return Restored(journal, commit) if is_current(journal, commit) else None
 
     def _serve(self, partition: int, restored: Restored) -> None:
-        (journal, commit) = restored
-        where = f"{self._topic}, partition {partition}"
-        available = self._client.offsets(self._topic, [partition])[partition]
-        offset = starting_offset(where, journal.next_offset, commit and commit.offset, available)
+        offset = starting_offset(
+            where=f"{self._topic}, partition {partition}",
+            stored=restored.journal.next_offset,
+            committed=restored.commit.offset if restored.commit else None,
+            available=self._client.offsets(self._topic, [partition])[partition],
+        )
         self._subscription.resume(partition, offset)
-        self.serving[partition] = journal
+        self.serving[partition] = restored.journal
 
-    def _report(self) -> None:
-        if not self.restoring:
-            facts = len(self.serving), self._restored_meters, time.monotonic() - self._began
-            log.info(
-                "serving %d partitions; restored %d meters in %.1f s",
-                *facts,
-                extra=dict(zip(("partitions", "meters", "seconds"), facts, strict=True)),
-            )
+    def _log_if_complete(self) -> None:
+        if self.restoring:
+            return
+        facts = {
+            "partitions": len(self.serving),
+            "meters": self._restored_meters,
+            "seconds": time.monotonic() - self._assigned_at,
+        }
+        log.info("serving %d partitions; restored %d meters in %.1f s", *facts.values(), extra=facts)

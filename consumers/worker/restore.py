@@ -1,45 +1,42 @@
 """Taking over a partition: its state from the state topic, and the offset at which to go on."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
 
 from metercast.stream.errors import InputError, ServiceError
 from metercast.stream.state.journal import Journal
-from metercast.stream.state.rebuild import Rebuild, incomplete
-from metercast.stream.state.records import Meaning
+from metercast.stream.state.note import OffsetNote
+from metercast.stream.state.rebuild import IncompleteState, Rebuild
+from metercast.stream.state.records import StateSettings
 from metercast.stream.transport.interface import Client, Commit, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
-ASK_S = 1
+ASK_S = 1  # The worker's own thread waits this long for the group's offset.
+PATIENT_ASK_S = 3
+ASK_AGAIN_S = 0.1
 
 
 def settled_commit(client: Client, kafka: KafkaSettings, topic: str, partition: int) -> Commit | None:
-    """Waits out a predecessor's last transaction."""
+    """Return the group's offset, once a predecessor's last transaction has ended. None if the group has no offset."""
     deadline = time.monotonic() + kafka.patience_s
     while time.monotonic() < deadline:
         try:
-            return client.committed(topic, partition, 3 * ASK_S)
+            return client.committed(topic, partition, PATIENT_ASK_S)
         except TimeoutError:
-            time.sleep(0.1)
+            time.sleep(ASK_AGAIN_S)
     raise TransportError(
         f"Kafka did not give the group's offset for partition {partition}; if the broker is up and this repeats, "
         "look for a hanging transaction with kafka-transactions.sh find-hanging"
     )
 
 
-def _read_note(commit: Commit | None) -> tuple[int | None, int]:
-    """The count of state records at that commit, and where to start reading them. Kafka's tools leave no note."""
-    match = re.fullmatch(r"(\d{1,18}):(\d{1,18})", commit.note if commit else "")
-    return (int(match[1]), int(match[2])) if match else (None, 0)
-
-
 def is_current(journal: Journal, commit: Commit | None) -> bool:
-    """Whether nobody has committed since this state."""
-    return _read_note(commit)[0] == journal.ledger.count
+    """True if the commit's note shows that nobody has written state since this journal."""
+    note = _note_of(commit)
+    return note is not None and note.record_count == journal.ledger.record_count
 
 
 def restore(
@@ -47,28 +44,33 @@ def restore(
     state_topic: str,
     partition: int,
     commit: Commit | None,
-    meaning: Meaning,
+    settings: StateSettings,
     on_batch: Callable[[], None] = lambda: None,
 ) -> Journal:
-    """`commit` must be a settled one."""
-    (count, first) = _read_note(commit)
-    rebuild = Rebuild(meaning)
+    """Read a partition's state. `commit` must come from `settled_commit`, so that no transaction is still open."""
+    # Without a note, the whole partition is read, and any count of records is believed.
+    note = _note_of(commit) or OffsetNote(record_count=0, restore_from=0)
     stored = client.offsets(state_topic, [partition])[partition]
+    span = range(max(stored.start, note.restore_from), stored.stop)
+    rebuild = Rebuild(settings)
     try:
-        for _, messages in client.read(state_topic, {partition: range(max(stored.start, first), stored.stop)}):
-            for key, value, offset in zip(*messages, strict=True):
+        for _, messages in client.read(state_topic, {partition: span}):
+            for offset, key, value in zip(messages.offsets, messages.keys, messages.values, strict=True):
                 rebuild.add(offset, key, value)
             on_batch()
         journal = rebuild.finish()
-        if journal.ledger.count < (count or 0):
-            raise incomplete()
+        if journal.ledger.record_count < note.record_count:
+            raise IncompleteState
     except InputError as error:
         raise InputError(f"{state_topic}, partition {partition}: {error}") from None
     return journal
 
 
 def starting_offset(where: str, stored: int | None, committed: int | None, available: range) -> int:
-    """State and offset commit together, so they differ only if the offset expired or someone moved it."""
+    """Return the offset to read on from, given the one stored with the state and the one that the group committed.
+
+    The two commit together, so they differ only if the group's expired or someone moved it. The later one counts.
+    """
     if committed is not None and committed != stored:
         if stored is None or committed > stored:
             log.warning("%s: the group's offset is ahead of its state; earlier readings stay unused", where)
@@ -86,3 +88,7 @@ def starting_offset(where: str, stored: int | None, committed: int | None, avail
             "move the meters to a new group with `metercast state export` and `import --from-start`"
         )
     return offset
+
+
+def _note_of(commit: Commit | None) -> OffsetNote | None:
+    return OffsetNote.decode(commit.note) if commit else None

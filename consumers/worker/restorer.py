@@ -5,83 +5,98 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, InvalidStateError
-from contextlib import ExitStack, closing, suppress
-from functools import cache
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import NamedTuple
 
 from metercast.consumers.worker.restore import is_current, restore, settled_commit
 from metercast.stream.errors import InputError
 from metercast.stream.state.journal import Journal
-from metercast.stream.state.records import Meaning
+from metercast.stream.state.records import StateSettings
 from metercast.stream.transport.clients import connect
 from metercast.stream.transport.interface import Client, Commit
 from metercast.stream.transport.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
-PAUSES_S = (0.5, 2)
+PAUSES_S = (0.5, 2)  # before each further attempt
+CLOSE_S = 5  # A thread that still waits for the broker after this long is left behind.
 
 
 class Restored(NamedTuple):
     journal: Journal
-    commit: Commit | None
+    commit: Commit | None  # the group's, which the journal goes with
+
+
+class _Request(NamedTuple):
+    partition: int
+    known: Journal | None
+    future: Future[Restored]
+
+    def stop_if_cancelled(self) -> None:
+        if self.future.cancelled():
+            raise CancelledError
 
 
 class Restorer:
-    def __init__(self, kafka: KafkaSettings, topic: str, meaning: Meaning, on_progress: Callable[[], None]) -> None:
+    def __init__(
+        self, kafka: KafkaSettings, topic: str, settings: StateSettings, on_progress: Callable[[], None]
+    ) -> None:
         self._kafka = kafka
         self._topic = topic
-        self._meaning = meaning
+        self._settings = settings
         self._on_progress = on_progress
-        self._requests: SimpleQueue[tuple[int, Journal | None, Future[Restored]] | None] = SimpleQueue()
+        self._client: Client | None = None  # the thread's own, made at its first request
+        self._requests: SimpleQueue[_Request | None] = SimpleQueue()  # None ends the thread.
         self._thread = threading.Thread(target=self._serve, name="restore", daemon=True)
         self._thread.start()
 
     def request(self, partition: int, known: Journal | None) -> Future[Restored]:
-        """`known` is given back if it is still current. Cancelling the future stops the work."""
+        """Ask for a partition's state. `known` is given back if it is current. Cancelling the future stops the work."""
         future: Future[Restored] = Future()
-        self._requests.put((partition, known, future))
+        self._requests.put(_Request(partition, known, future))
         return future
 
     def close(self) -> None:
         self._requests.put(None)
-        self._thread.join(5)  # one that waits for the broker is left behind
+        self._thread.join(CLOSE_S)
 
     def _serve(self) -> None:
-        with ExitStack() as resources:
-            connected = cache(lambda: resources.enter_context(closing(connect(self._kafka))))
+        try:
             while request := self._requests.get():
-                partition, known, future = request
-                with suppress(CancelledError, InvalidStateError):
-                    try:
-                        future.set_result(self._restore(connected(), partition, known, future))
-                    except Exception as error:
-                        future.set_exception(error)
-                del request, known, future  # a partition that is given up must not stay in memory
+                self._answer(request)
+                del request  # A partition that is given up must not stay in memory while the thread waits.
+        finally:
+            if self._client is not None:
+                self._client.close()
 
-    def _restore(self, client: Client, partition: int, known: Journal | None, future: Future[Restored]) -> Restored:
-        def go_on() -> None:
-            if future.cancelled():
-                raise CancelledError
+    def _answer(self, request: _Request) -> None:
+        with suppress(InvalidStateError):  # A cancelled future takes no answer.
+            try:
+                request.future.set_result(self._restore_patiently(request))
+            except Exception as error:
+                request.future.set_exception(error)
 
-        def on_batch() -> None:
-            go_on()
-            self._on_progress()
-
-        def attempt() -> Restored:
-            go_on()
-            commit = settled_commit(client, self._kafka, self._topic, partition)
-            if known and is_current(known, commit):
-                return Restored(known, commit)
-            journal = restore(client, self._kafka.state_topic, partition, commit, self._meaning, on_batch)
-            return Restored(journal, commit)
-
-        # State also looks incomplete if its leader changes during the read, or another worker writes to it.
+    def _restore_patiently(self, request: _Request) -> Restored:
+        """State also looks incomplete if its leader changes during the read, or if another worker writes to it."""
         for pause_s in PAUSES_S:
             try:
-                return attempt()
+                return self._restore(request)
             except InputError as error:
                 log.info("reading again in %g s, in case this passes: %s", pause_s, error)
                 time.sleep(pause_s)
-        return attempt()
+        return self._restore(request)
+
+    def _restore(self, request: _Request) -> Restored:
+        def on_batch() -> None:
+            request.stop_if_cancelled()
+            self._on_progress()
+
+        request.stop_if_cancelled()
+        if self._client is None:
+            self._client = connect(self._kafka)
+        commit = settled_commit(self._client, self._kafka, self._topic, request.partition)
+        if request.known is not None and is_current(request.known, commit):
+            return Restored(request.known, commit)
+        journal = restore(self._client, self._kafka.state_topic, request.partition, commit, self._settings, on_batch)
+        return Restored(journal, commit)

@@ -12,149 +12,175 @@ from metercast.consumers.settings import LimitSettings
 from metercast.consumers.worker.partitions import Partitions
 from metercast.consumers.worker.placement import Placement
 from metercast.producers.publisher import Publisher, Rejection
+from metercast.stream.arrays import Ints
 from metercast.stream.calendar import DAY, HOUR
 from metercast.stream.engine import Engine, Step
 from metercast.stream.ingest.apply import Receipt
+from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import REJECTIONS, Outcome
 from metercast.stream.state.changes import Changes
-from metercast.stream.transport.interface import Commit, Messages, Subscription
+from metercast.stream.transport.interface import Commit, Messages
 
-SLICE_METERS = 10_000  # swept or expired in one transaction, so that polls go on between them
+SLICE_METERS = 10_000  # are swept or expired in one transaction, so that polls go on between them
 
 
 class Committed(NamedTuple):
+    """What one transaction did."""
+
     step: Step
     rejections: Sequence[Rejection] = ()
     seconds: Mapping[str, float] = {}  # by stage
-    expired: int = 0
+    expired: int = 0  # meters
     messages: int = 0
-    oldest_message_at: float = 0
+    oldest_message_at: float = 0  # Kafka's stamp on the message that had waited longest
 
 
 class Transactor:
+    """Runs the three kinds of transaction: a poll's readings, a sweep and an expiry.
+
+    `membership` is the proof, taken at the latest poll, that the partitions are this worker's. `now` is the wall clock.
+    """
+
     def __init__(
-        self,
-        engine: Engine,
-        limits: LimitSettings,
-        placement: Placement,
-        partitions: Partitions,
-        subscription: Subscription,
-        publisher: Publisher,
+        self, engine: Engine, limits: LimitSettings, placement: Placement, partitions: Partitions, publisher: Publisher
     ) -> None:
         self._engine = engine
         self._limits = limits
         self._placement = placement
         self._partitions = partitions
-        self._subscription = subscription
         self._publisher = publisher
         self._decoder = Decoder(engine.settings, placement.checks_keys)
 
     def process(self, polled: Mapping[int, Messages], membership: object, now: float) -> Committed:
+        """Turn each partition's messages into forecasts, and commit those."""
         began = time.perf_counter()
-        journals = self._partitions.serving
-        rejections: list[Rejection] = []
-        with self._changing() as changes:
-            decoded = {}
+        with _undone_on_failure() as changes:
+            batches: dict[int, Decoded] = {}
             for partition, messages in polled.items():
-                decoded[partition] = batch = self._decode(partition, messages)
-                changes[partition] = change = Changes(journals[partition].store, batch.readings.meter_ids)
-                self._placement.check(partition, map(change.store.ids.__getitem__, change.renamed_rows))
-                change.store.meters["seen_day"][change.rows] = now // (DAY * HOUR)
-                rejections += batch.rejections
-            self._placement.keyless += sum(rejection.reason == NO_KEY for rejection in rejections)
+                batch = self._decode(partition, messages)
+                batches[partition] = batch
+                changes[partition] = Changes(self._store(partition), batch.readings.meter_ids)
+                self._admit_meters(partition, changes[partition], now)
+            rejections = [rejection for batch in batches.values() for rejection in batch.rejections]
+            self._placement.keyless_messages += sum(rejection.reason == NO_KEY for rejection in rejections)
             self.check_keyed()
-            stepping = time.perf_counter()
-            step = self._engine.step(
-                (journals[partition].store, batch.readings) for partition, batch in decoded.items()
-            )
-            committing = time.perf_counter()
-            for (partition, batch), receipt in zip(decoded.items(), step.receipts, strict=True):
-                rejections += _refused(partition, batch, receipt)
+            decoded = time.perf_counter()
+
+            step = self._engine.step((self._store(partition), batch.readings) for partition, batch in batches.items())
+            stepped = time.perf_counter()
+
+            for (partition, batch), receipt in zip(batches.items(), step.receipts, strict=True):
+                rejections += _refused_by_engine(partition, batch, receipt)
             self._commit(step, rejections, changes, membership)
-        seconds = {
-            "decode": stepping - began,
-            "step": committing - stepping,
-            "commit": time.perf_counter() - committing,
-        }
+        seconds = {"decode": decoded - began, "step": stepped - decoded, "commit": time.perf_counter() - stepped}
         return Committed(step, rejections, seconds)
 
-    def check_keyed(self) -> None:
-        if not (self._partitions.meters or self._partitions.restoring):
-            self._placement.check_keyed()
-
     def sweep(self, partition: int, membership: object, now: float) -> Committed | None:
-        """A slice of the partition's meters that are behind, if it is time and it has any."""
-        store = self._partitions.serving[partition].store
+        """Forecast for a slice of the partition's meters that are behind. Return None if none is due."""
+        store = self._store(partition)
         settings = self._engine.settings
-        due = self._engine.due(store, now).take(slice(min(settings.batch_size, SLICE_METERS // settings.horizon)))
-        if not len(due.rows):
+        most_meters = min(settings.batch_size, SLICE_METERS // settings.horizon)
+        due = self._engine.due(store, now).take(slice(most_meters))
+        if len(due.rows) == 0:
             return None
-        with self._changing() as changes:
-            changes[partition] = Changes(store, [store.ids[row] for row in due.rows.tolist()])
-            self._commit(step := self._engine.sweep(store, due, now), [], changes, membership)
+        with _undone_on_failure() as changes:
+            changes[partition] = _changes_to(store, due.rows)
+            step = self._engine.sweep(store, due, now)
+            self._commit(step, [], changes, membership)
         return Committed(step)
 
     def expire(self, partition: int, membership: object, now: float) -> Committed | None:
-        """A slice of the partition's idle meters, if it has any."""
-        store = self._partitions.serving[partition].store
-        today = int(now // (DAY * HOUR))
-        seen = store.meters["seen_day"]
-        rows = store.used_rows
-        rows = rows[seen[rows] < today - self._limits.idle_for.days][:SLICE_METERS]
-        if not len(rows):
+        """Forget a slice of the partition's idle meters. Return None if it has none."""
+        store = self._store(partition)
+        first_kept_day = now // (DAY * HOUR) - self._limits.idle_for.days
+        rows = store.used_rows[store.meters["seen_day"][store.used_rows] < first_kept_day][:SLICE_METERS]
+        if len(rows) == 0:
             return None
-        with self._changing() as changes:
-            changes[partition] = Changes(store, [store.ids[row] for row in rows.tolist()])
-            idle = rows[seen[rows] > 0]
-            seen[rows] = today  # for a meter from format 1, which kept no day, the count starts now
-            changes[partition].erase(idle)
+        with _undone_on_failure() as changes:
+            changes[partition] = _changes_to(store, rows)
+            changes[partition].erase(rows)
             self._commit(Step(), [], changes, membership)
-        return Committed(Step(), expired=len(idle))
+        return Committed(Step(), expired=len(rows))
+
+    def check_keyed(self) -> None:
+        """Stop a worker that has seen only messages without keys. Any meter that it has shows that keys do come."""
+        if self._partitions.meter_count == 0 and not self._partitions.restoring:
+            self._placement.check_keyed()
+
+    def _store(self, partition: int) -> MeterStore:
+        return self._partitions.serving[partition].store
 
     def _decode(self, partition: int, messages: Messages) -> Decoded:
-        journal = self._partitions.serving[partition]
-        messages, moved = self._placement.without_moved(partition, messages, journal.ledger.status.moved_until)
+        """Decode the messages, less those of meters that have moved away or for which there is no room."""
+        moved_until = self._partitions.serving[partition].ledger.status.moved_until
+        messages, set_aside = self._placement.without_moved(partition, messages, moved_until)
         batch = self._decoder.decode(partition, messages)
-        meter_ids = batch.readings.meter_ids
-        room = max(self._limits.meters - self._partitions.meters, 0)
-        if len(surplus := np.flatnonzero(journal.store.find(meter_ids) < 0)[room:]):
+        surplus = self._surplus_messages(partition, batch)
+        if surplus:
             detail = f"the worker already has {self._limits.meters:,} meters; add workers, or raise limits.meters"
-            refused = np.unique(batch.sources[np.isin(batch.readings.rows["meter"], surplus)]).tolist()
-            moved += [Rejection.of(partition, messages, index, "too_many_meters", detail) for index in refused]
-            batch = self._decoder.decode(partition, messages.take(sorted({*range(len(messages.keys))} - {*refused})))
-        return batch._replace(rejections=moved + batch.rejections)
+            set_aside += [Rejection.of(partition, messages, index, "too_many_meters", detail) for index in surplus]
+            others = sorted(set(range(len(messages.keys))).difference(surplus))
+            batch = self._decoder.decode(partition, messages.take(others))
+        return batch._replace(rejections=set_aside + batch.rejections)
 
-    @contextmanager
-    def _changing(self) -> Iterator[dict[int, Changes]]:
-        """Whether a failed commit went through is for the group's offsets to say, so memory goes back either way."""
-        changes: dict[int, Changes] = {}
-        try:
-            yield changes
-        except Exception:
-            for change in changes.values():
-                change.undo()
-            raise
+    def _surplus_messages(self, partition: int, batch: Decoded) -> list[int]:
+        """Return the indices of the messages whose new meters would take the worker past `limits.meters`."""
+        room = max(self._limits.meters - self._partitions.meter_count, 0)
+        new_meters = np.flatnonzero(self._store(partition).find(batch.readings.meter_ids) < 0)
+        if len(new_meters) <= room:
+            return []
+        is_surplus = np.isin(batch.readings.rows["meter"], new_meters[room:])
+        indices: list[int] = np.unique(batch.sources[is_surplus]).tolist()
+        return indices
+
+    def _admit_meters(self, partition: int, changes: Changes, now: float) -> None:
+        """Check that the new meters belong in this partition, and keep all the batch's meters from expiring."""
+        store = changes.store
+        self._placement.check(partition, (store.ids[row] for row in changes.renamed_rows))
+        store.meters["seen_day"][changes.rows] = now // (DAY * HOUR)
 
     def _commit(self, step: Step, rejections: list[Rejection], changes: dict[int, Changes], membership: object) -> None:
+        """Publish the output, the changed state and the input's offsets together. Only then do the ledgers move on."""
         journals = self._partitions.serving
-        state = {}
+        entries = {}
         ledgers = {}
         offsets = {}
-        for partition, change in changes.items():
+        for partition, changed in changes.items():
             journal = journals[partition]
-            offset = self._subscription.position(partition)
-            state[partition], ledgers[partition] = journal.record(change, offset)
-            offsets[partition] = Commit(offset, journal.note(ledgers[partition]))
-        self._publisher.commit(step, rejections, state, offsets, membership)
+            next_offset = self._partitions.position(partition)
+            entries[partition], ledgers[partition] = journal.record(changed, next_offset)
+            offsets[partition] = Commit(next_offset, journal.note(ledgers[partition]).encode())
+        self._publisher.commit(step, rejections, entries, offsets, membership)
         for partition, ledger in ledgers.items():
             journals[partition].ledger = ledger
 
 
-def _refused(partition: int, decoded: Decoded, receipt: Receipt) -> Iterator[Rejection]:
-    """One for each message with readings that the engine refused."""
+@contextmanager
+def _undone_on_failure() -> Iterator[dict[int, Changes]]:
+    """Give a place for each partition's changes, and take them all back if the block raises.
+
+    A commit that failed may still have gone through. The group's offsets will say so, and cause a restore.
+    """
+    changes: dict[int, Changes] = {}
+    try:
+        yield changes
+    except Exception:
+        for changed in changes.values():
+            changed.undo()
+        raise
+
+
+def _changes_to(store: MeterStore, rows: Ints) -> Changes:
+    return Changes(store, [store.ids[row] for row in rows.tolist()])
+
+
+def _refused_by_engine(partition: int, batch: Decoded, receipt: Receipt) -> Iterator[Rejection]:
+    """Yield one rejection for each message with readings that the engine refused, with the first one's reason."""
     refused = np.flatnonzero(np.isin(receipt.outcomes, list(REJECTIONS)))
-    sources, firsts, counts = np.unique(decoded.sources[refused], return_index=True, return_counts=True)
-    for source, first, count in zip(sources, refused[firsts], counts, strict=True):
-        outcome = Outcome(receipt.outcomes[first])
-        detail = REJECTIONS[outcome] + (f" ({count} readings were refused)" if count > 1 else "")
-        yield Rejection.of(partition, decoded.messages, source, outcome.name.lower(), detail)
+    messages, firsts, counts = np.unique(batch.sources[refused], return_index=True, return_counts=True)
+    for message, first_reading, count in zip(messages, refused[firsts], counts, strict=True):
+        outcome = Outcome(receipt.outcomes[first_reading])
+        detail = REJECTIONS[outcome]
+        if count > 1:
+            detail += f" ({count} readings were refused)"
+        yield Rejection.of(partition, batch.messages, message, outcome.name.lower(), detail)

@@ -5,7 +5,6 @@ committed. docs/guarantees.md has the order and its reasons.
 """
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import NamedTuple, Protocol
 from metercast.consumers.messages.weather import WeatherFeed
 from metercast.consumers.progress import Progress
 from metercast.consumers.settings import LimitSettings
+from metercast.consumers.worker.backlog import Backlog
 from metercast.consumers.worker.partitions import Partitions
 from metercast.consumers.worker.placement import Placement
 from metercast.consumers.worker.restorer import Restorer
@@ -37,13 +37,17 @@ RETRY_S = 1
 
 
 class Checked(NamedTuple):
+    """How the worker stood at one of its regular checks."""
+
     now: float
     lag: int  # offsets not yet read
     census: Census
-    read_until_hour: int  # most meters of every partition have reached it
+    read_until_hour: int  # Most meters of every partition have reached it. It is zero during a restore.
 
 
 class Observer(Protocol):
+    """What a worker tells its metrics."""
+
     def committed(self, work: Committed) -> None: ...
     def restored(self, partitions: int) -> None: ...
     def unusable_weather(self) -> None: ...
@@ -52,6 +56,8 @@ class Observer(Protocol):
 
 @dataclass
 class Worker:
+    """Everything that outlives a connection to Kafka."""
+
     engine: Engine
     kafka: KafkaSettings
     topics: TopicSettings
@@ -61,184 +67,209 @@ class Worker:
     clock: Callable[[], float] = time.time
     between_transactions: Callable[[], None] = lambda: None  # called every few seconds
     stopping: threading.Event = field(default_factory=threading.Event)
-    journals: dict[int, Journal] = field(default_factory=dict)
+    journals: dict[int, Journal] = field(default_factory=dict)  # the committed state, by partition
 
     def __post_init__(self) -> None:
         self.weather = WeatherFeed(self.topics.weather, self.engine.site, self.observer.unusable_weather)
 
     def run(self, client: Client | None, until_idle: bool) -> None:
-        """Takes over the client. Once `stopping` is set, returns after the current transaction."""
+        """Serve until `stopping` is set and the current transaction has ended, and connect again after any failure.
+
+        The worker takes the client over and closes it.
+        """
         while not self.stopping.is_set():
             try:
-                with closing(client or connect(self.kafka)) as connected, ExitStack() as resources:
-                    session = _Session(self, connected, resources)
-                    try:
-                        session.run(until_idle)
-                        return
-                    except TransportError as error:
-                        self.progress.blocked_by(str(error))  # before closing, which can take a while
-                        raise
+                self._run_session(client or connect(self.kafka), until_idle)
+                return
             except TransportError as error:
                 client = None
                 self.progress.blocked_by(str(error))
                 log.warning("%s; starting again from the last commit", error)
                 self.stopping.wait(RETRY_S)
 
+    def _run_session(self, client: Client, until_idle: bool) -> None:
+        with closing(client), ExitStack() as resources:
+            try:
+                ActiveSession(self, client, resources).run(until_idle)
+            except TransportError as error:
+                self.progress.blocked_by(str(error))  # Closing can take a while, so the cause is shown first.
+                raise
 
-class _Session:
+
+class ActiveSession:
     """Everything that lives from one connection to the next failure."""
 
     def __init__(self, worker: Worker, client: Client, resources: ExitStack) -> None:
         self._worker = worker
         self._client = client
         self._topic = worker.topics.readings
-        engine = worker.engine
-        kafka = worker.kafka
-        topics = worker.topics
-        count = ensure_topic(client, self._topic, topics.partitions)
-        self._placement = Placement(self._topic, count, topics.check_keys)
-        self._publisher = resources.enter_context(
-            closing(Publisher(client, kafka, topics, count, engine.settings.daily))
-        )
+        settings = worker.engine.settings
+        partition_count = ensure_topic(client, self._topic, worker.topics.partitions)
+        self._placement = Placement(self._topic, partition_count, worker.topics.check_keys)
         # Each message can bring a forecast for every hour of the horizon, and a transaction has to end in time.
-        self._max_messages = max(1, kafka.max_messages // (1 + engine.settings.horizon // 4))
-        restorer = resources.enter_context(
-            closing(Restorer(kafka, self._topic, engine.settings.state_meaning, worker.progress.made))
-        )
-        self._subscription = resources.enter_context(closing(client.subscribe(self._topic, self._max_messages)))
+        self._max_messages = max(1, worker.kafka.max_messages // (1 + settings.horizon // 4))
+
+        self._publisher = Publisher(client, worker.kafka, worker.topics, partition_count, settings.daily)
+        resources.callback(self._publisher.close)
+        restorer = Restorer(worker.kafka, self._topic, settings.state_meaning, worker.progress.made)
+        resources.callback(restorer.close)
+        self._subscription = client.subscribe(self._topic, self._max_messages)
+        resources.callback(self._subscription.close)
         self._partitions = Partitions(client, self._subscription, restorer, self._topic, worker.journals)
         resources.callback(self._partitions.close)
-        self._transactor = Transactor(
-            engine, worker.limits, self._placement, self._partitions, self._subscription, self._publisher
-        )
+
+        self._transactor = Transactor(worker.engine, worker.limits, self._placement, self._partitions, self._publisher)
+        self._backlog = Backlog()
+        self._awaits_rebalance = False
+        self._next_check_at = 0.0
         worker.weather.read(client)
-        self._is_fenced = False
-        self._check_at = 0.0
-        self._ends = dict[int, int]()
-        self._caught_up: list[int] = []  # partitions whose upkeep is due
-        self._placed: set[int] = set()
 
     def run(self, until_idle: bool) -> None:
         while not self._worker.stopping.is_set():
             began = time.monotonic()
             poll = self._subscription.poll(POLL_S)
             if poll.assignment is not None:
-                self._assign(poll.assignment)
-            if poll.membership is None or self._is_fenced:
-                self._worker.progress.blocked_by("joining the group")
-                self._look_at_the_broker()
+                self._take_assignment(poll.assignment)
+            if poll.membership is None or self._awaits_rebalance:
+                self._wait_for_the_group()
                 continue
             try:
-                if self._work(poll, poll.membership, until_idle):
+                self._serve(poll)
+                is_idle = self._check_if_due(poll, until_idle)
+                if is_idle and until_idle:
+                    self._finish_upkeep(poll.membership)
                     return
             except Fenced as error:
                 # The consumer is about to hear of the rebalance. Leaving the group now would only cause another.
                 log.info("%s; it will be done again", error)
-                self._is_fenced = True
+                self._awaits_rebalance = True
                 self._publisher.renew()
             except InputError:
-                self._look_at_the_broker(now=True)  # new partitions would be the real cause
+                self._check_partition_count()  # New partitions would be the real cause.
                 raise
-            if 0 < _count(poll) < self._max_messages:
+            if 0 < _message_count(poll) < self._max_messages:
                 time.sleep(max(0, began + POLL_S - time.monotonic()))
 
-    def _work(self, poll: Poll, membership: object, until_idle: bool) -> bool:
-        """Returns whether the worker is to stop, being idle."""
-        worker = self._worker
-        partitions = self._partitions
+    def _serve(self, poll: Poll) -> None:
+        """Commit the poll's readings, start on restored partitions, and do one slice of upkeep."""
         if poll.messages:
-            work = self._transactor.process(poll.messages, membership, worker.clock())
-            self._done(work._replace(messages=_count(poll), oldest_message_at=poll.oldest_at))
-        if adopted := partitions.adopt():
-            self._check_placement()
-            worker.observer.restored(adopted)
-            self._check_at = min(self._check_at, time.monotonic() + POLL_S)
-        worker.progress.blocked_by(
-            f"restoring {len(partitions.restoring)} partitions" if partitions.restoring else None
-        )
-        self._upkeep(membership)
-        if self._look_at_the_broker(now=until_idle and not poll.messages and not partitions.restoring):
-            is_idle = self._check(membership) == 0 and not partitions.restoring
-            if is_idle:
-                worker.progress.made()
-            if is_idle and until_idle:
-                while self._upkeep(membership):
-                    pass
-                return True
-        return False
+            work = self._transactor.process(poll.messages, poll.membership, self._worker.clock())
+            self._report_commit(work._replace(messages=_message_count(poll), oldest_message_at=poll.oldest_at))
+        self._adopt_restored()
+        self._do_upkeep(poll.membership)
 
-    def _assign(self, assignment: frozenset[int]) -> None:
-        self._look_at_the_broker(now=True)
-        self._is_fenced = False
-        self._caught_up = []
-        self._check_at = 0
+    # Taking partitions over
+
+    def _wait_for_the_group(self) -> None:
+        self._worker.progress.blocked_by("joining the group")
+        if time.monotonic() >= self._next_check_at:
+            self._check_partition_count()
+
+    def _take_assignment(self, assignment: frozenset[int]) -> None:
+        self._check_partition_count()
+        self._awaits_rebalance = False
+        self._backlog.caught_up.clear()
+        self._next_check_at = 0
         self._partitions.assign(assignment)
         self._check_placement()
 
+    def _adopt_restored(self) -> None:
+        adopted = self._partitions.adopt()
+        if adopted:
+            self._check_placement()
+            self._worker.observer.restored(adopted)
+            self._next_check_at = min(self._next_check_at, time.monotonic() + POLL_S)
+        restoring = len(self._partitions.restoring)
+        self._worker.progress.blocked_by(f"restoring {restoring} partitions" if restoring else None)
+
     def _check_placement(self) -> None:
-        """Once for each partition, even one that was remembered: its meters also show which hash the topic uses."""
-        for partition in self._partitions.serving.keys() - self._placed:
-            self._placement.check(partition, self._partitions.serving[partition].store.ids)
-            self._placed.add(partition)
+        """A partition that was remembered is checked too, since its meters show which hash the topic uses."""
+        for partition, journal in self._partitions.serving.items():
+            self._placement.check_once(partition, journal.store.ids)
         self._transactor.check_keyed()
 
-    def _look_at_the_broker(self, now: bool = False) -> bool:
-        """Every so often. Fails if it has gone, or if the topic has changed."""
-        if is_due := now or time.monotonic() >= self._check_at:
-            self._check_at = time.monotonic() + CHECK_S
-            if self._client.partition_count(self._topic) != self._placement.partitions:
-                raise TransportError(f"the partition count of {self._topic} has changed")
-        return is_due
+    # Upkeep: what the wall clock asks for
 
-    def _check(self, membership: object) -> int:
-        """Returns how many offsets are still to be read."""
-        self._worker.weather.read(self._client)
-        serving = self._partitions.serving
-        position = self._subscription.position
-        # Commit past an upstream producer's markers, or their expiry would later look like lost readings.
-        if passed := [
-            number for number, journal in serving.items() if position(number) > (journal.next_offset or math.inf)
-        ]:
-            self._done(self._transactor.process(dict.fromkeys(passed, NO_MESSAGES), membership, self._worker.clock()))
-        for partition, stored in self._client.offsets(self._worker.kafka.state_topic, serving).items():
-            serving[partition].mark(serving[partition].ledger.count, stored.stop)
-        ends = {partition: span.stop for partition, span in self._client.offsets(self._topic, serving).items()}
-        lag = sum(max(0, end - position(partition)) for partition, end in ends.items())
-        # A live feed is never quite read, so a partition has caught up once it is past where its end was last time.
-        self._caught_up = [
-            number for number, end in ends.items() if position(number) >= min(end, self._ends.get(number, end))
-        ]
-        self._ends = ends
-        self._report(lag, [number for number, end in ends.items() if position(number) < end])
-        self._worker.between_transactions()
-        return lag
-
-    def _report(self, lag: int, behind: list[int]) -> None:
-        now = self._worker.clock()
-        serving = self._partitions.serving
-        hour = self._worker.engine.calendar.hour_of(int(now))
-        whole = census((journal.store for journal in serving.values()), hour)
-        reached = [whole.closed_hour, *(census([serving[number].store], hour).closed_hour for number in behind)]
-        self._worker.observer.checked(Checked(now, lag, whole, 0 if self._partitions.restoring else min(reached) + 1))
-
-    def _upkeep(self, membership: object) -> bool:
-        """One slice of what the wall clock asks for. Returns whether there was any."""
-        while self._caught_up:
-            partition = self._caught_up[-1]
-            # Until input moves its offset, a worker of format 1 would take its own memory of a partition as current.
-            may_write = self._partitions.serving[partition].has_written
-            for task in (self._transactor.sweep, self._transactor.expire) if may_write else ():
-                if work := task(partition, membership, self._worker.clock()):
-                    self._done(work)
+    def _do_upkeep(self, membership: object) -> bool:
+        """Commit one slice of a sweep or an expiry, in a partition that has caught up. True if there was any."""
+        caught_up = self._backlog.caught_up
+        while caught_up:
+            for task in (self._transactor.sweep, self._transactor.expire):
+                work = task(caught_up[-1], membership, self._worker.clock())
+                if work is not None:
+                    self._report_commit(work)
                     return True
-            self._caught_up.pop()
+            caught_up.pop()
         return False
 
-    def _done(self, work: Committed) -> None:
+    def _finish_upkeep(self, membership: object) -> None:
+        while self._do_upkeep(membership):
+            pass
+
+    # The regular check
+
+    def _check_if_due(self, poll: Poll, until_idle: bool) -> bool:
+        """Run the check every few seconds, or at once if it could end the run. True if nothing is left to read."""
+        may_be_over = until_idle and not poll.messages and not self._partitions.restoring
+        if not may_be_over and time.monotonic() < self._next_check_at:
+            return False
+        self._check(poll.membership)
+        is_idle = self._backlog.lag == 0 and not self._partitions.restoring
+        if is_idle:
+            self._worker.progress.made()
+        return is_idle
+
+    def _check(self, membership: object) -> None:
+        self._check_partition_count()
+        self._worker.weather.read(self._client)
+        self._commit_past_markers(membership)
+        self._bookmark_state_topic()
+        serving = self._partitions.serving
+        ends = {partition: span.stop for partition, span in self._client.offsets(self._topic, serving).items()}
+        self._backlog.measure(ends, self._partitions.position)
+        self._report_check()
+        self._worker.between_transactions()
+
+    def _check_partition_count(self) -> None:
+        """Fail if the broker has gone, or if the topic has changed."""
+        self._next_check_at = time.monotonic() + CHECK_S
+        if self._client.partition_count(self._topic) != self._placement.partitions:
+            raise TransportError(f"the partition count of {self._topic} has changed")
+
+    def _commit_past_markers(self, membership: object) -> None:
+        """An upstream producer's transaction markers take offsets. Left uncommitted, they would expire as if lost."""
+        passed = {
+            partition: NO_MESSAGES
+            for partition, journal in self._partitions.serving.items()
+            if journal.next_offset and self._partitions.position(partition) > journal.next_offset
+        }
+        if passed:
+            self._report_commit(self._transactor.process(passed, membership, self._worker.clock()))
+
+    def _bookmark_state_topic(self) -> None:
+        """Tell each journal where its next record will lie, so that a later restore can skip what comes before."""
+        serving = self._partitions.serving
+        for partition, stored in self._client.offsets(self._worker.kafka.state_topic, serving).items():
+            journal = serving[partition]
+            journal.bookmark(journal.ledger.record_count, stored.stop)
+
+    # Reporting
+
+    def _report_commit(self, work: Committed) -> None:
         self._worker.observer.committed(work)
-        if not self._partitions.restoring:  # else a restore that never ends would go unnoticed
+        if not self._partitions.restoring:  # A restore that never ends would otherwise go unnoticed.
             self._worker.progress.made()
 
+    def _report_check(self) -> None:
+        now = self._worker.clock()
+        hour = self._worker.engine.calendar.hour_of(int(now))
+        stores = {partition: journal.store for partition, journal in self._partitions.serving.items()}
+        everyone = census(stores.values(), hour)
+        lagging = [census([stores[partition]], hour) for partition in self._backlog.behind]
+        closed_hour = min(meters.closed_hour for meters in (everyone, *lagging))
+        read_until_hour = 0 if self._partitions.restoring else closed_hour + 1
+        self._worker.observer.checked(Checked(now, self._backlog.lag, everyone, read_until_hour))
 
-def _count(poll: Poll) -> int:
+
+def _message_count(poll: Poll) -> int:
     return sum(len(messages.keys) for messages in poll.messages.values())

@@ -75,6 +75,8 @@ METER = np.dtype(
     align=True,
 )
 
+METER_DEFAULTS = np.zeros(1, METER)  # what a meter that was stored without a field gets
+
 SLOT = np.dtype([("kwh", "<f4"), ("flags", "u1")])
 PAGE_SLOTS = 16
 ENTRY = np.dtype(

@@ -3,127 +3,154 @@
 Each transaction writes its patches, and about as many bytes of fresh images of the blocks whose images are oldest.
 Records from before every block's image are then deleted. So no transaction is ever large, the topic holds about twice
 the state, and applying its records in order restores the store.
+
+A description of the layout would be most of a small patch. It goes only into a record that changes the layout, and
+into those that may become the oldest that a restore needs: images, and the first record of a block.
 """
 
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import msgspec
 
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.state.changes import Changes
-from metercast.stream.state.records import (
-    FORMAT,
-    Block,
-    Content,
-    Meaning,
-    Record,
-    Status,
-    blocks_of,
-    encode,
-    image,
-    patches,
-)
+from metercast.stream.state.contents import blocks_of, image, patches
+from metercast.stream.state.description import RUNNING_LAYOUT, Layout
+from metercast.stream.state.note import OffsetNote
+from metercast.stream.state.records import FORMAT, Block, Content, Record, StateSettings, Status, encode, key_of
 
 # Small records cost a restore more than their bytes, and a small block needs no fresh image each time.
 SMALLEST_PATCH_BYTES = 4096
 SMALLEST_IMAGE_BYTES = 128 * 1024
 MOST_TOMBSTONES = 500  # in a transaction, beyond one for each record that it adds
-MIGRATED = -1  # in place of a record's number: what the records of format 1 hold
 
-Entry = tuple[bytes, bytes | None]  # key and value
+Entry = tuple[bytes, bytes | None]  # a message's key and value; a tombstone has no value
 
 
-def key_of(number: int) -> bytes:
-    """In the shape of format 1's keys, so that its reader gets as far as saying that it needs an upgrade."""
-    return b"snapshot.%d.%d.1" % (number, FORMAT)
+class Bookmark(NamedTuple):
+    """The records from this number on lie at or after this offset of the state topic."""
+
+    number: int
+    offset: int
 
 
 @dataclass
 class Ledger:
-    """What is in the topic."""
+    """What is in the topic. A transaction works on a copy, which is kept only if it commits."""
 
     status: Status
-    count: int = 0  # the next record's number
-    since: dict[Block, int] = field(default_factory=dict)  # the record that each is rebuilt from; oldest first
-    credit_bytes: int = 0  # that images may take
-    old_keys: list[bytes] = field(default_factory=list)  # of format 1, without tombstones yet
+    record_count: int = 0  # which is also the next record's number
+    layout: Layout | None = None  # of the latest record
+    rebuilt_from: dict[Block, int] = field(default_factory=dict)  # the first record that each needs; oldest first
+    image_credit_bytes: int = 0  # which patches earn and images spend
+
+    def update_status(self, **changes: int | None) -> None:
+        """Replace the status, which the ledger that this was copied from still holds."""
+        self.status = msgspec.structs.replace(self.status, **changes)
+
+    def append(self, content: Content) -> Entry:
+        """Return the next record, with a description of the layout if a reader may need one."""
+        needs_layout = content.block is not None or self.layout != RUNNING_LAYOUT
+        record = Record(FORMAT, self.status, content, layout=RUNNING_LAYOUT if needs_layout else None)
+        key = key_of(self.record_count)
+        self.record_count += 1
+        self.layout = RUNNING_LAYOUT
+        return key, encode(record)
+
+    def describe_layout_again(self) -> None:
+        """Make the next record one that a restore can start at."""
+        self.layout = None
+
+    def tombstones(self, most: int) -> list[Entry]:
+        """Return the tombstones of the oldest records that no restore needs."""
+        numbers = range(self.status.deleted_until, self.status.needs_from)[:most]
+        self.update_status(deleted_until=self.status.deleted_until + len(numbers))
+        return [(key_of(number), None) for number in numbers]
 
 
 class Journal:
-    def __init__(self, meaning: Meaning) -> None:
+    """A partition's meters in memory, and the account of how they are stored."""
+
+    def __init__(self, settings: StateSettings) -> None:
         self.store = MeterStore()
-        self.ledger = Ledger(Status(FORMAT, meaning))
-        self._marks: deque[tuple[int, int]] = deque([(MIGRATED, 0)])
+        self.ledger = Ledger(Status(FORMAT, settings))
+        self._bookmarks = deque([Bookmark(0, 0)])  # The first is the latest that a restore may start at.
 
     @property
     def next_offset(self) -> int | None:
+        """The offset of the first reading that the state does not include. None until something is stored."""
         return self.ledger.status.next_offset
 
-    @property
-    def has_written(self) -> bool:
-        """Whether the topic has a record of this format."""
-        return self.ledger.status.deleted_until < self.ledger.count
+    def bookmark(self, number: int, offset: int) -> None:
+        """Remember that the records from this number on lie at or after this offset of the state topic."""
+        bookmarks = self._bookmarks
+        if number > bookmarks[-1].number:
+            bookmarks.append(Bookmark(number, offset))
+        while len(bookmarks) > 1 and bookmarks[1].number <= self.ledger.status.needs_from:
+            bookmarks.popleft()
 
-    def mark(self, number: int, offset: int) -> None:
-        """Note that the records from this number on lie at or after this offset of the state topic."""
-        if number > self._marks[-1][0]:
-            self._marks.append((number, offset))
-        while len(self._marks) > 1 and self._marks[1][0] <= self.ledger.status.needs_from and not self.ledger.old_keys:
-            self._marks.popleft()
-
-    def note(self, ledger: Ledger) -> str:
-        """To commit with the input's offset: the count of records, and where a restore may start to read."""
-        return f"{ledger.count}:{self._marks[0][1]}"
+    def note(self, ledger: Ledger) -> OffsetNote:
+        """Return the note to commit with the input's offset, in the transaction that leads to this ledger."""
+        return OffsetNote(record_count=ledger.record_count, restore_from=self._bookmarks[0].offset)
 
     def record(self, changes: Changes, next_offset: int) -> tuple[list[Entry], Ledger]:
-        """The entries to commit with the work that made these changes, and the ledger to keep if that succeeds."""
-        old = self.ledger
-        since = old.since | {block: old.count for block in blocks_of(self.store) if block not in old.since}
-        ledger = replace(old, status=self._status(next_offset=next_offset), since=since)
-        entries = [self._entry(ledger, patch) for patch in patches(changes)]
-        ledger.credit_bytes += max(sum(len(value or b"") for _, value in entries), SMALLEST_PATCH_BYTES)
-        for block in list(since):
-            if ledger.credit_bytes < SMALLEST_IMAGE_BYTES:
-                break
-            del since[block]
-            since[block] = ledger.count
-            entries.append(self._entry(ledger, image(self.store, block)))
-            ledger.credit_bytes -= max(len(entries[-1][1] or b""), SMALLEST_IMAGE_BYTES)
-        ledger.credit_bytes = min(ledger.credit_bytes, SMALLEST_IMAGE_BYTES)
-        # The next transaction's records say so, which makes any committed prefix of the topic consistent.
-        needs_from = next(iter(since.values()), ledger.count - 1)
-        entries += _tombstones(ledger, len(entries) + MOST_TOMBSTONES)
-        ledger.status = msgspec.structs.replace(ledger.status, needs_from=needs_from)
+        """Return the entries to commit with the work that made these changes, and the ledger to keep if it commits."""
+        ledger = replace(self.ledger, rebuilt_from=dict(self.ledger.rebuilt_from))
+        self._begin(ledger, next_offset)
+        self._add_new_blocks(ledger)
+        entries = [ledger.append(patch) for patch in patches(changes)]
+        ledger.image_credit_bytes += max(sum(map(_size, entries)), SMALLEST_PATCH_BYTES)
+        entries += self._fresh_images(ledger)
+        entries += ledger.tombstones(len(entries) + MOST_TOMBSTONES)
+        # Only the next transaction says so and deletes, which makes any committed prefix of the topic consistent.
+        ledger.update_status(needs_from=next(iter(ledger.rebuilt_from.values()), ledger.record_count - 1))
         return entries, ledger
 
     def rewrite(self, store: MeterStore, next_offset: int | None, moved_until: int) -> Iterator[Entry]:
-        """Entries that put this store in place of the state, and delete all of the old."""
+        """Yield entries that put this store in place of the state, and delete all of the old."""
         self.store = store
         ledger = self.ledger
-        ledger.count += 1  # at a gap in the numbers, a restore starts afresh
-        ledger.status = self._status(next_offset=next_offset, moved_until=moved_until, needs_from=ledger.count)
-        yield from _tombstones(ledger, ledger.count + len(ledger.old_keys))
-        yield from (self._entry(ledger, patch) for patch in patches(Changes(store, [])))
-        yield from (self._entry(ledger, image(store, block)) for block in blocks_of(store))
+        ledger.record_count += 1  # At a gap in the numbers, a restore starts afresh.
+        self._begin(ledger, next_offset)
+        ledger.update_status(moved_until=moved_until, needs_from=ledger.record_count)
+        ledger.describe_layout_again()
+        yield from ledger.tombstones(ledger.record_count)
+        for patch in patches(Changes(store, [])):
+            yield ledger.append(patch)
+        for block in blocks_of(store):
+            yield ledger.append(image(store, block))
 
-    def _status(self, **changes: int | None) -> Status:
-        sizes = {"row_count": len(self.store.ids), "page_count": self.store.page_count}
-        return msgspec.structs.replace(self.ledger.status, **sizes, **changes)
+    def _begin(self, ledger: Ledger, next_offset: int | None) -> None:
+        ledger.update_status(
+            format=FORMAT, row_count=len(self.store.ids), page_count=self.store.page_count, next_offset=next_offset
+        )
 
-    @staticmethod
-    def _entry(ledger: Ledger, content: Content) -> Entry:
-        ledger.count += 1
-        return key_of(ledger.count - 1), encode(Record(FORMAT, ledger.status, content))
+    def _add_new_blocks(self, ledger: Ledger) -> None:
+        """A new block starts as zeros, so this transaction's patches are all that it needs."""
+        blocks = blocks_of(self.store)
+        new_blocks = [block for block in blocks if block not in ledger.rebuilt_from]
+        ledger.rebuilt_from |= dict.fromkeys(new_blocks, ledger.record_count)
+        if new_blocks or not blocks:  # An empty store is restored from its latest record.
+            ledger.describe_layout_again()
+
+    def _fresh_images(self, ledger: Ledger) -> list[Entry]:
+        """Spend the credit on images of the blocks that need the oldest records."""
+        entries = []
+        for block in list(ledger.rebuilt_from):
+            if ledger.image_credit_bytes < SMALLEST_IMAGE_BYTES:
+                break
+            del ledger.rebuilt_from[block]  # so that it moves to the end
+            ledger.rebuilt_from[block] = ledger.record_count
+            entry = ledger.append(image(self.store, block))
+            ledger.image_credit_bytes -= max(_size(entry), SMALLEST_IMAGE_BYTES)
+            entries.append(entry)
+        ledger.image_credit_bytes = min(ledger.image_credit_bytes, SMALLEST_IMAGE_BYTES)
+        return entries
 
 
-def _tombstones(ledger: Ledger, most: int) -> list[Entry]:
-    status = ledger.status
-    if status.needs_from == MIGRATED:
-        return []
-    old_keys = ledger.old_keys[:most]
-    ledger.old_keys = ledger.old_keys[most:]
-    numbers = range(status.deleted_until, status.needs_from)[:most]
-    ledger.status = msgspec.structs.replace(status, deleted_until=status.deleted_until + len(numbers))
-    return [(key, None) for key in (*old_keys, *map(key_of, numbers))]
+def _size(entry: Entry) -> int:
+    _, value = entry
+    return len(value or b"")

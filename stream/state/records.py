@@ -1,8 +1,8 @@
-"""A record of the state topic. On the wire it is MessagePack, compressed with zstd."""
+"""A record of the state topic. On the wire it is MessagePack, compressed with zstd, as the parts of an export are."""
 
-from collections.abc import Iterator
-from itertools import zip_longest
-from typing import TypeAlias, TypeVar
+import re
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,30 +10,58 @@ import zstandard
 
 from metercast.stream.arrays import Records
 from metercast.stream.errors import InputError
-from metercast.stream.meters.store import MeterStore, words
-from metercast.stream.state.changes import Changes, Difference
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.state.description import Layout
+from metercast.stream.state.format_2 import FORMAT_2_LAYOUT
 
-FORMAT = 2
-# These keep a record under Kafka's default limit of a megabyte, even if nothing in it compresses.
-BLOCK_ROWS = (192, 6144)  # of meters, and of pages
-PATCH_WORDS = 24_000
-PATCH_IDS = 256
+FORMAT = 3
 
-Meaning: TypeAlias = dict[str, str | int]  # the settings under which the words mean what they do
-Block: TypeAlias = tuple[int, int]  # 0 for the meters or 1 for the pages, and its number there
+# Keys keep the shape that version 0.2 gave them. So one kind of tombstone deletes the records of both formats, and a
+# worker of that version reads far enough to say that it needs an upgrade.
+_KEY = b"snapshot.%d.2.1"
+_KEY_PATTERN = re.compile(rb"snapshot\.([0-9]+)\.2\.1")
+
+StateSettings: TypeAlias = dict[str, str | int]  # the settings that stored values depend on, by name
 
 
 class Versioned(msgspec.Struct):
     format: int
 
 
+class Described(Versioned, kw_only=True, omit_defaults=True):
+    """Something that holds meters, and can say how they are laid out."""
+
+    layout: Layout | None = None
+
+    @property
+    def stated_layout(self) -> Layout | None:
+        """The layout that this carries, or that its format implies."""
+        return FORMAT_2_LAYOUT if self.format == 2 else self.layout
+
+
 Body = TypeVar("Body", bound=Versioned)
 
 
+class Table(IntEnum):
+    """One of a store's two arrays."""
+
+    METERS = 0
+    PAGES = 1
+
+
+class Block(NamedTuple):
+    """A run of a table's rows that fits in one record."""
+
+    table: Table
+    number: int
+
+
 class Words(msgspec.Struct):
+    """New values for some of a table's 32-bit words."""
+
     values: bytes = b""  # little-endian uint32
     steps: bytes | None = None  # int64, from each changed word to the next; absent where the words are consecutive
-    first: int = 0
+    first: int = 0  # the word that the places count from
 
     def write(self, table: Records) -> None:
         values = np.frombuffer(self.values, "<u4")
@@ -41,66 +69,54 @@ class Words(msgspec.Struct):
         table.view("<u4")[self.first :][places] = values
 
 
+class WordsByTable(NamedTuple):
+    meters: Words
+    pages: Words
+
+
 class Content(msgspec.Struct):
     """A patch with some of a transaction's changes, or the image of a block."""
 
     rows: list[int]
-    ids: list[str]
-    tables: tuple[Words, Words]
-    block: Block | None = None
+    ids: list[str]  # of the meters that these rows now hold
+    tables: WordsByTable
+    block: Block | None = None  # if this is an image
 
     def write(self, store: MeterStore) -> None:
         store.name(self.rows, self.ids)
-        for part, table in zip(self.tables, (store.meters, store.pages), strict=True):
-            part.write(table)
+        self.tables.meters.write(store.meters)
+        self.tables.pages.write(store.pages)
 
 
 class Status(Versioned):
-    """The partition's, as of the end of the record's transaction."""
+    """How the partition stands at the end of the record's transaction."""
 
-    meaning: Meaning
+    settings: StateSettings = msgspec.field(name="meaning")
     row_count: int = 0
     page_count: int = 0
     next_offset: int | None = None  # of the first message that the state does not include
-    moved_until: int = 0  # earlier messages may have been placed under another partition count
-    needs_from: int = 0  # the oldest record that a restore needs
-    deleted_until: int = 0  # earlier records have their tombstones
+    moved_until: int = 0  # messages before this offset may have been placed under another partition count
+    needs_from: int = 0  # the number of the oldest record that a restore needs
+    deleted_until: int = 0  # records before this number have their tombstones
 
 
-class Record(Versioned):
+class Record(Described):
+    """A record that states no layout has that of the record before it."""
+
     status: Status
     content: Content
 
 
-def patches(changes: Changes) -> Iterator[Content]:
-    """At least one, so that the offset is stored even if nothing changed."""
-    renamed = changes.renamed_rows
-    names = [renamed[first : first + PATCH_IDS] for first in range(0, len(renamed) or 1, PATCH_IDS)]
-    meters, pages = map(_pieces, changes.differences())
-    for rows, some_meters, some_pages in zip_longest(names, meters, pages):
-        ids = [changes.store.ids[row] for row in rows or []]
-        yield Content(rows or [], ids, (some_meters or Words(), some_pages or Words()))
+def key_of(number: int) -> bytes:
+    return _KEY % number
 
 
-def _pieces(difference: Difference) -> Iterator[Words]:
-    for first in range(0, len(difference.places), PATCH_WORDS):
-        places, values = (column[first : first + PATCH_WORDS] for column in difference)
-        yield Words(values.tobytes(), np.diff(places, prepend=0).tobytes())
-
-
-def blocks_of(store: MeterStore) -> list[Block]:
-    counts = len(store.ids), store.page_count
-    return [(table, number) for table in range(2) for number in range(-(-counts[table] // BLOCK_ROWS[table]))]
-
-
-def image(store: MeterStore, block: Block) -> Content:
-    table, number = block
-    rows = range((len(store.ids), store.page_count)[table])[number * BLOCK_ROWS[table] :][: BLOCK_ROWS[table]]
-    cells = words((store.meters, store.pages)[table])[rows.start : rows.stop]
-    part = Words(cells.tobytes(), first=rows.start * cells.shape[1])
-    if table:
-        return Content([], [], (Words(), part), block)
-    return Content(list(rows), store.ids[rows.start : rows.stop], (part, Words()), block)
+def number_of(key: bytes | None) -> int:
+    """Return the number in a record's key. Raise ValueError if it is not such a key."""
+    match = _KEY_PATTERN.fullmatch(key or b"")
+    if not match:
+        raise ValueError("not the key of a state record")
+    return int(match[1])
 
 
 def encode(body: Versioned) -> bytes:
@@ -108,17 +124,21 @@ def encode(body: Versioned) -> bytes:
 
 
 def decode(encoded: bytes, kind: type[Body]) -> Body:
-    """Raises ValueError if the bytes are not such a body."""
+    """Raise ValueError if the bytes are not such a body, and InputError if they are of a later format."""
     try:
         packed = zstandard.decompress(encoded)
     except zstandard.ZstdError as error:
         raise ValueError(error) from None
-    if (version := msgspec.msgpack.decode(packed, type=Versioned).format) > FORMAT:
-        raise InputError(f"the stored state has format {version} and this version reads {FORMAT}; upgrade metercast")
+    stored_format = msgspec.msgpack.decode(packed, type=Versioned).format
+    if stored_format > FORMAT:
+        raise InputError(
+            f"the stored state has format {stored_format} and this version reads {FORMAT}; upgrade metercast"
+        )
     return msgspec.msgpack.decode(packed, type=kind)
 
 
-def check_meaning(stored: Meaning, wanted: Meaning) -> None:
+def check_settings(stored: StateSettings, wanted: StateSettings) -> None:
+    """Raise InputError unless the state was stored under each of the wanted settings."""
     for setting, value in wanted.items():
         if stored[setting] != value:
             raise InputError(

@@ -2,54 +2,87 @@
 
 from collections.abc import Iterable, Iterator
 
+import msgspec
 import numpy as np
 
-from metercast.stream.arrays import Ints
+from metercast.stream.arrays import Ints, Records
 from metercast.stream.meters.layout import METER
 from metercast.stream.meters.store import PAGE, PAGE_SPANS, MeterStore, words
-from metercast.stream.state.records import FORMAT, Meaning, Versioned
+from metercast.stream.state.conversion import Conversion
+from metercast.stream.state.description import RUNNING_LAYOUT
+from metercast.stream.state.records import FORMAT, Described, StateSettings, Versioned
 
 PARCEL_METERS = 2048
 
 
 class Manifest(Versioned):
-    """Of an export."""
+    """Where the meters of an export came from."""
 
     topic: str
-    meaning: Meaning
-    offsets: list[int | None]  # by partition
-    hash: str | None  # that explains where the meters lay
+    settings: StateSettings = msgspec.field(name="meaning")
+    offsets: list[int | None]  # of the next reading, by partition
+    hash: str | None  # the name of the one that explains in which partitions the meters lay
 
 
-class Parcel(Versioned):
+class Parcel(Described):
+    """Some meters with their pages and their layout, so that it can be read alone."""
+
     ids: list[str]
     meters: bytes
     pages: bytes  # in the order of `MeterStore.pages_of`
 
 
 def parcels(store: MeterStore, rows: Ints) -> Iterator[Parcel]:
+    """Yield copies of the meters in these rows."""
     for first in range(0, len(rows), PARCEL_METERS):
-        some = rows[first : first + PARCEL_METERS]
-        meters = words(store.meters)[some]
-        pages = words(store.pages)[store.pages_of(some)]
-        yield Parcel(FORMAT, [store.ids[row] for row in some.tolist()], meters.tobytes(), pages.tobytes())
+        some_rows = rows[first : first + PARCEL_METERS]
+        yield Parcel(
+            format=FORMAT,
+            ids=[store.ids[row] for row in some_rows.tolist()],
+            meters=words(store.meters)[some_rows].tobytes(),
+            pages=words(store.pages)[store.pages_of(some_rows)].tobytes(),
+            layout=RUNNING_LAYOUT,
+        )
 
 
-def unpacked(some: Iterable[Parcel]) -> MeterStore:
-    """Raises ValueError if the parcels contradict themselves."""
+def unpacked(packed: Iterable[Parcel]) -> MeterStore:
+    """Return a store with the parcels' meters.
+
+    Raise ValueError if the parcels contradict themselves, and InputError if a newer version's fields are in them.
+    """
     store = MeterStore()
-    for parcel in some:
-        meters = np.frombuffer(bytearray(parcel.meters), METER)
+    for parcel in packed:
+        meters = _meters_of(parcel)
         pages = np.frombuffer(parcel.pages, PAGE)
-        counts = np.stack([meters[count] for _, count in PAGE_SPANS], 1)
-        if len(meters) != len(set(parcel.ids)) or counts.sum() != len(pages) or (store.find(parcel.ids) >= 0).any():
-            raise ValueError("a meter is incomplete, or there twice")
-        firsts = store.page_count + counts.cumsum().reshape(counts.shape) - counts
-        for (first, _), column in zip(PAGE_SPANS, firsts.T, strict=True):
-            meters[first] = column
-        rows = store.rows_of(parcel.ids)
         first_page = store.page_count
-        store.resize(len(store.ids), first_page + len(pages))
+        page_count = _point_at_pages(meters, first_page)
+        is_complete = len(meters) == len(parcel.ids) and page_count == len(pages)
+        are_new = len(set(parcel.ids)) == len(parcel.ids) and (store.find(parcel.ids) < 0).all()
+        if not (is_complete and are_new):
+            raise ValueError("a meter is incomplete, or there twice")
+        rows = store.rows_of(parcel.ids)
+        store.resize(len(store.ids), first_page + page_count)
         words(store.meters)[rows] = words(meters)
         store.pages[first_page : store.page_count] = pages
     return store
+
+
+def _meters_of(parcel: Parcel) -> Records:
+    """Return a copy of the parcel's meters, in the running layout."""
+    layout = parcel.stated_layout
+    if layout is None:
+        raise ValueError("a parcel does not describe its meters")
+    if layout == RUNNING_LAYOUT:
+        return np.frombuffer(bytearray(parcel.meters), METER)
+    conversion = Conversion.between(layout, RUNNING_LAYOUT)
+    stored = np.frombuffer(parcel.meters, layout.meter.opaque_type)
+    return conversion.converted(stored, is_used=np.ones(len(stored), bool)).view(METER)
+
+
+def _point_at_pages(meters: Records, first_page: int) -> int:
+    """Give the meters consecutive pages from this one on, and return how many they have."""
+    counts = np.stack([meters[count_field] for _, count_field in PAGE_SPANS], 1)
+    firsts = first_page + counts.cumsum().reshape(counts.shape) - counts
+    for (first_field, _), column in zip(PAGE_SPANS, firsts.T, strict=True):
+        meters[first_field] = column
+    return int(counts.sum())

@@ -1,7 +1,9 @@
 from argparse import Namespace
 from contextlib import closing
 
-from metercast.consumers.admin.moving import erase_meters, export_state, import_state
+from metercast.consumers.admin.erasing import erase_meters
+from metercast.consumers.admin.exporting import export_state
+from metercast.consumers.admin.importing import import_state
 from metercast.producers.files import replacing
 from metercast.settings import Settings
 from metercast.stream.transport.clients import connect
