@@ -15,33 +15,39 @@ from metercast.stream.transport.settings import TopicSettings
 
 
 def replay(batches: Iterable[Readings], client: Client, topics: TopicSettings, speed: float | None) -> None:
-    """`speed` is seconds of data per second; without it, readings go as fast as the broker takes them."""
+    """Publish readings at `speed` seconds of data per second, or without it as fast as the broker takes them."""
+    if speed:
+        batches = paced(batches, speed)
     partitioner = readings_partitioner(client, topics)
     with closing(client.producer()) as producer:
-        for readings in _paced(batches, speed) if speed else batches:
+        for readings in batches:
             producer.send([keyed_messages(readings_table(readings), topics.readings, partitioner)])
 
 
-def _paced(batches: Iterable[Readings], speed: float) -> Iterator[Readings]:
+def paced(batches: Iterable[Readings], speed: float) -> Iterator[Readings]:
+    """Yield the readings of each stamp when it is due, at `speed` seconds of data per second."""
     due = time.monotonic()
-    previous = None
+    previous_start = None
     for readings in batches:
-        for rows in np.split(readings.rows, np.flatnonzero(np.diff(readings.rows["start"])) + 1):
+        stamp_changes = np.flatnonzero(np.diff(readings.rows["start"])) + 1
+        for rows in np.split(readings.rows, stamp_changes):
             start = int(rows["start"][0])
-            # No wait is longer than an hour of data, or one wild stamp would stall the replay for years.
-            due = due + min(start - (start if previous is None else previous), HOUR) / speed
-            previous = start
+            if previous_start is not None:
+                # No wait is longer than an hour of data, or one wild stamp would stall the replay for years.
+                due += min(start - previous_start, HOUR) / speed
+            previous_start = start
             time.sleep(max(0, due - time.monotonic()))
             yield Readings(readings.meter_ids, rows)
 
 
 def as_they_end(batches: Iterable[Readings]) -> Iterator[Readings]:
-    """What is already over at once, and the rest when it is."""
+    """Yield each reading once its interval is over on the wall clock, as a real meter would send it."""
     for readings in batches:
-        rows = readings.rows
-        while len(rows):
-            is_over = rows["start"] + rows["interval_s"] <= time.time()
+        waiting = readings.rows
+        while len(waiting):
+            is_over = waiting["start"] + waiting["interval_s"] <= time.time()
             if is_over.any():
-                yield Readings(readings.meter_ids, rows[is_over])
-            rows = rows[~is_over]
-            time.sleep(1 if len(rows) else 0)
+                yield Readings(readings.meter_ids, waiting[is_over])
+            waiting = waiting[~is_over]
+            if len(waiting):
+                time.sleep(1)

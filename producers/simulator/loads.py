@@ -1,144 +1,135 @@
-"""The physics of the simulator: one sky, and the kinds of load that add up to a meter's readings."""
+"""The kinds of load that add up to a simulated meter's readings.
 
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+Each class stands for that load at every meter, so its attributes are arrays with a value for each meter. `homes` is a
+meter's size: the number of homes whose loads average out behind it.
+"""
+
+from typing import Protocol
 
 import numpy as np
 
+from metercast.producers.simulator.dice import Dice
+from metercast.producers.simulator.sky import Hour
 from metercast.stream.arrays import Flags, Floats
 from metercast.stream.calendar import DAY
 
+# People's use has four peaks a day: in the morning, at midday, in the evening, and one at any time.
+MORNING, MIDDAY, EVENING, ANY_TIME = range(4)
+SLEEP_IN_HOURS = np.array([[1.5], [0], [0], [0]])  # Each peak is this much later on a day off.
+MEAN_HOURS_AT_HOME = 700
+MEAN_HOURS_AWAY = 70
 
-class Hour(NamedTuple):
-    clock: int  # the hour of the day
-    weekday: int  # Monday is 0
-    edges: Floats  # (readings + 1, 1) from 0 to 1: where the hour's readings begin and end
-    temperature_c: float
-    humidity_pct: float
-    daylight_hours: float
-    clearness: float
-
-    @property
-    def middles(self) -> Floats:
-        return (self.edges[1:] + self.edges[:-1]) / 2
-
-    def share_between(self, begin: Floats, end: Floats) -> Floats:
-        """How much of each reading lies between two moments, counted in hours from this hour's start."""
-        return np.diff(np.clip(self.edges, begin, np.maximum(begin, end)), axis=0) * (len(self.edges) - 1)
+HEAT_BELOW_C = 16
+COOL_ABOVE_C = 21
+LOCKOUTS_A_DAY = 3
 
 
 class Load(Protocol):
     def power(self, hour: Hour) -> Floats:
-        """Mean kW by reading and meter. It is called for each hour in turn."""
-
-
-class Dice:
-    """Draws one value for each meter."""
-
-    def __init__(self, rng: np.random.Generator, count: int) -> None:
-        self.rng = rng
-        self.count = count
-
-    def between(self, low: float, high: float, share: float = 1) -> Floats:
-        """Zero for all but `share` of the meters."""
-        return self.rng.uniform(low, high, self.count) * (self.rng.random(self.count) < share)
-
-    def around(self, low: float, high: float, share: float = 1) -> Floats:
-        """The same, but evenly spread over orders of magnitude."""
-        return np.exp(self.between(np.log(low), np.log(high))) * self.between(1, 1, share)
-
-    def drift(self, memory: float | Floats) -> Iterator[Floats]:
-        """Noise of unit variance that keeps this share of its last value."""
-        value = self.rng.standard_normal(self.count)
-        while True:
-            yield value
-            value = memory * value + np.sqrt(1 - memory**2) * self.rng.standard_normal(self.count)
-
-
-def sky(rng: np.random.Generator, local_hours: list[int], readings: int) -> Iterator[Hour]:
-    climate_c = rng.uniform(4, 22)
-    edges = np.linspace(0, 1, readings + 1)[:, None]
-    noise = Dice(rng, 3).drift(np.array([0.99, 0.93, 0.97]))
-    for hour, (warmth, cloud, damp) in zip(local_hours, noise, strict=False):
-        summer = -np.cos(2 * np.pi * hour / DAY / 365.25)
-        afternoon = np.cos(2 * np.pi * (hour - 15) / DAY)
-        yield Hour(
-            clock=hour % DAY,
-            weekday=(hour // DAY + 3) % 7,
-            edges=edges,
-            temperature_c=climate_c + 9 * summer + 4 * afternoon + 3 * warmth,
-            humidity_pct=min(max(65 - 15 * afternoon + 12 * damp, 10), 100),
-            daylight_hours=12 + 3.5 * summer,
-            clearness=min(max(0.9 - 0.4 * cloud, 0.1), 1),
-        )
-
-
-def _bump(clock: Floats, centre: float | Floats, width: float | Floats) -> Floats:
-    bump: Floats = np.exp(-0.5 * (((clock - centre + 12) % DAY - 12) / width) ** 2)
-    return bump
+        """Return (readings, meters) mean kW for each home. This is called for each hour in turn."""
 
 
 class Activity:
-    """What people do: a daily shape that differs at weekends, with bursts that average out over many loads."""
+    """What people do: a daily shape that differs on days off, with bursts that average out over many homes."""
 
     def __init__(self, dice: Dice, homes: Floats, is_workplace: Flags) -> None:
         self._dice = dice
         self._is_workplace = is_workplace
-        self._base = dice.around(0.03, 0.5)
-        self._peak = dice.around(0.15, 1.5)
-        # Four peaks: morning, midday, evening, and one at any time.
-        self._centres = np.stack([dice.between(6, 9), dice.between(10, 15), dice.between(17, 22), dice.between(0, DAY)])
-        heights = [dice.between(0, 1), dice.between(0, 0.8), dice.between(0.4, 1), dice.between(0, 1, 0.4)]
-        self._heights = np.stack(heights)
-        self._widths = np.stack([dice.around(0.5, 2), dice.around(0.6, 4), dice.around(1, 3), dice.around(0.4, 3)])
-        self._ramp = dice.around(0.2, 3)
-        self._workdays = dice.between(4.5, 6.5).round()
-        self._day_off = dice.between(0, 0.5)
-        self._spread = dice.between(0.3, 1) / homes**0.45
-        self._wander = dice.around(0.02, 0.2) / homes**0.1
-        self._quick = dice.drift(dice.between(0.2, 0.9))
-        self._slow = dice.drift(1 - dice.around(0.003, 0.1))
-        self._noise = next(self._quick), next(self._slow)
+        self._base_kw = dice.log_uniform(0.03, 0.5)
+        self._peak_kw = dice.log_uniform(0.15, 1.5)
+
+        # These have a row for each of the four peaks.
+        self._peak_times = np.stack([dice.uniform(*hours) for hours in [(6, 9), (10, 15), (17, 22), (0, DAY)]])
+        self._peak_heights = np.stack(
+            [dice.uniform(0, 1), dice.uniform(0, 0.8), dice.uniform(0.4, 1), dice.uniform(0, 1, share=0.4)]
+        )
+        self._peak_widths = np.stack([dice.log_uniform(*hours) for hours in [(0.5, 2), (0.6, 4), (1, 3), (0.4, 3)]])
+
+        self._opening_ramp_hours = dice.log_uniform(0.2, 3)
+        self._workdays = dice.uniform(4.5, 6.5).round()
+        self._day_off_level = dice.uniform(0, 0.5)  # of a workplace
+
+        self._burst_size = dice.uniform(0.3, 1) / homes**0.45
+        self._wander_size = dice.log_uniform(0.02, 0.2) / homes**0.1
+        self._quick_noise = dice.wandering(memory=dice.uniform(0.2, 0.9))
+        self._slow_noise = dice.wandering(memory=1 - dice.log_uniform(0.003, 0.1))
+        self._quick_at_start = next(self._quick_noise)
+        self._slow_at_start = next(self._slow_noise)
+
         self._can_leave = homes == 1
         self._is_away = np.zeros(dice.count, bool)
 
     def power(self, hour: Hour) -> Floats:
-        before = self._noise
-        self._noise = (next(self._quick), next(self._slow))
-        quick, slow = (old + hour.middles * (new - old) for old, new in zip(before, self._noise, strict=True))
+        quick, slow = self._noise_during(hour)
+        self._leave_or_return()
+        burst_noise = quick + 0.7 * self._dice.rng.standard_normal(quick.shape)
+        bursts = np.exp(self._burst_size * burst_noise - self._burst_size**2)
+        standby_kw = self._base_kw * bursts**0.15
+        active_kw = np.where(self._is_away, 0, self._peak_kw * self._daily_shape(hour) * bursts)
+        kw: Floats = (standby_kw + active_kw) * np.exp(self._wander_size * slow)
+        return kw
+
+    def _noise_during(self, hour: Hour) -> tuple[Floats, Floats]:
+        """Return the quick and the slow noise of each reading, on straight lines from the hour's start to its end."""
+        quick_at_end = next(self._quick_noise)
+        slow_at_end = next(self._slow_noise)
+        quick = self._quick_at_start + hour.middles * (quick_at_end - self._quick_at_start)
+        slow = self._slow_at_start + hour.middles * (slow_at_end - self._slow_at_start)
+        self._quick_at_start = quick_at_end
+        self._slow_at_start = slow_at_end
+        return quick, slow
+
+    def _leave_or_return(self) -> None:
+        changes = self._dice.chance(np.where(self._is_away, 1 / MEAN_HOURS_AWAY, 1 / MEAN_HOURS_AT_HOME))
+        self._is_away ^= self._can_leave & changes
+
+    def _daily_shape(self, hour: Hour) -> Floats:
         clock = hour.clock + hour.middles
-        is_off = hour.weekday >= self._workdays
-        centres = self._centres + is_off * [[1.5], [0], [0], [0]]  # people sleep in
-        at_home = (self._heights * _bump(clock[:, None], centres, self._widths)).sum(1)
-        at_work = np.clip(np.minimum(clock - self._centres[0], self._centres[2] - clock) / self._ramp, 0, 1)
-        shape = np.where(self._is_workplace, (at_work + at_home / 4) * np.where(is_off, self._day_off, 1), at_home)
-        self._is_away ^= self._can_leave & (self._dice.between(0, 1) < np.where(self._is_away, 1 / 70, 1 / 700))
-        bursts = np.exp(self._spread * (quick + 0.7 * self._dice.rng.standard_normal(quick.shape)) - self._spread**2)
-        kw: Floats = self._base * bursts**0.15 + self._peak * shape * bursts * ~self._is_away
-        return kw * np.exp(self._wander * slow)
+        is_day_off = hour.weekday >= self._workdays
+        peak_times = self._peak_times + np.where(is_day_off, SLEEP_IN_HOURS, 0)
+        home = (self._peak_heights * _bell(clock[:, None], peak_times, self._peak_widths)).sum(1)
+
+        # A workplace is open from the morning peak to the evening peak.
+        hours_within_opening = np.minimum(clock - self._peak_times[MORNING], self._peak_times[EVENING] - clock)
+        openness = np.clip(hours_within_opening / self._opening_ramp_hours, 0, 1)
+        workplace = (openness + home / 4) * np.where(is_day_off, self._day_off_level, 1)
+        return np.where(self._is_workplace, workplace, home)
+
+
+class _Runs:
+    """When each meter's latest run of a device begins and ends, in hours from the start of the present hour."""
+
+    def __init__(self, meters: int) -> None:
+        self.begin: Floats = np.zeros(meters)
+        self.end: Floats = np.zeros(meters)
+
+    def next_hour(self, starts: Flags, moment: Floats, length: Floats) -> None:
+        """Move on by an hour, in which the flagged meters start a new run."""
+        self.begin = np.where(starts, moment, self.begin - 1)
+        self.end = np.where(starts, moment + length, self.end - 1)
 
 
 class Appliance:
     """A steady draw that starts at random near a favourite time of day: an oven, a dryer, a car."""
 
-    def __init__(self, dice: Dice, kw: Floats, hours: Floats, starts_a_day: Floats) -> None:
+    def __init__(self, dice: Dice, kw: Floats, run_hours: Floats, starts_a_day: Floats) -> None:
         self._dice = dice
         self._kw = kw
-        self._hours = hours
-        self._centre = dice.between(7, 24)
-        self._width = dice.around(0.5, 5)
-        self._chance = starts_a_day / self._width / 2.5
-        self._variety = dice.between(0.05, 0.7)
-        self._begin = self._end = np.zeros(dice.count)
+        self._run_hours = run_hours
+        self._favourite_time = dice.uniform(7, 24)
+        self._time_spread = dice.log_uniform(0.5, 5)
+        self._top_chance = starts_a_day / self._time_spread / 2.5  # A bell's area is 2.5 times its width.
+        self._length_variety = dice.uniform(0.05, 0.7)
+        self._runs = _Runs(dice.count)
 
     def power(self, hour: Hour) -> Floats:
-        chance = self._chance * _bump(np.array(hour.clock + 0.5), self._centre, self._width)
-        starts = (self._end <= 1) & (self._dice.between(0, 1) < chance)
-        moment = self._dice.between(0, 1)
-        length = self._hours * np.exp(self._variety * self._dice.rng.standard_normal(len(starts)))
-        self._begin = np.where(starts, moment, self._begin - 1)
-        self._end = np.where(starts, moment + length, self._end - 1)
-        return self._kw * hour.share_between(self._begin, self._end)
+        start_chance = self._top_chance * _bell(np.array(hour.clock + 0.5), self._favourite_time, self._time_spread)
+        is_idle = self._runs.end <= 1  # The runs still count from the start of the hour before.
+        starts = is_idle & self._dice.chance(start_chance)
+        moment = self._dice.uniform(0, 1)
+        length = self._run_hours * np.exp(self._length_variety * self._dice.normal())
+        self._runs.next_hour(starts, moment, length)
+        return self._kw * hour.share_between(self._runs.begin, self._runs.end)
 
 
 class Timer:
@@ -146,18 +137,17 @@ class Timer:
 
     def __init__(self, dice: Dice, kw: Floats) -> None:
         self._kw = kw
-        self._on_at = (dice.between(0, DAY) * 4).round() / 4
-        self._hours = dice.around(0.4, 5)
-        self._variety = dice.between(0, 0.6, 0.8)
-        self._noise = dice.drift(dice.between(0.8, 0.995))
-        self._begin = self._end = np.zeros(dice.count)
+        self._start_time = _rounded(dice.uniform(0, DAY), steps_an_hour=4)
+        self._run_hours = dice.log_uniform(0.4, 5)
+        self._length_variety = dice.uniform(0, 0.6, share=0.8)
+        self._length_noise = dice.wandering(memory=dice.uniform(0.8, 0.995))
+        self._runs = _Runs(dice.count)
 
     def power(self, hour: Hour) -> Floats:
-        starts = self._on_at % DAY // 1 == hour.clock
-        length = self._hours * np.exp(self._variety * next(self._noise))
-        self._begin = np.where(starts, self._on_at % 1, self._begin - 1)
-        self._end = np.where(starts, self._begin + length, self._end - 1)
-        return self._kw * hour.share_between(self._begin, self._end)
+        start_hour, moment = np.divmod(self._start_time % DAY, 1)
+        length = self._run_hours * np.exp(self._length_variety * next(self._length_noise))
+        self._runs.next_hour(start_hour == hour.clock, moment, length)
+        return self._kw * hour.share_between(self._runs.begin, self._runs.end)
 
 
 class Climate:
@@ -165,41 +155,79 @@ class Climate:
 
     def __init__(self, dice: Dice, homes: Floats) -> None:
         self._dice = dice
-        self._cycles = (homes == 1) & (dice.between(0, 1) < 0.7)
-        self._heating = dice.around(0.01, 0.2, 0.5)
-        self._cooling = dice.around(0.01, 0.2, 0.35)
-        self._capacity = np.maximum(self._heating, self._cooling) * dice.between(20, 45) + 1e-9
-        self._rate = 1 / dice.around(0.4, 5)
-        self._jitter = dice.between(0.02, 0.4)
-        self._phase = dice.between(0, 1)
-        self._lock_at = np.stack([(dice.between(0, DAY) * 2).round() / 2 for _ in range(3)])
-        self._lock_hours = np.stack([(dice.between(1, 4) * 2).round() / 2 for _ in range(3)])
-        self._lock_hours *= self._cycles & (dice.between(0, 1) < 0.5)
-        self._noise = dice.drift(0.9)
-        self._owed = np.zeros(dice.count)
+        self._is_cycling = (homes == 1) & dice.chance(0.7)
+        self._heating_kw_per_c = dice.log_uniform(0.01, 0.2, share=0.5)
+        self._cooling_kw_per_c = dice.log_uniform(0.01, 0.2, share=0.35)
+        kw_per_c = np.maximum(self._heating_kw_per_c, self._cooling_kw_per_c)
+        self._capacity_kw = kw_per_c * dice.uniform(20, 45) + 1e-9  # It is a divisor, so it must not be zero.
+
+        self._cycles_an_hour = 1 / dice.log_uniform(0.4, 5)
+        self._cycle_jitter = dice.uniform(0.02, 0.4)
+        self._phase = dice.uniform(0, 1)  # how far each meter is through its cycle
+
+        self._lockout_times = _rounded(np.stack([dice.uniform(0, DAY) for _ in range(LOCKOUTS_A_DAY)]), steps_an_hour=2)
+        lockout_hours = _rounded(np.stack([dice.uniform(1, 4) for _ in range(LOCKOUTS_A_DAY)]), steps_an_hour=2)
+        has_lockouts = self._is_cycling & dice.chance(0.5)
+        self._lockout_hours = np.where(has_lockouts, lockout_hours, 0)
+
+        self._demand_noise = dice.wandering(memory=0.9)
+        self._owed_kwh: Floats = np.zeros(dice.count)
 
     def power(self, hour: Hour) -> Floats:
-        muggy_c = hour.temperature_c + 0.06 * (hour.humidity_pct - 50)
-        wanted = self._heating * max(16 - hour.temperature_c, 0) + self._cooling * max(muggy_c - 21, 0)
-        wanted *= np.exp(np.where(self._cycles, 0.15, 0.04) * next(self._noise))
-        duty = np.minimum((wanted + self._owed) / self._capacity, 1)
-        rate = self._rate * np.exp(self._jitter * self._dice.rng.standard_normal(len(duty)))
-        phases = self._phase + rate * hour.edges
-        running = np.diff(phases // 1 * duty + np.minimum(phases % 1, duty), axis=0) / np.diff(phases, axis=0)
-        locked = ((hour.clock + hour.middles[:, None] - self._lock_at) % DAY < self._lock_hours).any(1)
+        demand_kw = self._demand_kw(hour)
+        duty = np.minimum((demand_kw + self._owed_kwh) / self._capacity_kw, 1)
+        running_share = self._run_cycles(hour, duty)
+
+        since_lockouts = (hour.clock + hour.middles[:, None] - self._lockout_times) % DAY  # (readings, 3, meters)
+        is_locked = (since_lockouts < self._lockout_hours).any(1)
+        missed_kwh = demand_kw * is_locked.mean(0)
+        self._owed_kwh = np.where(is_locked.any(0), self._owed_kwh + missed_kwh, 0.4 * self._owed_kwh)
+
+        cycling_kw = np.where(is_locked, 0, self._capacity_kw * running_share)
+        return np.where(self._is_cycling, cycling_kw, demand_kw)
+
+    def _demand_kw(self, hour: Hour) -> Floats:
+        felt_c = hour.temperature_c + 0.06 * (hour.humidity_pct - 50)
+        heating_kw = self._heating_kw_per_c * max(HEAT_BELOW_C - hour.temperature_c, 0)
+        cooling_kw = self._cooling_kw_per_c * max(felt_c - COOL_ABOVE_C, 0)
+        noise_size = np.where(self._is_cycling, 0.15, 0.04)
+        demand_kw: Floats = (heating_kw + cooling_kw) * np.exp(noise_size * next(self._demand_noise))
+        return demand_kw
+
+    def _run_cycles(self, hour: Hour, duty: Floats) -> Floats:
+        """Return the share of each reading in which the unit runs. It runs for the first `duty` of each cycle."""
+        cycles_an_hour = self._cycles_an_hour * np.exp(self._cycle_jitter * self._dice.normal())
+        phases = self._phase + cycles_an_hour * hour.edges  # (readings + 1, meters)
         self._phase = phases[-1] % 1
-        self._owed = np.where(locked.any(0), self._owed + wanted * locked.mean(0), 0.4 * self._owed)
-        return np.where(self._cycles, self._capacity * running * ~locked, wanted)
+        whole_cycles, part = np.divmod(phases, 1)
+        run_so_far = whole_cycles * duty + np.minimum(part, duty)
+        return np.diff(run_so_far, axis=0) / np.diff(phases, axis=0)
 
 
 class Solar:
+    """Rooftop panels, whose power is negative."""
+
     def __init__(self, dice: Dice, kw: Floats) -> None:
         self._dice = dice
         self._kw = kw
-        self._noon = dice.between(11, 14)
+        self._noon = dice.uniform(11, 14)
 
     def power(self, hour: Hour) -> Floats:
-        sun = np.cos(np.pi * np.clip((hour.clock + hour.middles - self._noon) / hour.daylight_hours, -0.5, 0.5))
-        passing = np.exp((1 - hour.clearness) * 0.5 * self._dice.rng.standard_normal(sun.shape))
-        kw: Floats = -self._kw * sun**1.5 * np.minimum(hour.clearness * passing, 1) * hour.daylight_hours / 16
+        from_noon = (hour.clock + hour.middles - self._noon) / hour.daylight_hours  # -0.5 at sunrise, 0.5 at sunset
+        sun = np.cos(np.pi * np.clip(from_noon, -0.5, 0.5))
+        passing_clouds = np.exp((1 - hour.clearness) * 0.5 * self._dice.rng.standard_normal(sun.shape))
+        clearness = np.minimum(hour.clearness * passing_clouds, 1)
+        # The sun stands higher on longer days.
+        kw: Floats = -self._kw * sun**1.5 * clearness * hour.daylight_hours / 16
         return kw
+
+
+def _bell(clock: Floats, centre: Floats, width: Floats) -> Floats:
+    """Return a bell curve over the time of day, which is 1 at its centre and goes on past midnight."""
+    hours_from_centre = (clock - centre + DAY // 2) % DAY - DAY // 2
+    bell: Floats = np.exp(-0.5 * (hours_from_centre / width) ** 2)
+    return bell
+
+
+def _rounded(hours: Floats, steps_an_hour: int) -> Floats:
+    return (hours * steps_an_hour).round() / steps_an_hour
