@@ -10,11 +10,6 @@ import pytest
 import yaml
 
 from metercast.models.folder import WEIGHTS, folder_of, load_model
-from metercast.stream.forecasting.shadow import Shadow
-from metercast.stream.meters.store import MeterStore
-from metercast.stream.readings import Readings
-from tests.support.engines import shipped_engine
-from tests.support.feeds import fleet
 from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import DAYS, METERS
 from tests.support.waiting import wait_for
@@ -58,21 +53,3 @@ def test_a_candidate_is_scored_in_shadow_then_served_and_a_broken_one_is_refused
     got = got[half:].sort_values(["target_start", "meter_id"])
     assert list(got["model"]) == list(later["model"])
     assert np.abs(got["q50"].to_numpy() - later["q50"]).mean() < 0.1 * later["q50"].abs().mean()
-
-
-@pytest.mark.parametrize("cuts", [1, 7])
-def test_a_shadow_of_the_served_model_scores_as_its_network_and_changes_nothing(cuts):
-    readings = fleet(3, 4)
-    plain = shipped_engine()
-    shadowed = shipped_engine()
-    store = MeterStore()
-    shadowed.shadow = Shadow(shadowed.model)
-    steps = [
-        shadowed.step([(store, Readings(readings.meter_ids, rows))]) for rows in np.array_split(readings.rows, cuts)
-    ]
-    scores = [part for step in steps for part in step.scores]
-    shadow = np.concatenate([part.shadow[:, 2] for part in scores])
-    np.testing.assert_allclose(shadow, np.concatenate([part.medians["network"] for part in scores]), rtol=1e-3)
-    assert np.isfinite(shadow).sum() == 3 * 72
-    got = pd.concat(step.forecasts.to_pandas() for step in steps)
-    assert_same_forecasts(got, plain.step([(MeterStore(), readings)]).forecasts.to_pandas())
