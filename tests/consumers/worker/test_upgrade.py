@@ -35,7 +35,7 @@ def leave_as_0_2_did(service):
 
 
 def work(service, now):
-    model = load_model(version_0_2.SETTINGS["model"]).model
+    model = load_model(version_0_2.MODEL).model
     worker = service.worker(model, lambda: now, topics__partitions=1, **version_0_2.SETTINGS)
     worker.run(None, until_idle=True)
     return worker

@@ -28,7 +28,7 @@ from tests.support.forecasts import assert_same_forecasts
 @pytest.fixture
 def engine():
     settings = Settings(**version_0_2.SETTINGS)
-    return Engine(site_of(settings), load_model(settings.model).model)
+    return Engine(site_of(settings), load_model(version_0_2.MODEL).model)
 
 
 @pytest.fixture

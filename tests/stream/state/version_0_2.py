@@ -10,10 +10,10 @@ from tests.support.environment import ROOT
 from tests.support.feeds import T0
 
 FOLDER = ROOT / "tests/fixtures/version-0.2"
+MODEL = str(FOLDER / "model")
 SETTINGS = {
     "timezone": "Europe/Vienna",
     "horizon": 3,
-    "model": str(FOLDER / "model"),
     "meters_table": str(FOLDER / "meters.csv"),
 }
 
