@@ -13,7 +13,7 @@ import msgspec
 from metercast.consumers.bridge.settings import MessageSettings
 from metercast.consumers.files.tables.stamps import respelt, ticks_per_second
 from metercast.consumers.messages.channels import channel_of, net_of
-from metercast.consumers.messages.decoder import MAX_READINGS
+from metercast.consumers.messages.limits import MAX_READINGS
 from metercast.consumers.messages.schema import ABSENT, Reading, Unusable, seconds_of, stamp_of
 from metercast.consumers.messages.units import UNITS, agreed_unit, unit_in
 from metercast.consumers.settings import FileSettings

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FilePath, SecretStr
 
-from metercast.consumers.settings import Columns as Texts
+from metercast.consumers.settings import Texts
 from metercast.stream.settings import Section
 from metercast.stream.transport.settings import Name
 
@@ -40,7 +40,7 @@ class MqttSettings(Section):
 
 
 class MessageSettings(Section):
-    """A path is field names and list indices joined by dots."""
+    """Where a message has each part of a reading. A path is field names and list indices joined by dots."""
 
     format: Literal["json", "avro", "cim"] = Field("json", description="`json`, `avro`, or `cim` for IEC 61968-9")
     readings: str | None = Field(None, description="Path of a list of readings; the other paths then start in each")

@@ -9,7 +9,7 @@ import msgspec
 from metercast.consumers.bridge.layout import Layout
 from metercast.consumers.bridge.settings import BridgeSettings, MessageSettings
 from metercast.consumers.messages.cim import cim_readings
-from metercast.consumers.messages.decoder import check_length, check_size
+from metercast.consumers.messages.limits import check_json_size, check_length
 from metercast.consumers.messages.schema import Reading, Unusable
 from metercast.consumers.settings import FileSettings
 from metercast.producers.keyed import readings_partitioner
@@ -78,7 +78,7 @@ class Outlet:
 
 
 def _json(value: bytes) -> object:
-    check_size(value)
+    check_json_size(value)
     try:
         return msgspec.json.decode(value)
     except ValueError as error:

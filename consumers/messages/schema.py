@@ -8,7 +8,7 @@ import msgspec
 
 from metercast.stream.readings import MAX_ID_LENGTH
 
-ABSENT = math.inf  # which JSON cannot say, unlike null
+ABSENT = math.inf  # This marks a value field that is left out, which differs from null. JSON cannot say infinity.
 UNREADABLE = ("not_json", "invalid_field", "too_large")  # the reasons that any decoder can give
 
 _Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -17,6 +17,8 @@ _Weather = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
 
 class Reading(msgspec.Struct, gc=False, omit_defaults=True):
+    """One reading on the readings topic. A message holds one, or an array of one meter's."""
+
     meter_id: _Id | _NumericId
     timestamp: Annotated[str, msgspec.Meta(max_length=64)]
     kwh: float | None = ABSENT
@@ -30,10 +32,16 @@ class Reading(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 class Unusable(Exception):
-    """Carries the reason and its detail."""
+    """A message cannot be used. `reason` is a fixed word for metrics, and `detail` is a sentence for people."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
 
 
 def seconds_of(text: str, zone: tzinfo | None) -> int:
+    """Return a stamp as seconds since 1970, or raise Unusable. One without an offset is on the clock of `zone`."""
     try:
         stamp = msgspec.convert(text, datetime)
     except msgspec.ValidationError:
@@ -48,4 +56,5 @@ def seconds_of(text: str, zone: tzinfo | None) -> int:
 
 
 def stamp_of(seconds: float) -> str:
+    """Return seconds since 1970 as a stamp in UTC, such as 2026-03-01T17:15:00Z."""
     return datetime.fromtimestamp(round(seconds), UTC).isoformat().replace("+00:00", "Z")

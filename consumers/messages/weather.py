@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from metercast.consumers.messages.schema import Unusable, seconds_of
+from metercast.consumers.offsets import unread_spans
 from metercast.stream.site import Site
 from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Client
@@ -15,59 +17,75 @@ log = logging.getLogger(__name__)
 
 
 class WeatherRecord(msgspec.Struct):
+    """One station's weather at one time, as a message or a file's row holds it."""
+
     station: str | int
     timestamp: str
-    issued_at: str | None = None  # else it is an observation, known from its own time on
+    issued_at: str | None = None  # without it the record is an observation, known from its own time on
     temperature_c: float | None = None
     humidity_pct: float | None = None
 
 
-Parsed = tuple[str, int, int, float | None, float | None]
+class Parsed(NamedTuple):
+    """A weather record with its stamps as seconds since 1970."""
+
+    station: str
+    time: int
+    issued_at: int
+    temperature_c: float | None
+    humidity_pct: float | None
 
 
 def parse(record: WeatherRecord, site: Site) -> Parsed:
-    time, issued = (
-        seconds_of(text, site.settings.stamp_zone) for text in (record.timestamp, record.issued_at or record.timestamp)
-    )
-    return str(record.station), time, issued, record.temperature_c, record.humidity_pct
+    """Read a record's stamps, or raise Unusable."""
+    zone = site.settings.stamp_zone
+    time = seconds_of(record.timestamp, zone)
+    issued_at = seconds_of(record.issued_at, zone) if record.issued_at else time
+    return Parsed(str(record.station), time, issued_at, record.temperature_c, record.humidity_pct)
 
 
-def add_weather(parsed: Sequence[Parsed], site: Site) -> None:
-    if parsed:
-        stations, times, issued, *values = zip(*parsed, strict=True)
-        site.weather.add(stations, site.calendar.hour_of(np.array(times)), np.array(issued), np.array(values, float).T)
+def add_weather(records: Sequence[Parsed], site: Site) -> None:
+    if not records:
+        return
+    stations, times, issued_at, temperatures, humidities = zip(*records, strict=True)
+    hours = site.calendar.hour_of(np.array(times))
+    site.weather.add(stations, hours, np.array(issued_at), np.array([temperatures, humidities], float).T)
 
 
 class WeatherFeed:
+    """Keeps a site's weather up to date with the weather topic."""
+
     def __init__(self, topic: str, site: Site, on_unusable: Callable[[], None]) -> None:
         self._topic = topic
         self._site = site
         self._on_unusable = on_unusable
-        self._positions: dict[int, int] = {}
+        self._positions: dict[int, int] = {}  # the next offset to read, by partition
         self._decode = msgspec.json.Decoder(WeatherRecord | list[WeatherRecord]).decode
         self._has_warned = False
 
     def read(self, client: Client) -> None:
-        """Up to the topic's present end."""
+        """Add what has been published since the last call, up to the topic's present end."""
         if not self._site.weather.stations:
             return
-        spans = client.offsets(self._topic, range(ensure_topic(client, self._topic, 1)))
-        unread = {number: span[max(self._positions.get(number, 0) - span.start, 0) :] for number, span in spans.items()}
-        parsed: list[Parsed] = []
-        for _, messages in client.read(self._topic, unread):
+        partition_count = ensure_topic(client, self._topic, 1)
+        available = client.offsets(self._topic, range(partition_count))
+        records: list[Parsed] = []
+        for _, messages in client.read(self._topic, unread_spans(available, self._positions)):
             for value in messages.values:
-                parsed += self._parse(value or b"")
-        add_weather(parsed, self._site)
-        self._positions = {number: span.stop for number, span in spans.items()}
+                records += self._parse_message(value or b"")
+        add_weather(records, self._site)
+        self._positions = {partition: span.stop for partition, span in available.items()}
 
-    def _parse(self, value: bytes) -> list[Parsed]:
+    def _parse_message(self, value: bytes) -> list[Parsed]:
+        """Return a message's records of the stations in use. A message with a bad record is skipped whole."""
         try:
-            records = self._decode(value)
-            parsed = [parse(record, self._site) for record in (records if isinstance(records, list) else [records])]
+            decoded = self._decode(value)
+            records = decoded if isinstance(decoded, list) else [decoded]
+            parsed = [parse(record, self._site) for record in records]
         except (ValueError, RecursionError, Unusable) as error:
             self._on_unusable()
             if not self._has_warned:
                 log.warning("%s has a message that is skipped, as later ones will be: %s", self._topic, error.args[-1])
-            self._has_warned = True
+                self._has_warned = True
             return []
-        return [each for each in parsed if each[0] in self._site.weather.stations]
+        return [record for record in parsed if record.station in self._site.weather.stations]
