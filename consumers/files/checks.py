@@ -13,119 +13,170 @@ from metercast.stream.ingest.registers.detection import REGISTER_RISES
 from metercast.stream.jit import kernel
 from metercast.stream.readings import ENERGY, EXPORT, REGISTER
 
-MOST_REPEATS = 0.05  # of a series' rows: more than this are not corrections
-FEWEST_STEPS = 3  # that can contradict --interval
+MOST_REPEATS = 0.05  # as a share of a series' rows; more repeated stamps than this are not corrections
+FEWEST_STEPS = 3  # a shorter series cannot contradict --interval
 
-_STAMPS = ("steps", "shorter", "longer", "even", "repeats", "conflicts", "repeat_row")
-_VALUES = ("changes", "highs", "rises", "falls", "resets")
-_TALLY = np.dtype([(name, "<i8") for name in (*_STAMPS, *_VALUES)], align=True)
+# What is counted in each series. A step is the time from one stamp to the next different one.
+_STAMP_COUNTS = np.dtype(
+    [
+        ("steps", "<i8"),
+        ("short_steps", "<i8"),  # shorter than --interval
+        ("long_steps", "<i8"),
+        ("even_steps", "<i8"),  # as long as the step before
+        ("repeats", "<i8"),  # rows with the stamp of the row before
+        ("conflicts", "<i8"),  # repeats with another value
+        ("first_repeat", "<i8"),  # its index among all the rows
+    ]
+)
+_VALUE_COUNTS = np.dtype(
+    [
+        ("changes", "<i8"),
+        ("rises", "<i8"),
+        ("new_highs", "<i8"),
+        ("falls", "<i8"),  # by over 1%, and not to zero
+        ("resets", "<i8"),  # falls to under a quarter
+    ]
+)
 
 
 class Origins(Protocol):
+    """Knows which file and line each row came from."""
+
     def error(self, row: Record, problem: str) -> InputError:
-        """Names the row's file and line."""
+        """Return an error that names the row's file and line."""
 
     def difference(self, row: Record, other: Record) -> str | None:
-        """What tells two rows with one stamp apart, as advice."""
+        """Return advice about what tells two rows with one stamp apart, or None if nothing does."""
 
 
-def refuse(rows: Records, wrong: Flags, origins: Origins, problem: str) -> None:
-    if wrong.any():
-        raise origins.error(rows[wrong.argmax()], problem)
+def refuse(rows: Records, is_wrong: Flags, origins: Origins, problem: str) -> None:
+    """Raise an error about the first wrong row, if there is one."""
+    if is_wrong.any():
+        raise origins.error(rows[is_wrong.argmax()], problem)
 
 
 def check_series(rows: Records, series: Ints, settings: FileSettings, origins: Origins) -> None:
-    """The rows are in order of series and start."""
+    """Raise an error if a series contradicts the settings. The rows are in order of series and start."""
     readings = rows["reading"]
-    bounds = np.append(np.flatnonzero(np.diff(series, prepend=-1)), len(rows))
     starts = readings["start"].copy()
     values = readings["value"].copy()
     np.abs(values, out=values, where=readings["channel"] == EXPORT)
-    tally = np.zeros(len(bounds) - 1, _TALLY)
-    firsts = rows[bounds[:-1]]
-    _count_stamps(bounds, starts, values, settings.interval_s, tally)
-    _count_values(bounds, values, tally)
-    _check_repeats(rows, tally, np.maximum(MOST_REPEATS * np.diff(bounds), COARSER_STEPS), origins)
+    # Series n has the rows from bounds[n] up to bounds[n + 1].
+    bounds = np.append(np.flatnonzero(np.diff(series, prepend=-1)), len(rows))
+    first_rows = rows[bounds[:-1]]
+
+    stamp_counts = np.zeros(len(first_rows), _STAMP_COUNTS)
+    _count_stamps(bounds, starts, values, settings.interval_s, stamp_counts)
+    _check_repeats(rows, stamp_counts, np.diff(bounds), origins)
     if settings.interval_s:
-        _check_interval(firsts, tally, settings.interval_s, origins)
+        _check_interval(first_rows, stamp_counts, settings.interval_s, origins)
+
+    value_counts = np.zeros(len(first_rows), _VALUE_COUNTS)
+    _count_values(bounds, values, value_counts)
     if settings.cumulative:
-        is_load = (tally["falls"] >= COARSER_STEPS) & (tally["falls"] > 0.2 * tally["changes"])
-        problem = "these values keep falling, as no register's do; leave out --cumulative"
-        refuse(firsts, is_load & (firsts["reading"]["kind"] == REGISTER), origins, problem)
+        _check_is_register(first_rows, value_counts, origins)
     elif "cumulative" not in settings.model_fields_set:
-        _check_not_register(firsts, tally, starts[bounds[1:] - 1] - starts[bounds[:-1]], origins)
+        spans_s = starts[bounds[1:] - 1] - starts[bounds[:-1]]
+        _check_is_not_register(first_rows, value_counts, spans_s, origins)
 
 
-def _check_repeats(rows: Records, tally: Records, most: Floats, origins: Origins) -> None:
-    """Overlapping exports repeat their rows harmlessly, but then no other column differs."""
-    for counted in ("conflicts", "repeats"):
-        for index in tally["repeat_row"][tally[counted] > most][:1]:
-            if advice := origins.difference(rows[index], rows[index - 1]):
-                raise origins.error(rows[index], f"stamps keep repeating, {advice}")
-            if counted == "conflicts":
-                advice = "if the file holds several meters, name their column with --meter-column"
-                raise origins.error(rows[index], f"stamps keep repeating with other values; {advice}")
+def _check_repeats(rows: Records, counts: Records, series_lengths: Ints, origins: Origins) -> None:
+    """Refuse a series whose stamps keep repeating, which is probably several series read as one."""
+    allowed = np.maximum(MOST_REPEATS * series_lengths, COARSER_STEPS)
+    conflicting = counts["first_repeat"][counts["conflicts"] > allowed]
+    if len(conflicting):
+        _refuse_if_told_apart(rows, conflicting[0], origins)
+        advice = "if the file holds several meters, name their column with --meter-column"
+        raise origins.error(rows[conflicting[0]], f"stamps keep repeating with other values; {advice}")
+    # Overlapping exports repeat their rows harmlessly, but then no other column differs.
+    repeating = counts["first_repeat"][counts["repeats"] > allowed]
+    if len(repeating):
+        _refuse_if_told_apart(rows, repeating[0], origins)
 
 
-def _check_interval(firsts: Records, tally: Records, interval_s: int, origins: Origins) -> None:
-    readings = firsts["reading"]
-    steps = tally["steps"]
-    is_given = (readings["interval_s"] == interval_s) & (readings["kind"] != REGISTER) & (steps >= FEWEST_STEPS)
+def _refuse_if_told_apart(rows: Records, repeat: int, origins: Origins) -> None:
+    if advice := origins.difference(rows[repeat], rows[repeat - 1]):
+        raise origins.error(rows[repeat], f"stamps keep repeating, {advice}")
+
+
+def _check_interval(first_rows: Records, counts: Records, interval_s: int, origins: Origins) -> None:
+    readings = first_rows["reading"]
+    steps = counts["steps"]
+    is_checked = (readings["interval_s"] == interval_s) & (readings["kind"] != REGISTER) & (steps >= FEWEST_STEPS)
+
+    is_closer = counts["short_steps"] > steps / 2
     problem = "the stamps are closer together than --interval, so readings would overlap; leave it out"
-    refuse(firsts, is_given & (tally["shorter"] > steps / 2), origins, problem)
+    refuse(first_rows, is_checked & is_closer, origins, problem)
+
+    is_further = (counts["long_steps"] == steps) & (counts["even_steps"] > steps / 2)
     problem = "the stamps are always further apart than --interval; leave it out. Daily totals cannot be used"
-    refuse(firsts, is_given & (tally["longer"] == steps) & (tally["even"] > steps / 2), origins, problem)
+    refuse(first_rows, is_checked & is_further, origins, problem)
 
 
-def _check_not_register(firsts: Records, tally: Records, spans_s: Ints, origins: Origins) -> None:
-    readings = firsts["reading"]
-    changes = tally["changes"]
-    rises = tally["rises"]
-    climbs = (tally["highs"] >= REGISTER_RISES) & (tally["highs"] > 0.8 * changes)
-    restarts = (rises >= REGISTER_RISES) & (rises > 0.9 * changes) & (tally["resets"] >= (changes - rises) / 2)
+def _check_is_register(first_rows: Records, counts: Records, origins: Origins) -> None:
+    keeps_falling = (counts["falls"] >= COARSER_STEPS) & (counts["falls"] > 0.2 * counts["changes"])
+    problem = "these values keep falling, as no register's do; leave out --cumulative"
+    refuse(first_rows, keeps_falling & (first_rows["reading"]["kind"] == REGISTER), origins, problem)
+
+
+def _check_is_not_register(first_rows: Records, counts: Records, spans_s: Ints, origins: Origins) -> None:
+    readings = first_rows["reading"]
+    changes = counts["changes"]
+    rises = counts["rises"]
+    climbs = (counts["new_highs"] >= REGISTER_RISES) & (counts["new_highs"] > 0.8 * changes)
+    # Some registers start again each day or month, and so set few new highs.
+    nearly_always_rises = (rises >= REGISTER_RISES) & (rises > 0.9 * changes)
+    restarts = nearly_always_rises & (counts["resets"] >= (changes - rises) / 2)
     is_register = (climbs | restarts) & (readings["kind"] == ENERGY)
-    is_export = readings["channel"] == EXPORT
+
     problem = "only ever rise or start again, as a register's do; pass --cumulative"
-    refuse(firsts, is_register & ~is_export, origins, f"this meter's values {problem}, or --set cumulative=false")
-    is_register &= spans_s > 12 * HOUR  # solar export rises all morning
-    refuse(firsts, is_register, origins, f"the export's values {problem} if the import is one too")
+    is_export = readings["channel"] == EXPORT
+    refuse(first_rows, is_register & ~is_export, origins, f"this meter's values {problem}, or --set cumulative=false")
+    outlasts_a_morning = spans_s > 12 * HOUR  # solar export rises all morning
+    problem = f"the export's values {problem} if the import is one too"
+    refuse(first_rows, is_register & outlasts_a_morning, origins, problem)
 
 
 @kernel
-def _count_stamps(bounds: Ints, starts: Ints, values: Floats, interval_s: int, tallies: Records) -> None:
-    for number, tally in enumerate(tallies):
-        previous_s = 0
-        for index in range(bounds[number] + 1, bounds[number + 1]):
+def _count_stamps(bounds: Ints, starts: Ints, values: Floats, interval_s: int, all_counts: Records) -> None:
+    for series, counts in enumerate(all_counts):
+        previous_step_s = 0
+        for index in range(bounds[series] + 1, bounds[series + 1]):
             step_s = starts[index] - starts[index - 1]
-            if step_s:
-                tally.steps += 1
-                tally.shorter += step_s < interval_s * (1 - JITTER)
-                tally.longer += step_s > interval_s * (1 + JITTER)
-                tally.even += abs(step_s - previous_s) <= JITTER * step_s
-                previous_s = step_s
+            if step_s != 0:
+                counts.steps += 1
+                counts.short_steps += step_s < interval_s * (1 - JITTER)
+                counts.long_steps += step_s > interval_s * (1 + JITTER)
+                counts.even_steps += abs(step_s - previous_step_s) <= JITTER * step_s
+                previous_step_s = step_s
             else:
-                value = values[index]
-                other = values[index - 1]
-                tally.repeats = tally.repeats + 1
-                tally.repeat_row = tally.repeat_row or index
-                tally.conflicts += value != other and not (np.isnan(value) and np.isnan(other))
+                if counts.repeats == 0:
+                    counts.first_repeat = index
+                counts.repeats += 1
+                both_missing = np.isnan(values[index]) and np.isnan(values[index - 1])
+                counts.conflicts += values[index] != values[index - 1] and not both_missing
 
 
 @kernel
-def _count_values(bounds: Ints, values: Floats, tallies: Records) -> None:
-    for number, tally in enumerate(tallies):
-        highest = last = np.nan
-        for index in range(bounds[number], bounds[number + 1]):
+def _count_values(bounds: Ints, values: Floats, all_counts: Records) -> None:
+    for series, counts in enumerate(all_counts):
+        # Every comparison with NaN is false, so the first value counts as nothing.
+        previous = np.nan
+        highest = np.nan
+        for index in range(bounds[series], bounds[series + 1]):
             value = values[index]
             if np.isnan(value):
                 continue
-            tally.changes += abs(value - last) > 0
-            tally.rises += value > last
-            tally.falls += value != 0 and last - value > abs(last) / 100  # not a glitch to zero, nor a net register
-            tally.resets += 0 <= value < last / 4
+            counts.changes += abs(value - previous) > 0
+            counts.rises += value > previous
+            # A glitch to zero is no fall, and nor is the slight one of a net register.
+            counts.falls += value != 0 and previous - value > abs(previous) / 100
+            counts.resets += 0 <= value < previous / 4
+            previous = value
+
             # Nearly every change of a register is a new high, despite the odd drop to zero. A rollover starts afresh.
-            tally.highs += value > highest
-            after = values[min(index + 1, len(values) - 1)]
-            is_rollover = value > 0 and after >= value and after < highest / 100
-            highest = value if is_rollover or not value <= highest else highest
-            last = value
+            counts.new_highs += value > highest
+            following = values[min(index + 1, len(values) - 1)]
+            is_rollover = 0 < value <= following < highest / 100
+            if is_rollover or np.isnan(highest) or value > highest:
+                highest = value

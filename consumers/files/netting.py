@@ -1,72 +1,139 @@
-"""A meter's registers, power samples and separate channels as net interval energy, by the engine's own arithmetic."""
+"""A meter's registers, power samples and separate channels as net interval energy, by the engine's own arithmetic.
+
+`phase_s` is how far the site's hours lie from UTC's, such as 1800 in India.
+"""
 
 import numpy as np
 
-from metercast.stream.arrays import Ints, Records
+from metercast.stream.arrays import Flags, Ints, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.integration import LONGEST_GAP_S, TALLY, integrate, slot_for
 from metercast.stream.meters.layout import ENTRY
 from metercast.stream.readings import EARLIEST_START, ENERGY, LATEST_START, NET, reading_rows
 
+_NET_ENERGY = 0  # the rank of readings that need no conversion
+_MOSTLY = 0.9
 
-def netted(readings: Records, series: Ints, phase_s: int) -> Records:
-    """One meter's, in order of series and time. Where it tells its energy in two ways, the more exact counts."""
-    ranks = 2 * readings["kind"] + (readings["channel"] != NET)
-    usable = (readings["start"] >= EARLIEST_START) & (readings["start"] < LATEST_START)
-    usable &= (readings["kind"] == ENERGY) | np.isfinite(readings["value"])
+
+def net_energy(readings: Records, series: Ints, phase_s: int) -> Records:
+    """Convert one meter's readings, which are in order of series and time.
+
+    If the meter tells its energy in several ways, the most exact counts. The next counts only before and after it.
+    """
+    ranks = _ranks(readings)
+    is_in_range = (readings["start"] >= EARLIEST_START) & (readings["start"] < LATEST_START)
+    has_value = np.isfinite(readings["value"])
+    is_usable = is_in_range & (has_value | (readings["kind"] == ENERGY))
+
     result = readings[:0]
-    # Import and export belong together, whatever their kinds.
-    ranks = np.where(ranks % 2, ranks[ranks % 2 == 1].min(initial=255), ranks)
-    for rank in np.unique(ranks[usable]):
-        group = usable & (ranks == rank)
-        part = _in_stretches(readings[group], series[group], phase_s) if rank else readings[group]
-        if len(known := result[~np.isnan(result["value"])]):
-            is_before = part["start"] + part["interval_s"] <= known["start"].min()
-            part = part[is_before | (part["start"] >= (known["start"] + known["interval_s"]).max())]
-        result = np.concatenate([result, part])
+    for rank in np.unique(ranks[is_usable]):
+        chosen = is_usable & (ranks == rank)
+        energy = readings[chosen] if rank == _NET_ENERGY else _convert(readings[chosen], series[chosen], phase_s)
+        result = np.concatenate([result, _outside(energy, result)])
     return result
 
 
-def _in_stretches(readings: Records, series: Ints, phase_s: int) -> Records:
-    """Cut where nothing came for long, so that a wild stamp costs no memory, and where the interval changes."""
-    starts = readings["start"]
+def _ranks(readings: Records) -> Ints:
+    """Rank each reading by how exact its way of telling energy is, from 0: by its kind, and net before two channels."""
+    has_direction = readings["channel"] != NET
+    ranks: Ints = 2 * readings["kind"] + has_direction
+    if has_direction.any():  # import and export belong together, whatever their kinds
+        ranks[has_direction] = ranks[has_direction].min()
+    return ranks
+
+
+def _outside(readings: Records, better: Records) -> Records:
+    """Return the readings that lie wholly before or after the better ones that have a value."""
+    known = better[~np.isnan(better["value"])]
+    if len(known) == 0:
+        return readings
+    is_before = readings["start"] + readings["interval_s"] <= known["start"].min()
+    is_after = readings["start"] >= (known["start"] + known["interval_s"]).max()
+    outside: Records = readings[is_before | is_after]
+    return outside
+
+
+def _convert(readings: Records, series: Ints, phase_s: int) -> Records:
+    """Convert the readings of one rank, a stretch of time at once."""
+    stretch = _stretch_starts(readings, series, phase_s).searchsorted(readings["start"], "right")
+    stretches = np.split(stretch.argsort(kind="stable"), np.bincount(stretch).cumsum()[:-1])
+    return np.concatenate([_convert_stretch(readings[rows], series[rows], phase_s) for rows in stretches if len(rows)])
+
+
+def _stretch_starts(readings: Records, series: Ints, phase_s: int) -> Ints:
+    """Return the times to cut at: after a long gap, so that a wild stamp costs no memory, and at a new interval."""
     times = np.unique(readings["start"])
-    changes = (np.diff(readings["interval_s"]) != 0) & (np.diff(series) == 0) & ((starts[1:] - phase_s) % HOUR == 0)
-    cuts = np.union1d(
-        times[1:][np.diff(times) > LONGEST_GAP_S], starts[1:][changes & (readings["kind"] == ENERGY).all()]
-    )
-    stretch = cuts.searchsorted(starts, "right")
-    parts = np.split(stretch.argsort(kind="stable"), np.bincount(stretch).cumsum()[:-1])
-    return np.concatenate([_slots(readings[rows], series[rows], phase_s) for rows in parts if len(rows)])
+    after_gaps: Ints = times[1:][np.diff(times) > LONGEST_GAP_S]
+    if (readings["kind"] != ENERGY).any():
+        return after_gaps
+    starts = readings["start"][1:]
+    has_new_interval = (np.diff(readings["interval_s"]) != 0) & (np.diff(series) == 0)
+    is_on_the_hour = (starts - phase_s) % HOUR == 0
+    return np.union1d(after_gaps, starts[has_new_interval & is_on_the_hour])
 
 
-def _slots(readings: Records, series: Ints, phase_s: int) -> Records:
-    starts = readings["start"]
-    lengths = readings["interval_s"] * (readings["kind"] == ENERGY)
-    steps = np.diff(np.unique(starts))
-    stated = readings["interval_s"][readings["interval_s"] > 0]
-    on_grid = len(stated) == len(readings) and ((starts - phase_s) % stated == 0).mean() > 0.9
-    usual_s = int(np.median(steps)) if len(steps) else HOUR
-    slot_s = int(np.gcd.reduce(stated)) if on_grid or lengths.any() else slot_for(usual_s)
-    first_s = (starts.min() - phase_s) // slot_s * slot_s + phase_s
-    slots = np.zeros(((starts + lengths).max() - first_s) // slot_s, TALLY)
-    expected_s = np.zeros(len(slots), int)
+def _convert_stretch(readings: Records, series: Ints, phase_s: int) -> Records:
+    """Add every series to equal slots, and return a reading for each slot that they cover wholly."""
+    slot_s = _slot_length(readings, phase_s)
+    first_s = int((readings["start"].min() - phase_s) // slot_s * slot_s + phase_s)
+    slots = np.zeros((_ends(readings).max() - first_s) // slot_s, TALLY)
+    expected_s = np.zeros(len(slots), int)  # a slot's length, for each series that had begun and not yet ended
     for rows in np.split(readings, np.flatnonzero(np.diff(series)) + 1):
-        rows = rows[np.diff(rows["start"], append=-1) != 0]  # of two with one stamp, the later is a correction
-        entries = np.zeros(len(rows), ENTRY)
-        entries[["value", "start", "interval_s", "channel", "estimated"]] = rows[
-            ["value", "start", "interval_s", "channel", "estimated"]
-        ]
-        integrate(entries, int(rows["kind"][0]), int(first_s), slot_s, slots)
-        end_s = rows["start"][-1] + rows["interval_s"][-1] * (rows["kind"][-1] == ENERGY)
-        expected_s[(rows["start"][0] - first_s) // slot_s : -((first_s - end_s) // slot_s)] += slot_s
+        rows = rows[_is_last_with_its_stamp(rows)]
+        integrate(_as_raw_readings(rows), int(rows["kind"][0]), first_s, slot_s, slots)
+        first_slot = (rows["start"][0] - first_s) // slot_s
+        end_slot = (_ends(rows)[-1] - first_s + slot_s - 1) // slot_s
+        expected_s[first_slot:end_slot] += slot_s
+
     whole = np.flatnonzero((slots["covered_s"] == expected_s) & (expected_s > 0))
-    out = reading_rows(len(whole), start=first_s + slot_s * whole, interval_s=slot_s, meter=readings["meter"][0])
-    out["value"] = slots["kwh"][whole].round(9)
-    out["estimated"] = slots["estimated"][whole]
-    # Each slot has the weather of the last reading before its end.
-    order = starts.argsort(kind="stable")
-    latest = order[(starts[order].searchsorted(out["start"] + slot_s) - 1).clip(0)]
-    out["temperature_c"] = readings["temperature_c"][latest]
-    out["humidity_pct"] = readings["humidity_pct"][latest]
-    return out
+    starts = first_s + slot_s * whole
+    latest = _latest_before(readings["start"], starts + slot_s)
+    return reading_rows(
+        len(whole),
+        start=starts,
+        interval_s=slot_s,
+        meter=readings["meter"][0],
+        value=slots["kwh"][whole].round(9),
+        estimated=slots["estimated"][whole],
+        temperature_c=readings["temperature_c"][latest],
+        humidity_pct=readings["humidity_pct"][latest],
+    )
+
+
+def _slot_length(readings: Records, phase_s: int) -> int:
+    """Return the readings' own interval if they keep to one, and else a length that suits their usual step."""
+    starts = readings["start"]
+    has_interval = readings["interval_s"] > 0
+    intervals = readings["interval_s"][has_interval]
+    has_interval_energy = (has_interval & (readings["kind"] == ENERGY)).any()
+    is_on_grid = has_interval.all() and ((starts - phase_s) % intervals == 0).mean() > _MOSTLY
+    if has_interval_energy or is_on_grid:
+        return int(np.gcd.reduce(intervals))
+    steps = np.diff(np.unique(starts))
+    return slot_for(int(np.median(steps)) if len(steps) else HOUR)
+
+
+def _ends(readings: Records) -> Ints:
+    """Return when each reading is over. A total or a sample takes no time."""
+    ends: Ints = readings["start"] + np.where(readings["kind"] == ENERGY, readings["interval_s"], 0)
+    return ends
+
+
+def _is_last_with_its_stamp(rows: Records) -> Flags:
+    """Of two rows with one stamp, the later is a correction and replaces the other."""
+    is_last: Flags = np.diff(rows["start"], append=-1) != 0
+    return is_last
+
+
+def _as_raw_readings(rows: Records) -> Records:
+    fields = ["value", "start", "interval_s", "channel", "estimated"]
+    raw = np.zeros(len(rows), ENTRY)
+    raw[fields] = rows[fields]
+    return raw
+
+
+def _latest_before(stamps: Ints, times: Ints) -> Ints:
+    """Return the index of the latest stamp before each time, or of the earliest stamp if none is before it."""
+    order = stamps.argsort(kind="stable")
+    latest: Ints = order[(stamps[order].searchsorted(times) - 1).clip(min=0)]
+    return latest

@@ -1,5 +1,17 @@
-"""Local stamps into UTC, across both daylight-saving changes and under each way of labelling them."""
+"""Local stamps into UTC, across both daylight-saving changes and under each way of labelling them.
 
+Exports differ in which clock a stamp near a change is on. Say that the clocks jump from 02:00 to 03:00, and that
+stamps end their intervals. The hour that starts at 01:00 may then be stamped:
+
+- 02:00, on the clock as it was when the interval started;
+- 03:00, on the clock as it is at the stamp's own moment;
+- 2, as a count of hours, and so on the clock as it was at midnight. The next hour is then 3, not 4.
+
+These conventions differ only in their lag: how long before a stamp the clock was looked at. Each is tried, and each
+file is read by the one that leaves it the fewest misfits.
+"""
+
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -8,67 +20,106 @@ import pyarrow.compute as pc
 
 from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, REPEAT
 from metercast.consumers.files.tables.stamps import DAY_S
-from metercast.stream.arrays import Flags, Ints, Records
+from metercast.stream.arrays import Flags, Floats, Ints, Records
 
-_WAYS = ("earliest", "latest")
+_START_BITS = 34  # they hold the seconds of over 500 years
 
 
-def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> tuple[Ints, Flags, Flags]:
-    """Each row's start, whether it only fills a skipped cell, and whether its time cannot be.
+class UtcStarts(NamedTuple):
+    starts: Ints
+    is_filler: Flags  # the row is a zero in a cell of the hour that the clocks skipped
+    is_impossible: Flags  # its time was skipped, and it is no filler
 
-    The rows are in order of series and stamp. Each file is read by the convention that leaves the fewest misfits.
+
+def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> UtcStarts:
+    """Return when each row's interval starts. The rows are in order of series and stamp.
+
+    A skipped time counts as impossible only if it would then start together with a row that has another stamp.
     """
-    clock = rows["reading"]["start"]
-    flags = rows["flags"]
-    is_local = flags & LOCAL > 0
-    lengths = rows["reading"]["interval_s"] * (flags & ENDS > 0)
-    is_later = _is_later(rows, series) | (flags & REPEAT > 0)
+    since_start_s = np.where(_has_flag(rows, ENDS), rows["reading"]["interval_s"], 0)
+    is_second_time = _is_second_of_two(rows, series) | _has_flag(rows, REPEAT)
+    counts_hours = _has_flag(rows, COUNTS_HOURS)
 
-    def read(shift: Ints) -> tuple[Ints, Flags, Flags]:
-        """By the clock as it was `shift` before each stamp. A skipped time is taken as the clock's before it moved."""
-        stamps = pa.array(clock - shift, pa.timestamp("s"))
-        earlier, later = (pc.assume_timezone(stamps, zone.key, ambiguous=way, nonexistent=way) for way in _WAYS)
-        skipped = is_local & pc.not_equal(pc.local_timestamp(later), stamps).to_numpy(zero_copy_only=False)
-        offset_before = pc.local_timestamp(earlier).cast(pa.int64()).to_numpy() - earlier.cast(pa.int64()).to_numpy()
-        moments = np.where(is_later & ~skipped, later.cast(pa.int64()).to_numpy(), clock - shift - offset_before)
-        starts = np.where(is_local, moments + shift, clock) - lengths
-        is_filler = skipped & (flags & FILLER > 0) & (rows["reading"]["value"] == 0)
-        return starts, is_filler, skipped & ~is_filler
+    lags_s = [since_start_s]
+    if since_start_s.any():
+        lags_s.append(np.zeros_like(since_start_s))
+    if counts_hours.any():
+        lags_s.append(np.where(counts_hours, rows["of_day_s"], since_start_s))
+    candidates = [_convert(rows, zone, lag_s, since_start_s, is_second_time) for lag_s in lags_s]
+    misfits = [_count_misfits(candidate, series, rows["file"]) for candidate in candidates]
+    if counts_hours.any():
+        # No clock has a 25th hour, so one speaks for counting, even on a file's last day, where nothing clashes.
+        is_25th_hour = counts_hours & ~_has_flag(rows, FILLER) & (rows["of_day_s"] - since_start_s >= DAY_S)
+        misfits[-1] -= np.bincount(rows["file"], weights=is_25th_hour)
 
-    # Exports end the last interval before a change on the old clock or on the new, or count hours from midnight.
-    shifts = [lengths, *[0 * lengths] * bool(lengths.any())]
-    if (counts_hours := flags & COUNTS_HOURS > 0).any():
-        shifts.append(np.where(counts_hours, rows["of_day_s"], lengths))
-    readings = [read(shift) for shift in shifts]
-    clashes = [_clashes(starts, series, ~is_filler) for starts, is_filler, _ in readings]
-    misfits = [np.bincount(rows["file"], 2 * clash + each[2]) for clash, each in zip(clashes, readings, strict=True)]
-    # No clock has a 25th hour, even on the file's last day, where it clashes with nothing.
-    is_beyond = counts_hours & (flags & FILLER == 0) & (rows["of_day_s"] - lengths >= DAY_S)
-    misfits[-1] -= np.bincount(rows["file"], is_beyond)
-    chosen = np.argmin(misfits, 0)[rows["file"]], np.arange(len(rows))
-    starts, is_filler, skipped = (np.array(column)[chosen] for column in zip(*readings, strict=True))
-    return starts, is_filler, skipped & _clashes(starts, series, ~is_filler, clock)
+    best = np.argmin(misfits, axis=0)[rows["file"]]
+    chosen = UtcStarts._make(np.choose(best, alternatives) for alternatives in zip(*candidates, strict=True))
+    clashes = _clashes(chosen, series, stamps=rows["reading"]["start"])
+    return chosen._replace(is_impossible=chosen.is_impossible & clashes)
 
 
-def _is_later(rows: Records, series: Ints) -> Flags:
-    """Of two rows with one stamp in a file, the earlier hour is the first, unless the file runs backwards."""
-    same_series = np.diff(series, prepend=-1) == 0
-    repeats = (
-        same_series & (np.diff(rows["reading"]["start"], prepend=0) == 0) & (np.diff(rows["file"], prepend=0) == 0)
-    )
-    forwards = same_series * np.sign(np.diff(rows["line"].astype(int), prepend=0))
-    backwards = np.bincount(series, forwards)[series] < 0
-    is_later: Flags = np.where(backwards, np.roll(repeats, -1), repeats)
-    return is_later
+def _has_flag(rows: Records, flag: int) -> Flags:
+    has_flag: Flags = (rows["flags"] & flag) != 0
+    return has_flag
 
 
-def _clashes(starts: Ints, series: Ints, counted: Flags, clock: Ints | None = None) -> Flags:
-    """Rows that share their start with another of their series; given the clock, only with one written otherwise."""
-    keys = np.where(counted, series.astype(np.int64) << 34 | starts & (1 << 34) - 1, -1 - np.arange(len(starts)))
+def _convert(rows: Records, zone: ZoneInfo, lag_s: Ints, since_start_s: Ints, is_second_time: Flags) -> UtcStarts:
+    """Read each stamp on the clock as it was `lag_s` earlier. A skipped time is read on the clock before it moved."""
+    stamps = rows["reading"]["start"]
+    is_local = _has_flag(rows, LOCAL)
+    clock_times = pa.array(stamps - lag_s, pa.timestamp("s"))
+    # The two differ only for a time that the clocks showed twice, or skipped.
+    earlier = pc.assume_timezone(clock_times, zone.key, ambiguous="earliest", nonexistent="earliest")
+    later = pc.assume_timezone(clock_times, zone.key, ambiguous="latest", nonexistent="latest")
+    is_skipped = is_local & (_seconds(pc.local_timestamp(later)) != _seconds(clock_times))
+
+    offset_before_s = _seconds(pc.local_timestamp(earlier)) - _seconds(earlier)
+    in_utc = np.where(is_second_time & ~is_skipped, _seconds(later) + lag_s, stamps - offset_before_s)
+    starts = np.where(is_local, in_utc, stamps) - since_start_s
+    is_filler = is_skipped & _has_flag(rows, FILLER) & (rows["reading"]["value"] == 0)
+    return UtcStarts(starts, is_filler, is_skipped & ~is_filler)
+
+
+def _seconds(timestamps: pa.Array) -> Ints:
+    seconds: Ints = timestamps.cast(pa.int64()).to_numpy()
+    return seconds
+
+
+def _count_misfits(candidate: UtcStarts, series: Ints, files: Ints) -> Floats:
+    """Count each file's rows that a convention cannot explain. A clash counts double, and a skipped time once."""
+    return np.bincount(files, weights=2 * _clashes(candidate, series) + candidate.is_impossible).astype(float)
+
+
+def _is_second_of_two(rows: Records, series: Ints) -> Flags:
+    """Return which rows are the later of two with one stamp in one file, as in the hour that the autumn repeats.
+
+    That is the one further down, unless the file runs backwards in time.
+    """
+    continues_series = np.diff(series, prepend=-1) == 0
+    has_same_stamp = np.diff(rows["reading"]["start"], prepend=0) == 0
+    has_same_file = np.diff(rows["file"], prepend=0) == 0
+    repeats_previous = continues_series & has_same_stamp & has_same_file
+    is_repeated_by_next = np.roll(repeats_previous, -1)
+
+    directions = np.sign(np.diff(rows["line"].astype(int), prepend=0))  # 1 where a later stamp is further down
+    runs_backwards = np.bincount(series, weights=np.where(continues_series, directions, 0)) < 0
+    is_second: Flags = np.where(runs_backwards[series], is_repeated_by_next, repeats_previous)
+    return is_second
+
+
+def _clashes(candidate: UtcStarts, series: Ints, stamps: Ints | None = None) -> Flags:
+    """Return which rows share their start with another of their series. Fillers do not count.
+
+    If `stamps` are given, two rows clash only if those differ.
+    """
+    keys = (series.astype(np.int64) << _START_BITS) | (candidate.starts & (2**_START_BITS - 1))
+    fillers = np.flatnonzero(candidate.is_filler)
+    keys[fillers] = -1 - fillers  # so that each has a key of its own
     order = keys.argsort(kind="stable")
-    same = np.diff(keys[order]) == 0
-    if clock is not None:
-        same &= np.diff(clock[order]) != 0
-    clashes = np.zeros(len(starts), bool)
-    clashes[order[1:][same]] = clashes[order[:-1][same]] = True
+    clashes_with_next = np.diff(keys[order]) == 0
+    if stamps is not None:
+        clashes_with_next &= np.diff(stamps[order]) != 0
+    clashes = np.zeros(len(keys), bool)
+    clashes[order[:-1][clashes_with_next]] = True
+    clashes[order[1:][clashes_with_next]] = True
     return clashes
