@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from metercast.experiments.lab import FINE_TUNING_STEPS, MIN_MAX, Lab, Series, Table, scores
+from metercast.experiments.lab import MIN_MAX, Lab, Row, Series, Table, measures_of
 from metercast.models.evaluation.explain import correlations
 from metercast.models.folder import SavedModel
 from metercast.models.point.features import day_ahead
@@ -17,90 +17,114 @@ FIRST_TEST_DAY = "2019-01-26"
 END = "2019-11-01"
 
 
-class Entry(NamedTuple):
-    mape: float  # the paper's
+class PaperModel(NamedTuple):
+    """A model's result in the paper, and how it is trained and scored here."""
+
+    mape: float
     r2: float
-    hours: int = 1  # ahead, all scored
-    steps: int = 0  # of ours, where it takes steps
+    horizon: int = 1  # All hours up to it are scored.
+    steps: int = 0  # for a model that is trained in steps
 
 
-PAPER = {
-    "deep-mlp": Entry(2.90, 0.93, steps=150_000),
-    "lightgbm": Entry(3.07, 0.92),
-    "random-forest": Entry(3.22, 0.92),
-    "xgboost": Entry(3.45, 0.91),
-    "svr": Entry(4.90, 0.81),
-    "adaboost": Entry(5.70, 0.75),
-    "bilstm": Entry(4.25, 0.40, hours=24, steps=4000),
-    "gru": Entry(4.43, 0.31, hours=24, steps=4000),
+class PaperFeature(NamedTuple):
+    correlation: float  # with the load
+    importance: float  # in the random forest
+
+
+PAPER_MODELS = {
+    "deep-mlp": PaperModel(2.90, 0.93, steps=150_000),
+    "lightgbm": PaperModel(3.07, 0.92),
+    "random-forest": PaperModel(3.22, 0.92),
+    "xgboost": PaperModel(3.45, 0.91),
+    "svr": PaperModel(4.90, 0.81),
+    "adaboost": PaperModel(5.70, 0.75),
+    "bilstm": PaperModel(4.25, 0.40, horizon=24, steps=4000),
+    "gru": PaperModel(4.43, 0.31, horizon=24, steps=4000),
 }
-# The paper's correlation with the load, and its random forest's importance.
-FEATURES = {"last_week": (0.89, 0.72), "yesterday": (0.80, 0.14), "temperature": (0.69, 0.04)}
+PAPER_FEATURES = {
+    "last_week": PaperFeature(0.89, 0.72),
+    "yesterday": PaperFeature(0.80, 0.14),
+    "temperature": PaperFeature(0.69, 0.04),
+}
+OPTIONS = {"svr": {"most_examples": 30_000}}
 
 
 def run(lab: Lab) -> Iterator[Table]:
     table = lab.read("grids/panama")
-    table = table[table["timestamp"].between(pd.Timestamp(FIRST_DAY, tz=ZONE), pd.Timestamp(END, tz=ZONE), "left")]
+    first = pd.Timestamp(FIRST_DAY, tz=ZONE)
+    end = pd.Timestamp(END, tz=ZONE)
+    table = table[table["timestamp"].between(first, end, inclusive="left")]
     plain = lab.series(table, ZONE, "PA", FIRST_TEST_DAY)
-    # Each reading carries the next hour's temperature, which is what the paper's tabular models are given.
-    ahead = table.set_index("timestamp")["temperature_c"].reindex(table["timestamp"] + pd.Timedelta(hours=1))
-    foreseen = lab.series(table.assign(temperature_c=ahead.to_numpy()), ZONE, "PA", FIRST_TEST_DAY)
+    foreseen = lab.series(_with_next_hours_temperature(table), ZONE, "PA", FIRST_TEST_DAY)
 
     rows = []
-    trained = {}
-    for name, entry in PAPER.items():
-        options = {"most_examples": 30_000} if name == "svr" else {}
-        series = foreseen if entry.hours == 1 else plain
-        trained[name] = lab.train(name, series, entry.steps, MIN_MAX, **options)
-        row = {"model": f"`{name}`", "paper": f"{entry.mape:.2f}% ({entry.r2:.2f})"}
-        if series is foreseen:
-            row["ours, with the target's weather"] = _cell(foreseen, trained[name], 1)
-        known = trained[name] if series is plain else lab.train(name, plain, entry.steps, MIN_MAX, **options)
-        seconds = f"{trained[name].card.training['seconds']:,.0f}"
-        rows.append(
-            row | {"ours": _cell(plain, known, entry.hours), "hours ahead": _hours(entry.hours), "training s": seconds}
-        )
-    rows += _references(lab, plain)
-    yield Table("Panama: MAPE (R²)", rows)
-    yield _features(foreseen, trained["random-forest"])
+    as_in_paper = {}
+    for name, paper in PAPER_MODELS.items():
+        row = {"model": f"`{name}`", "paper": f"{paper.mape:.2f}% ({paper.r2:.2f})"}
+        if paper.horizon == 1:
+            # The paper's tabular models are given the target's weather, so they are trained both ways here.
+            as_in_paper[name] = _train(lab, name, foreseen)
+            row["ours, with the target's weather"] = _errors_cell(foreseen, as_in_paper[name], 1)
+            as_served = _train(lab, name, plain)
+        else:
+            as_served = _train(lab, name, plain)
+            as_in_paper[name] = as_served
+        row |= _our_cells(plain, as_served, paper.horizon)
+        row["training s"] = f"{as_in_paper[name].card.training['seconds']:,.0f}"
+        rows.append(row)
+    yield Table("Panama: MAPE (R²)", [*rows, *_reference_rows(lab, plain)])
+    yield _features_table(foreseen, as_in_paper["random-forest"])
 
 
-def _references(lab: Lab, series: Series) -> Iterator[dict[str, str]]:
+def _with_next_hours_temperature(table: pd.DataFrame) -> pd.DataFrame:
+    temperatures = table.set_index("timestamp")["temperature_c"]
+    next_hours = table["timestamp"] + pd.Timedelta(hours=1)
+    return table.assign(temperature_c=temperatures.reindex(next_hours).to_numpy())
+
+
+def _train(lab: Lab, name: str, series: Series) -> SavedModel:
+    return lab.train(name, series, PAPER_MODELS[name].steps, MIN_MAX, **OPTIONS.get(name, {}))
+
+
+def _reference_rows(lab: Lab, series: Series) -> Iterator[Row]:
+    """Yield the rows of the forecasters that the paper does not have."""
     shipped = lab.shipped()
-    tuned = lab.train("hybrid", series, FINE_TUNING_STEPS)
-    extra = lab.train("lightgbm", series, 0, extra_features=True)
-    yield {"model": "`lightgbm`, extra features", "ours": _cell(series, extra, 1), "hours ahead": "1"}
-    for hours in (1, 24):
-        cells = {
-            "last hour repeated": _cell(series, shipped, hours, "last_hour"),
-            "`hybrid`": _cell(series, shipped, hours),
-            "`hybrid`, fine-tuned": _cell(series, tuned, hours),
-        }
-        yield from ({"model": name, "ours": cell, "hours ahead": _hours(hours)} for name, cell in cells.items())
+    fine_tuned = lab.fine_tuned(series)
+    lightgbm = lab.train("lightgbm", series, steps=0, extra_features=True)
+    yield {"model": "`lightgbm`, extra features", **_our_cells(series, lightgbm, 1)}
+    for horizon in (1, 24):
+        yield {"model": "last hour repeated", **_our_cells(series, shipped, horizon, "last_hour")}
+        yield {"model": "`hybrid`", **_our_cells(series, shipped, horizon)}
+        yield {"model": "`hybrid`, fine-tuned", **_our_cells(series, fine_tuned, horizon)}
 
 
-def _hours(hours: int) -> str:
-    return f"1 to {hours}" if hours > 1 else "1"
+def _our_cells(series: Series, saved: SavedModel, horizon: int, forecaster: str = "model") -> Row:
+    return {
+        "ours": _errors_cell(series, saved, horizon, forecaster),
+        "hours ahead": f"1 to {horizon}" if horizon > 1 else "1",
+    }
 
 
-def _cell(series: Series, saved: SavedModel, hours: int, forecaster: str = "model") -> str:
-    errors = scores(series.backtest(saved, horizon=hours).by("horizon").groupby("forecaster").mean(), forecaster)
+def _errors_cell(series: Series, saved: SavedModel, horizon: int, forecaster: str = "model") -> str:
+    by_horizon = series.backtest(saved, horizon=horizon).by("horizon")
+    errors = measures_of(by_horizon.groupby("forecaster").mean(), forecaster)
     return f"{errors['mape']:.2f}% ({errors['r2']:.2f})"
 
 
-def _features(series: Series, forest: SavedModel) -> Table:
+def _features_table(series: Series, forest: SavedModel) -> Table:
     assert isinstance(forest.model, PointModel)
-    names = day_ahead(forest.model.preprocessor.history(series.examples.windows.take(slice(1)))[0])
-    importance = dict(zip(names, forest.model.learner.weights()["importance"], strict=True))
+    any_history, _ = forest.model.preprocessor.history(series.examples.windows.take(slice(1)))
+    feature_names = day_ahead(any_history).keys()
+    importance = dict(zip(feature_names, forest.model.learner.weights()["importance"], strict=True))
     correlation = correlations(series.examples, MIN_MAX)["load"]
     rows = [
         {
             "feature": name.replace("_", " "),
-            "correlation, paper": f"{paper_correlation:.2f}",
+            "correlation, paper": f"{paper.correlation:.2f}",
             "correlation, ours": f"{correlation[name]:.2f}",
-            "importance, paper": f"{paper_importance:.2f}",
+            "importance, paper": f"{paper.importance:.2f}",
             "importance, ours": f"{importance[name]:.2f}",
         }
-        for name, (paper_correlation, paper_importance) in FEATURES.items()
+        for name, paper in PAPER_FEATURES.items()
     ]
     return Table("Panama's training span: correlation with the load, and the random forest's importance", rows)

@@ -1,73 +1,120 @@
 """The metrics of how good the next-hour forecasts have turned out."""
 
+from typing import NamedTuple
+
 import numpy as np
+from prometheus_client import Counter
 
 from metercast.monitoring.instruments import Instruments
+from metercast.stream.arrays import Flags, Floats
 from metercast.stream.engine import Scores
 from metercast.stream.meters.layout import KWH, Q10, Q50, Q90
 
-MOST_SCALES = 100  # one flat meter that starts to move must not swamp the fleet's error
+MAX_ERROR_SCALES = 100  # One flat meter that starts to move must not swamp the fleet's error.
+ENERGY_PARTS = ("actual", "over", "under")
+
+
+class ScoreRow(NamedTuple):
+    """The cells of one forecaster's row on the status page."""
+
+    forecaster: str
+    scaled_error: str
+    bias: str
+    coverage: str  # empty for a forecaster without an interval
+    hours: str
+
+
+class _Outcomes(NamedTuple):
+    """The hours of a `Scores` that count, and what happened in them."""
+
+    is_counted: Flags
+    actual: Floats
+    scale: Floats
 
 
 class LiveScores:
     def __init__(self, instruments: Instruments) -> None:
         self._instruments = instruments
-        self._names = dict[str, None]()
+        self._forecasters: list[str] = []
         counter = instruments.counter
         self._scored = counter("scored_forecasts", "Next-hour forecasts scored against real readings", forecaster=())
         self._error = counter("scaled_error", "Their summed absolute error, in each meter's scale", forecaster=())
-        self._kwh = counter(
+        self._energy = counter(
             "forecaster_energy_kwh", "Their actual energy, and their misses of it", forecaster=(), part=()
         )
-        self._covered = counter("covered_forecasts", "Scored published forecasts whose actual lay from q10 to q90")
-        self._shadow_covered = counter("shadow_covered_forecasts", "The same for the shadow model")
-        self._energy = counter("scored_energy_kwh", "Absolute energy of scored hours, and misses of it", part=())
+        self._covered = {
+            "published": counter("covered_forecasts", "Scored published forecasts whose actual lay from q10 to q90"),
+            "shadow": counter("shadow_covered_forecasts", "The same for the shadow model"),
+        }
+        self._published_energy = counter(
+            "scored_energy_kwh", "Absolute energy of scored hours, and misses of it", part=()
+        )
 
     def add(self, scores: Scores) -> None:
-        served = np.isfinite(scores.medians["network"])  # only hours that the network forecast, so that errors compare
-        actual = scores.actual[served].astype(float)
-        scale = scores.scale[served]
-        with_intervals = {"published": scores.published} | ({} if scores.shadow is None else {"shadow": scores.shadow})
-        forecasts = {name: (outputs[:, Q50], outputs[:, KWH]) for name, outputs in with_intervals.items()}
-        for name, (median, expected) in (
-            forecasts | {name: (kwh, kwh) for name, kwh in scores.medians.items()}
-        ).items():
-            errors = np.minimum(np.abs(median[served] - actual) / scale, MOST_SCALES)
-            excess = expected[served] - actual
-            known = np.isfinite(errors)
-            self._names[name] = None
-            self._scored.labels(name).inc(known.sum())
-            self._error.labels(name).inc(errors[known].sum())
-            for part, kwh in {"actual": np.abs(actual), "over": excess.clip(0), "under": (-excess).clip(0)}.items():
-                self._kwh.labels(name, part).inc(total := kwh[known].sum())
-                if name == "published":
-                    self._energy.labels(part).inc(total)
-        for outputs, covered in zip(with_intervals.values(), (self._covered, self._shadow_covered), strict=False):
-            covered.inc(((outputs[served, Q10] <= actual) & (actual <= outputs[served, Q90])).sum())
+        # Only hours that the network forecast are counted, so that all forecasters' errors compare.
+        is_counted = np.isfinite(scores.medians["network"])
+        outcomes = _Outcomes(is_counted, scores.actual[is_counted].astype(float), scores.scale[is_counted])
+        self._add_with_interval("published", scores.published, outcomes)
+        if scores.shadow is not None:
+            self._add_with_interval("shadow", scores.shadow, outcomes)
+        for forecaster, kwh in scores.medians.items():
+            counted = kwh[is_counted]
+            self._add_errors(forecaster, median=counted, expected=counted, outcomes=outcomes)
+
+    def _add_with_interval(self, forecaster: str, forecasts: Floats, outcomes: _Outcomes) -> None:
+        forecasts = forecasts[outcomes.is_counted]
+        self._add_errors(forecaster, median=forecasts[:, Q50], expected=forecasts[:, KWH], outcomes=outcomes)
+        is_covered = (forecasts[:, Q10] <= outcomes.actual) & (outcomes.actual <= forecasts[:, Q90])
+        self._covered[forecaster].inc(is_covered.sum())
+
+    def _add_errors(self, forecaster: str, median: Floats, expected: Floats, outcomes: _Outcomes) -> None:
+        if forecaster not in self._forecasters:
+            self._forecasters.append(forecaster)
+        errors = np.minimum(np.abs(median - outcomes.actual) / outcomes.scale, MAX_ERROR_SCALES)
+        has_forecast = np.isfinite(errors)
+        self._scored.labels(forecaster).inc(has_forecast.sum())
+        self._error.labels(forecaster).inc(errors[has_forecast].sum())
+
+        actual = outcomes.actual[has_forecast]
+        excess = expected[has_forecast] - actual
+        energy = {"actual": np.abs(actual).sum(), "over": excess.clip(0).sum(), "under": (-excess).clip(0).sum()}
+        for part, kwh in energy.items():
+            self._energy.labels(forecaster, part).inc(kwh)
+            if forecaster == "published":
+                self._published_energy.labels(part).inc(kwh)
 
     def forget_shadow(self) -> None:
-        """A new candidate starts from nothing, which Prometheus takes as a counter's reset."""
-        for counter, labels in (
-            (self._scored, ()),
-            (self._error, ()),
-            *((self._kwh, (part,)) for part in ("actual", "over", "under")),
-        ):
-            counter.labels("shadow", *labels)
-            counter.remove("shadow", *labels)
-        self._shadow_covered.reset()
+        """Let a new candidate start from nothing, which Prometheus takes as a counter's reset."""
+        _remove_series(self._scored, "shadow")
+        _remove_series(self._error, "shadow")
+        for part in ENERGY_PARTS:
+            _remove_series(self._energy, "shadow", part)
+        self._covered["shadow"].reset()
 
-    def rows(self) -> list[tuple[str, ...]]:
-        """For the status page, the best first."""
+    def rows(self) -> list[ScoreRow]:
+        """Return a row for each forecaster that has been scored, the best first."""
         total = self._instruments.total
-        rows = []
         covered = {"published": total("covered_forecasts_total"), "shadow": total("shadow_covered_forecasts_total")}
-        for name in list(self._names):
-            if count := total("scored_forecasts_total", forecaster=name):
-                actual, over, under = (
-                    total("forecaster_energy_kwh_total", forecaster=name, part=part)
-                    for part in ("actual", "over", "under")
-                )
-                error = total("scaled_error_total", forecaster=name) / count
-                coverage = f"{covered[name] / count:.1%}" if name in covered else ""
-                rows.append((name, f"{error:.3f}", f"{(over - under) / (actual or 1):+.1%}", coverage, f"{count:,.0f}"))
-        return sorted(rows, key=lambda row: float(row[1]))
+        rows = []
+        for forecaster in self._forecasters.copy():  # The worker's thread may add one meanwhile.
+            hours = total("scored_forecasts_total", forecaster=forecaster)
+            if not hours:
+                continue
+            error = total("scaled_error_total", forecaster=forecaster) / hours
+            coverage = f"{covered[forecaster] / hours:.1%}" if forecaster in covered else ""
+            rows.append(
+                ScoreRow(forecaster, f"{error:.3f}", f"{self._bias(forecaster):+.1%}", coverage, f"{hours:,.0f}")
+            )
+        return sorted(rows, key=lambda row: float(row.scaled_error))
+
+    def _bias(self, forecaster: str) -> float:
+        """Return the forecaster's net excess of energy, as a share of the actual energy if there was any."""
+        total = self._instruments.total
+        kwh = {part: total("forecaster_energy_kwh_total", forecaster=forecaster, part=part) for part in ENERGY_PARTS}
+        excess = kwh["over"] - kwh["under"]
+        return excess / kwh["actual"] if kwh["actual"] else excess
+
+
+def _remove_series(counter: Counter, *labels: str) -> None:
+    counter.labels(*labels)  # Some versions of the client refuse to remove a series that does not exist.
+    counter.remove(*labels)

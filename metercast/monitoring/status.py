@@ -4,7 +4,6 @@ import base64
 import hmac
 import ipaddress
 from collections.abc import Mapping
-from contextlib import suppress
 from email.message import Message
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -18,13 +17,13 @@ from metercast.monitoring.metrics import Metrics
 from metercast.settings import MetricsSettings
 from metercast.stream.secrets import secret_of
 
-PAGE = {
+PAGE_HEADERS = {
     "Content-Type": "text/html; charset=utf-8",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'",
     "X-Frame-Options": "DENY",
     "Referrer-Policy": "no-referrer",
 }
-ASK_FOR_TOKEN = {"Content-Type": "text/plain", "WWW-Authenticate": 'Basic realm="the token, under any user name"'}
+TOKEN_HEADERS = {"Content-Type": "text/plain", "WWW-Authenticate": 'Basic realm="the token, under any user name"'}
 
 
 class StatusPage:
@@ -42,9 +41,11 @@ class StatusPage:
         meter_id = query.get("meter", "").strip()
         view = None
         if meter_id:
-            if refusal := self._refusal(headers):
+            refusal = self._refusal(headers)
+            if refusal is not None:
                 return refusal
-            view = meter_view(worker.engine, [journal.store for journal in list(worker.journals.values())], meter_id)
+            journals = list(worker.journals.values())  # The worker's thread may change them meanwhile.
+            view = meter_view(worker.engine, [journal.store for journal in journals], meter_id)
         page = self._template.render(
             problem=worker.progress.problem,
             group=worker.kafka.group_id,
@@ -53,25 +54,45 @@ class StatusPage:
             view=view,
             **self._metrics.summary(),
         )
-        return Reply(HTTPStatus.OK, page.encode(), PAGE)
+        return Reply(HTTPStatus.OK, page.encode(), PAGE_HEADERS)
 
     def _refusal(self, headers: Message) -> Reply | None:
-        if token := secret_of(self._settings.token, self._settings.token_file):
-            is_right = hmac.compare_digest(_presented(headers.get("Authorization", "")), token.encode())
-            return None if is_right else Reply(HTTPStatus.UNAUTHORIZED, b"this needs the token\n", ASK_FOR_TOKEN)
-        # The name counts too, or a web page could point its own at 127.0.0.1 and read the answer.
-        with suppress(ValueError):
-            if _is_loopback(self._settings.host) and _is_loopback(urlsplit(f"//{headers.get('Host')}").hostname or ""):
+        """Return the reply to a request that may not see a meter's data, or None if it may."""
+        token = secret_of(self._settings.token, self._settings.token_file)
+        if token:
+            presented = _presented_token(headers.get("Authorization", ""))
+            if hmac.compare_digest(presented, token.encode()):
                 return None
+            return Reply(HTTPStatus.UNAUTHORIZED, b"this needs the token\n", TOKEN_HEADERS)
+
+        # The requested name counts too, or a web page could point its own name at 127.0.0.1 and read the answer.
+        if _is_loopback(self._settings.host) and _is_loopback(_requested_host(headers)):
+            return None
         return Reply(HTTPStatus.FORBIDDEN, b"a meter's data is shown only on loopback, or with metrics.token set\n")
 
 
 def _is_loopback(host: str) -> bool:
-    return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False  # It is some other name.
 
 
-def _presented(authorization: str) -> bytes:
+def _requested_host(headers: Message) -> str:
+    """Return the Host header without its port, or nothing if it is missing or malformed."""
+    try:
+        return urlsplit(f"//{headers.get('Host', '')}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _presented_token(authorization: str) -> bytes:
+    """Return the password of Basic credentials, or else the credentials themselves. Malformed ones give nothing."""
     scheme, _, credentials = authorization.partition(" ")
-    with suppress(ValueError):
-        return base64.b64decode(credentials).partition(b":")[2] if scheme.lower() == "basic" else credentials.encode()
-    return b""
+    try:
+        if scheme.lower() != "basic":
+            return credentials.encode()
+        _user, _, password = base64.b64decode(credentials).partition(b":")
+    except ValueError:
+        return b""
+    return password

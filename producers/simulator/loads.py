@@ -87,12 +87,12 @@ class Activity:
         clock = hour.clock + hour.middles
         is_day_off = hour.weekday >= self._workdays
         peak_times = self._peak_times + np.where(is_day_off, SLEEP_IN_HOURS, 0)
-        home = (self._peak_heights * _bell(clock[:, None], peak_times, self._peak_widths)).sum(1)
+        home: Floats = (self._peak_heights * _bell(clock[:, None], peak_times, self._peak_widths)).sum(1)
 
         # A workplace is open from the morning peak to the evening peak.
         hours_within_opening = np.minimum(clock - self._peak_times[MORNING], self._peak_times[EVENING] - clock)
         openness = np.clip(hours_within_opening / self._opening_ramp_hours, 0, 1)
-        workplace = (openness + home / 4) * np.where(is_day_off, self._day_off_level, 1)
+        workplace: Floats = (openness + home / 4) * np.where(is_day_off, self._day_off_level, 1)
         return np.where(self._is_workplace, workplace, home)
 
 
