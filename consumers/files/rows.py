@@ -14,30 +14,32 @@ from metercast.stream.readings import READING
 ROW = np.dtype(
     [
         ("reading", READING),
-        ("line", "<u4"),
-        ("file", "<u2"),
-        ("series", "u1"),  # a meter's series are converted one by one, and then added up
+        ("line", "<u4"),  # as its reader counts them
+        ("file", "<u2"),  # the number of its reader
+        ("series", "u1"),  # A meter's series are converted one by one, and then added up.
         ("flags", "u1"),
-        ("of_day_s", "<i4"),  # where COUNTS_HOURS is set
+        ("of_day_s", "<i4"),  # the time of day as it was written, where COUNTS_HOURS is set
     ]
 )
-# The stamp is on a local clock; it ends its interval; it is marked as the second of two equal ones; it may count hours
-# since midnight; it is a cell that each day has, even if the clocks skip it; its value is one of several to add.
-LOCAL = 1
-ENDS = 2
-REPEAT = 4
-COUNTS_HOURS = 8
-FILLER = 16
-PART = 32
+_ROW_FIELDS = frozenset(ROW.names or ())
+
+# A row's flags.
+LOCAL = 1  # The stamp is on a local clock.
+ENDS = 2  # The stamp ends its interval.
+REPEAT = 4  # The stamp is marked as the second of two equal ones.
+COUNTS_HOURS = 8  # The stamp may count hours since midnight.
+FILLER = 16  # Each day has this cell, even if the clocks skip its time.
+PART = 32  # The value is one of several to add up.
 
 
 class MeterCodes(dict[str, int]):
-    """Numbers the meters of all files."""
+    """A number for each meter of all the files, counted from 0."""
 
     def __init__(self, most: float) -> None:
         self._most = most
 
     def of(self, meter_ids: Sequence[str]) -> Ints:
+        """Return each meter's number. A new meter gets the next one."""
         codes = np.fromiter(map(self.get, meter_ids, repeat(-1)), np.int32, len(meter_ids))
         new = np.flatnonzero(codes < 0)
         codes[new] = [self.setdefault(meter_ids[index], len(self)) for index in new.tolist()]
@@ -47,19 +49,25 @@ class MeterCodes(dict[str, int]):
 
 
 class Reader(Protocol):
+    """A file, or a sheet of one, in any format."""
+
     label: str
 
-    def rows(self, meters: MeterCodes) -> Iterator[Records]: ...
+    def rows(self, meters: MeterCodes) -> Iterator[Records]:
+        """Yield ROW rows, some at a time."""
+
     def locate(self, line: int) -> str:
-        """Where a user finds a row."""
+        """Say where a user finds a row."""
 
     def describe(self) -> dict[str, str]:
-        """How it was read. Call this after `rows`."""
+        """Say how the file was understood. Call this after `rows`."""
 
 
 def new_rows(count: int, **columns: ArrayLike) -> Records:
-    """ROW rows from columns of ROW or of READING."""
+    """Return ROW rows made from columns of ROW or of READING."""
     rows = np.zeros(count, ROW)
-    for name, values in ({"temperature_c": np.nan, "humidity_pct": np.nan, "ends_message": True} | columns).items():
-        (rows if name in (ROW.names or ()) else rows["reading"])[name] = values
+    defaults = {"temperature_c": np.nan, "humidity_pct": np.nan, "ends_message": True}
+    for name, values in (defaults | columns).items():
+        owner = rows if name in _ROW_FIELDS else rows["reading"]
+        owner[name] = values
     return rows

@@ -1,109 +1,142 @@
-"""The meters table and a file of weather, in any of the table formats."""
+"""The meters table and a table of weather, in any of the table formats."""
 
 import re
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
+from metercast.consumers.files.inputs import Input, label_of
 from metercast.consumers.files.sources import sources_of
-from metercast.consumers.files.tables.formats import Table, open_tables
+from metercast.consumers.files.tables.formats import MemoryTable, Table, open_tables
 from metercast.consumers.files.tables.numbers import find_decimal, tidied, with_points
 from metercast.consumers.messages.schema import Unusable
-from metercast.consumers.messages.weather import Parsed, WeatherRecord, add_weather, parse
+from metercast.consumers.messages.weather import WeatherRecord, add_weather, parse
 from metercast.consumers.settings import FileSettings
 from metercast.stream.errors import InputError
 from metercast.stream.site import Meter, Site
 
-_NUMBERS = {"rating_kw", "multiplier", "temperature_c", "humidity_pct"}
+_NUMERIC_COLUMNS = {"rating_kw", "multiplier", "temperature_c", "humidity_pct"}
+_CASELESS_COLUMNS = {"role", "kind"}
+_MISSPELLING_SIMILARITY = 0.66
 _TOTAL = re.compile(r"(grand |sub ?)?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
 
 
-def read_meters(path: Path, settings: FileSettings) -> dict[str, Meter]:
+class _Row(NamedTuple):
+    location: str
+    cells: dict[str, str]  # those that are filled, among the known columns
+
+
+def read_meters(given: Input, settings: FileSettings) -> dict[str, Meter]:
+    """Return the meters table by id."""
     meters: dict[str, Meter] = {}
-    alike: dict[tuple[tuple[str, str], ...], Meter] = {}  # most rows repeat another's, which saves time and memory
-    for place, row in _records(path, settings, "meter_id", Meter.model_fields):
-        if (meter_id := row.pop("meter_id", "")) in meters or not meter_id:
-            raise InputError(
-                f"{place}: " + (f"the meter {meter_id!r} is listed twice" if meter_id else "meter_id is empty")
-            )
-        try:
-            if (key := tuple(row.items())) not in alike:
-                alike[key] = Meter.model_validate(
-                    row | {name: row[name].lower() for name in {"role", "kind"} & row.keys()}
-                )
-        except ValidationError as error:
-            (name,) = error.errors()[0]["loc"]
-            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise InputError(f"{place}: {name} is {row[str(name)]!r}: {reason}") from None
-        meters[meter_id] = alike[key]
+    distinct: dict[tuple[tuple[str, str], ...], Meter] = {}  # Most rows repeat another's, which saves time and memory.
+    for row in _rows(given, settings, "meter_id", Meter.model_fields):
+        meter_id = row.cells.pop("meter_id", "")
+        if not meter_id:
+            raise InputError(f"{row.location}: meter_id is empty")
+        if meter_id in meters:
+            raise InputError(f"{row.location}: the meter {meter_id!r} is listed twice")
+        cells = tuple(row.cells.items())
+        if cells not in distinct:
+            distinct[cells] = _meter_of(row)
+        meters[meter_id] = distinct[cells]
     return meters
 
 
-def read_weather(path: Path, site: Site, settings: FileSettings) -> None:
-    if not site.weather.stations:
-        raise InputError(
-            f"{path}: no meter has a weather station; pass --weather-station, or list them in --meters-table"
-        )
-    parsed: list[Parsed] = []
-    for place, row in _records(path, settings, "station", WeatherRecord.__struct_fields__):
+def _meter_of(row: _Row) -> Meter:
+    fields = {name: cell.lower() if name in _CASELESS_COLUMNS else cell for name, cell in row.cells.items()}
+    try:
+        return Meter.model_validate(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{row.location}: {name} is {row.cells[name]!r}: {reason}") from None
+
+
+def read_weather(given: Input, site: Site, settings: FileSettings) -> None:
+    """Add the weather of the site's stations to the site. Nothing is added if a row is refused."""
+    stations = site.weather.stations
+    if not stations:
+        advice = "pass --weather-station, or list them in --meters-table"
+        raise InputError(f"{label_of(given)}: no meter has a weather station; {advice}")
+    records = []
+    for row in _rows(given, settings, "station", WeatherRecord.__struct_fields__):
         try:
-            if row.get("station") in site.weather.stations:
-                parsed.append(parse(msgspec.convert(row, WeatherRecord, strict=False), site))
+            if row.cells.get("station") in stations:
+                records.append(parse(msgspec.convert(row.cells, WeatherRecord, strict=False), site))
         except (msgspec.ValidationError, Unusable) as error:
-            raise InputError(f"{place}: {error.args[-1]}") from None
-    if not parsed:
-        raise InputError(f"{path}: it has nothing for the stations in use, such as {min(site.weather.stations)!r}")
-    add_weather(parsed, site)
+            raise InputError(f"{row.location}: {error.args[-1]}") from None
+    if not records:
+        raise InputError(f"{label_of(given)}: it has nothing for the stations in use, such as {min(stations)!r}")
+    add_weather(records, site)
 
 
-def _records(
-    path: Path, settings: FileSettings, key: str, fields: Collection[str]
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place, and its filled cells among the known columns."""
-    for table in (table for source in sources_of(path) for table in open_tables(source, settings.encoding, key)):
-        names = ["_".join(name.lower().split()) for name in table.header.names]
-        known = {key, *fields}
-        for name in set(names) - known:
-            if close := get_close_matches(name, known - set(names), 1, 0.66):
-                raise InputError(f"{table.label}: the column {name!r} would be ignored; did you mean {close[0]!r}?")
-        if key not in names:
-            raise InputError(f"{table.label}: it needs a column called {key}")
-        places = [place for place, name in enumerate(names) if name in known]
-        numeric = [place for place in places if names[place] in _NUMBERS]
-        decimal = settings.decimal or _decimal(table, numeric)
-        for first, texts in _batches(table, places):
+def _rows(given: Input, settings: FileSettings, key: str, fields: Collection[str]) -> Iterator[_Row]:
+    """Yield the rows that are neither blank nor totals. Each table must have the column `key`."""
+    if isinstance(given, MemoryTable):
+        tables: list[Table] = [given]
+    else:
+        tables = [table for source in sources_of(given) for table in open_tables(source, settings.encoding, key)]
+    for table in tables:
+        names = _known_columns(table, key, fields)
+        numeric = [place for place, name in names.items() if name in _NUMERIC_COLUMNS]
+        decimal = settings.decimal or _decimal_mark(table, numeric)
+        for first_row, texts in _text_batches(table, list(names)):
             for place in numeric:
-                plain = with_points(tidied(texts[place]), decimal)
-                texts[place] = pc.if_else(pc.equal(plain, "!"), texts[place], plain)  # what is no number is named later
-            for number, cells in enumerate(zip(*(texts[place].to_pylist() for place in places), strict=True), first):
-                row = {names[place]: cell for place, cell in zip(places, cells, strict=True) if cell}
-                if row and not _TOTAL.fullmatch(row.get(key, "")):
-                    yield table.locate(number), row
+                texts[place] = _as_plain_numbers(texts[place], decimal)
+            columns = [column.to_pylist() for column in texts.values()]
+            for number, row in enumerate(zip(*columns, strict=True), first_row):
+                cells = {name: cell for name, cell in zip(names.values(), row, strict=True) if cell}
+                if cells and not _TOTAL.fullmatch(cells.get(key, "")):
+                    yield _Row(table.locate(number), cells)
 
 
-def _batches(table: Table, places: list[int]) -> Iterator[tuple[int, dict[int, pa.Array]]]:
-    """The number of each batch's first row, and its columns as trimmed text."""
-    first = 0
+def _known_columns(table: Table, key: str, fields: Collection[str]) -> dict[int, str]:
+    """Return the name of each known column by its place. A name that is nearly a known one is refused."""
+    names = ["_".join(name.lower().split()) for name in table.header.names]
+    known = {key, *fields}
+    for name in set(names) - known:
+        close = get_close_matches(name, known - set(names), n=1, cutoff=_MISSPELLING_SIMILARITY)
+        if close:
+            raise InputError(f"{table.label}: the column {name!r} would be ignored; did you mean {close[0]!r}?")
+    if key not in names:
+        raise InputError(f"{table.label}: it needs a column called {key}")
+    return {place: name for place, name in enumerate(names) if name in known}
+
+
+def _text_batches(table: Table, places: list[int]) -> Iterator[tuple[int, dict[int, pa.Array]]]:
+    """Yield the number of each batch's first row, and its columns as trimmed text."""
+    first_row = 0
     for arrays in table.batches(places):
-        texts = (pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")) for column in arrays)
-        yield first, dict(zip(places, texts, strict=True))
-        first += len(arrays[0])
+        try:
+            texts = [pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")) for column in arrays]
+        except pa.ArrowException as error:
+            raise InputError(f"{table.label}: a column holds neither text, numbers nor times: {error}") from None
+        yield first_row, dict(zip(places, texts, strict=True))
+        first_row += len(arrays[0])
 
 
-def _decimal(table: Table, places: list[int]) -> str:
-    def blame(first: int, index: int, problem: str) -> InputError:
-        return InputError(f"{table.locate(first + index)}: {problem}")
+def _as_plain_numbers(texts: pa.Array, decimal: str) -> pa.Array:
+    """Respell numbers with a decimal point. A cell that is no number stays, to be named in an error later."""
+    plain = with_points(tidied(texts), decimal)
+    return pc.if_else(pc.equal(plain, "!"), texts, plain)
+
+
+def _decimal_mark(table: Table, places: list[int]) -> str:
+    def error_at(first_row: int, index: int, problem: str) -> InputError:
+        return InputError(f"{table.locate(first_row + index)}: {problem}")
 
     if not places or not table.may_have_decimal_commas(places):
         return "point"
     return find_decimal(
-        (table.header.names[place], texts[place], partial(blame, first))
-        for first, texts in _batches(table, places)
+        (table.header.names[place], texts[place], partial(error_at, first_row))
+        for first_row, texts in _text_batches(table, places)
         for place in places
     )

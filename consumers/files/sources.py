@@ -25,10 +25,13 @@ UNPACKERS: dict[str, Callable[[Any], Any]] = {
 # macOS adds hidden files of its own, and portals add notes.
 _NOT_DATA = re.compile(r"(^|/)(\.|read_?me|licen[cs]e)[^/]*$|\.(pdf|md|html?|xslt?)$", re.IGNORECASE)
 DAMAGE = (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError, NotImplementedError)
+_HAS_PASSWORD = 1  # among the flags of an entry in a zip file
 
 
 @dataclass
 class Source:
+    """A file, or a member of a zip file."""
+
     path: Path
     member: str | None = None  # of a zip file
     _raw: IO[bytes] | None = None
@@ -38,7 +41,7 @@ class Source:
 
     @property
     def name(self) -> PurePosixPath:
-        """Without the suffix of its compression."""
+        """The name without the suffix of its compression."""
         name = PurePosixPath(self.member or self.path.name)
         return name.with_suffix("") if name.suffix.lower() in UNPACKERS else name
 
@@ -48,8 +51,8 @@ class Source:
 
     @property
     def bytes_read(self) -> int:
-        """Of the file on disk, by the latest reader."""
-        with suppress(ValueError, OSError):  # it is closed, perhaps just now by the thread that reads ahead
+        """How far the latest reader has come in the file on disk."""
+        with suppress(ValueError, OSError):  # It is closed, perhaps just now by the thread that reads ahead.
             return self._raw.tell() if self._raw else 0
         return 0
 
@@ -61,20 +64,24 @@ class Source:
             try:
                 if self.member:
                     stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
-                if unpack := UNPACKERS.get(PurePosixPath(self.member or self.path.name).suffix.lower()):
-                    stream = stack.enter_context(unpack(stream))
+                suffix = PurePosixPath(self.member or self.path.name).suffix.lower()
+                if suffix in UNPACKERS:
+                    stream = stack.enter_context(UNPACKERS[suffix](stream))
                 yield stream
             except DAMAGE as error:
                 raise InputError(f"{self}: the file is damaged or cut short: {error}") from None
 
 
 def sources_of(path: Path) -> list[Source]:
+    """Return the file itself, or the members of a zip file that may hold data."""
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder; name the files in it")
     if not path.is_file():
-        raise InputError(f"{path}: " + ("this is a folder; name the files in it" if path.is_dir() else "no such file"))
+        raise InputError(f"{path}: no such file")
     if path.suffix.lower() != ".zip":
         return [Source(path)]
     with Source(path).open() as stream:
         members = [entry for entry in zipfile.ZipFile(stream).infolist() if not entry.is_dir()]
-    if any(entry.flag_bits & 1 for entry in members):
+    if any(entry.flag_bits & _HAS_PASSWORD for entry in members):
         raise InputError(f"{path}: the archive has a password; unpack it first")
     return [Source(path, entry.filename) for entry in members if not _NOT_DATA.search(entry.filename)]

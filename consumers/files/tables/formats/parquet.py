@@ -8,10 +8,8 @@ import pyarrow.parquet
 
 from metercast.consumers.files.sources import Source
 from metercast.consumers.files.tables.formats.streams import seekable_bytes_of
-from metercast.consumers.files.tables.formats.table import BLOCK_CELLS, Table, rows_as_text
+from metercast.consumers.files.tables.formats.table import Table, rows_as_text, rows_per_block
 from metercast.consumers.files.tables.header import SAMPLE_ROWS, Header
-
-FEWEST_BLOCK_ROWS = 16
 
 
 class ParquetTable(Table):
@@ -27,9 +25,8 @@ class ParquetTable(Table):
 
     def batches(self, places: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [self.header.names[place] for place in places]
-        block_rows = max(BLOCK_CELLS // len(names), FEWEST_BLOCK_ROWS)
         with self._opened() as file:
-            for batch in file.iter_batches(block_rows, columns=list(dict.fromkeys(names))):
+            for batch in file.iter_batches(rows_per_block(len(names)), columns=list(dict.fromkeys(names))):
                 yield [batch[name] for name in names]
 
     @contextmanager

@@ -11,6 +11,7 @@ from metercast.consumers.files.tables.header import Header, Row, filled, find_he
 from metercast.stream.errors import InputError
 
 BLOCK_CELLS = 1 << 20
+FEWEST_BLOCK_ROWS = 16
 _EXCELS_FIRST_DAYS = ("1899-12-31", "1900-01-01")
 
 
@@ -52,6 +53,10 @@ class Table(ABC):
         padding = [""] * (usual_width - len(header.names))
         self.header = header._replace(names=[*header.names[:usual_width], *padding])
         self.sample = [row for row in body if len(row) == usual_width]
+
+
+def rows_per_block(column_count: int) -> int:
+    return max(BLOCK_CELLS // column_count, FEWEST_BLOCK_ROWS)
 
 
 def rows_as_text(columns: Sequence[pa.Array]) -> list[Row]:

@@ -1,0 +1,108 @@
+"""From the paths and tables that a user gives to their rows, each of which can be traced back to its line."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from metercast.consumers.files.nem12 import Nem12Reader, nem12_delimiter
+from metercast.consumers.files.rows import MeterCodes, Reader
+from metercast.consumers.files.sources import Source, sources_of
+from metercast.consumers.files.tables.columns import SHEET
+from metercast.consumers.files.tables.formats import BINARY_SUFFIXES, MemoryTable, Table, open_tables
+from metercast.consumers.files.tables.picker import NONE
+from metercast.consumers.files.tables.reader import TableReader
+from metercast.consumers.files.xml_feeds import xml_reader
+from metercast.consumers.settings import FileSettings
+from metercast.stream.arrays import Record, Records
+from metercast.stream.errors import InputError
+from metercast.stream.site import Meter
+
+Input: TypeAlias = Path | MemoryTable
+
+MOST_FILES = 60_000  # A row numbers its file in two bytes.
+NIXTLA_COLUMNS = {"meter_column": "unique_id", "time_column": ("ds",), "value_column": ("y",)}
+
+
+def label_of(given: Input) -> str:
+    return given.label if isinstance(given, MemoryTable) else str(given)
+
+
+class Inputs:
+    """Reads some inputs once, and afterwards says where a row came from."""
+
+    def __init__(self, inputs: Sequence[Input], settings: FileSettings, known_meters: Mapping[str, Meter]) -> None:
+        self._settings = settings
+        self._known_meters = known_meters
+        self._inputs = list(dict.fromkeys(inputs))
+        self._sources = {path: sources_of(path) for path in self._inputs if isinstance(path, Path)}
+        if sum(len(self._sources[each]) if isinstance(each, Path) else 1 for each in self._inputs) > MOST_FILES:
+            raise InputError(f"more than {MOST_FILES:,} files cannot be read at once")
+        self.readers: list[Reader] = []
+
+    def rows(self, meters: MeterCodes, on_progress: Callable[[float], None] = lambda _: None) -> Iterator[Records]:
+        """Yield the ROW rows of all inputs. Progress is the share of the files' bytes that has been read."""
+        total_bytes = max(sum(path.stat().st_size for path in self._sources), 1)
+        done_bytes = 0
+        for given in self._inputs:
+            if isinstance(given, MemoryTable):
+                if given.row_count:
+                    yield from self._rows_of(self._table_reader(given), meters)
+                continue
+            for source in self._sources[given]:
+                for reader in self._file_readers(source):
+                    for rows in self._rows_of(reader, meters):
+                        yield rows
+                        on_progress((done_bytes + source.bytes_read) / total_bytes)
+            done_bytes += given.stat().st_size
+
+    def error(self, row: Record, problem: str) -> InputError:
+        """Return an error that names the row's file and line."""
+        return InputError(f"{self.readers[row['file']].locate(int(row['line']))}: {problem}")
+
+    def difference(self, row: Record, other: Record) -> str | None:
+        """Say what tells two rows with one stamp apart, as advice."""
+        reader = self.readers[row["file"]]
+        earlier = self.readers[other["file"]]
+        if reader is earlier and isinstance(reader, TableReader):
+            return reader.difference(int(row["line"]), int(other["line"]))
+        if all(isinstance(each, TableReader) and each.is_unnamed_sheet for each in (reader, earlier)):
+            advice = f"if each sheet is a meter, pass --meter-column {SHEET}; if they overlap, --meter-column {NONE}"
+            return f"first in {earlier.label}; {advice}"
+        return None
+
+    def _rows_of(self, reader: Reader, meters: MeterCodes) -> Iterator[Records]:
+        self.readers.append(reader)
+        for rows in reader.rows(meters):
+            rows["file"] = len(self.readers) - 1
+            yield rows
+
+    def _file_readers(self, source: Source) -> Sequence[Reader]:
+        settings = self._settings
+        suffix = source.name.suffix.lower()
+        if suffix == ".xml":
+            return [xml_reader(source, settings)]
+        delimiter = None if suffix in BINARY_SUFFIXES else nem12_delimiter(source, settings.encoding)
+        if delimiter:
+            return [Nem12Reader(source, settings.encoding, delimiter)]
+        time_column = settings.time_column[0] if settings.time_column else None
+        return [self._table_reader(table) for table in open_tables(source, settings.encoding, time_column)]
+
+    def _table_reader(self, table: Table) -> TableReader:
+        settings = self._settings
+        if isinstance(table, MemoryTable) and table.is_converted:
+            plain = FileSettings(
+                timezone=settings.timezone, stamp_timezone=settings.stamp_timezone, interval=settings.interval
+            )
+            return TableReader(table, plain, {})
+        return TableReader(table, _with_nixtla_columns(settings, table), self._known_meters)
+
+
+def _with_nixtla_columns(settings: FileSettings, table: Table) -> FileSettings:
+    """Take `unique_id`, `ds` and `y` for the meter, the stamp and the kWh, unless settings or a unit say otherwise."""
+    names = {name.lower() for name in table.header.names}
+    if not {"unique_id", "ds", "y"} <= names or "kwh" in names or settings.wide:
+        return settings
+    defaults = dict(NIXTLA_COLUMNS)
+    if "unit" not in names and settings.value_column in ((), ("y",)):
+        defaults["unit"] = "kWh"
+    return settings.model_copy(update={key: value for key, value in defaults.items() if not getattr(settings, key)})
