@@ -14,6 +14,7 @@ from metercast.stream.weather import Weather
 
 FACTS = np.dtype([("multiplier", "<f8"), ("calendar", "<i4"), ("station", "<i4")])
 NO_STATION = -1
+_UNLISTED = 0  # the row of facts for a meter that the table lacks
 
 
 class Meter(Section):
@@ -34,40 +35,51 @@ class Site:
         self.settings = settings
         self.meters = meters or {}
         self.weather = Weather()
-        places: dict[tuple[str | None, str | None], int] = {}
+        self._calendar_codes: dict[tuple[str | None, str | None], int] = {}  # by zone and holidays
+        self._facts = np.array([self._facts_of(meter) for meter in (Meter(), *self.meters.values())], FACTS)
+        self._rows = {meter_id: row for row, meter_id in enumerate(self.meters, _UNLISTED + 1)}
+        self._last_lookup: tuple[Sequence[str], Records] = ((), self._facts[:0])
 
-        def facts(meter: Meter) -> tuple[float, int, int]:
-            place = meter.timezone or settings.timezone, meter.holidays or settings.holidays
-            station = meter.weather_station or settings.weather_station
-            code = self.weather.stations.setdefault(station, len(self.weather.stations)) if station else NO_STATION
-            return meter.multiplier, places.setdefault(place, len(places)), code
-
-        self._facts = np.array([facts(Meter()), *map(facts, self.meters.values())], FACTS)
-        self._rows = {meter_id: row for row, meter_id in enumerate(self.meters, 1)}
-        self._last_lookup: tuple[Sequence[str], Records] = (), self._facts[:0]
-        calendars = [Calendar(*place) for place in places]
-        self.calendar = calendars[0]
-        if odd := [calendar.zone.key for calendar in calendars if calendar.phase_s != self.calendar.phase_s]:
-            raise InputError(
-                f"meters_table: the hours of {odd[0]} and of {self.calendar.zone.key} start at different minutes; "
-                "set timezone to match, or serve such meters in a group of their own"
-            )
+        calendars = [Calendar(timezone, holidays) for timezone, holidays in self._calendar_codes]
+        self.calendar = calendars[0]  # that of the settings
+        for calendar in calendars:
+            self._check_hours_line_up(calendar)
         self.shifts = np.stack([calendar.shifts for calendar in calendars])
         self._holidays = np.stack([calendar.holidays for calendar in calendars])
 
-    def facts(self, meter_ids: Sequence[str]) -> Records:
-        """A meter that the table lacks follows the settings."""
-        if meter_ids is not self._last_lookup[0]:
-            rows = (
-                [self._rows.get(meter_id, 0) for meter_id in meter_ids] if self._rows else np.zeros(len(meter_ids), int)
+    def _facts_of(self, meter: Meter) -> tuple[float, int, int]:
+        """Return a row of FACTS. A calendar or a station that is new gets the next code."""
+        place = (meter.timezone or self.settings.timezone, meter.holidays or self.settings.holidays)
+        calendar_code = self._calendar_codes.setdefault(place, len(self._calendar_codes))
+        station = meter.weather_station or self.settings.weather_station
+        stations = self.weather.stations
+        station_code = stations.setdefault(station, len(stations)) if station else NO_STATION
+        return meter.multiplier, calendar_code, station_code
+
+    def _check_hours_line_up(self, other: Calendar) -> None:
+        if other.phase_s != self.calendar.phase_s:
+            raise InputError(
+                f"meters_table: the hours of {other.zone.key} and of {self.calendar.zone.key} start at different "
+                "minutes; set timezone to match, or serve such meters in a group of their own"
             )
-            self._last_lookup = meter_ids, self._facts[np.asarray(rows, int)]
-        return self._last_lookup[1]
+
+    def facts(self, meter_ids: Sequence[str]) -> Records:
+        """Return a row of FACTS for each meter. One that the table lacks follows the settings."""
+        last_ids, facts = self._last_lookup  # They are one value, since the status page asks from another thread.
+        if meter_ids is not last_ids:  # All batches of a file share their ids.
+            rows = np.full(len(meter_ids), _UNLISTED)
+            if self._rows:
+                rows[:] = [self._rows.get(meter_id, _UNLISTED) for meter_id in meter_ids]
+            facts = self._facts[rows]
+            self._last_lookup = (meter_ids, facts)
+        return facts
 
     def local(self, calendars: Ints, hours: Ints) -> Ints:
+        """Return each hour on the wall clock of its calendar."""
         local: Ints = hours + self.shifts[calendars, hours]
         return local
 
     def is_holiday(self, calendars: Ints, local_hours: Ints, days_ahead: range) -> Flags:
+        """Flag the holidays among the days around each hour's. The result has a column for each of `days_ahead`."""
         holidays: Flags = self._holidays[calendars[:, None], local_hours[:, None] // DAY + np.array(days_ahead)]
         return holidays

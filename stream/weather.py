@@ -1,53 +1,108 @@
-"""Observed and forecast weather by station. A value counts from when it was issued, so no forecast sees the future."""
+"""Observed and forecast weather by station. A value counts from when it was issued, so no forecast sees the future.
+
+All values lie in one sorted array. A value's key packs its station, its hour and the minute of its issue into one
+integer, in that order, so one binary search finds the last value for an hour that had been issued by a given time.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.arrays import Floats, Ints
+from metercast.stream.arrays import Floats, Ints, Records
 from metercast.stream.calendar import DAY
 from metercast.stream.errors import InputError
 
-MOST_VALUES = 4_000_000  # 64 MB; past it, the oldest hours go
+MOST_VALUES = 4_000_000  # These take 64 MB. Past them, the oldest hours go.
+DROPPED_SHARE = 0.25
 MOST_STATIONS = 1 << 15
-_HOUR_BITS, _MINUTE_BITS = 21, 27  # which reach past 2100
-PLAUSIBLE = np.array([[-90, 0], [60, 100]])  # beyond these, a temperature or a humidity is an error code
+# A temperature or a humidity beyond these is an error code.
+LOWEST = np.array([-90, 0])
+HIGHEST = np.array([60, 100])
+VALUE = np.dtype(
+    [("station", "<i4"), ("hour", "<i8"), ("issued_s", "<i8"), ("temperature_c", "<f4"), ("humidity_pct", "<f4")]
+)
+
+_HOUR_BITS = 21  # These reach past 2100, and so do the minutes.
+_MINUTE_BITS = 27
+_UNKNOWN_STATION = -1
+_FIRST_KEY = -1  # It lies before every real key, so that a search always finds something.
+
+
+class StationValues(NamedTuple):
+    """All that a `Weather` holds, in a form that can be stored."""
+
+    stations: list[str]
+    values: Records  # of VALUE, whose `station` is an index into `stations`
 
 
 class Weather:
     def __init__(self) -> None:
-        self.stations: dict[str, int] = {}  # those that some meter has
-        self._keys = np.zeros(1, np.int64)  # sorted: station, hour, and the minute of issue
+        self.stations: dict[str, int] = {}  # the code of each station that some meter has, counted from 0
+        self._keys = np.array([_FIRST_KEY], np.int64)
         self._values = np.full((1, 2), np.nan, np.float32)
 
     def add(self, stations: Sequence[str], hours: Ints, issued_s: Ints, values: Floats) -> None:
-        """`values` has each one's temperature and humidity. Of two with one time of issue, the later wins."""
+        """Add rows of temperature and humidity. Of two with one station, hour and minute of issue, the later wins."""
         if len(self.stations) > MOST_STATIONS:
             raise InputError(f"meters_table: it has more than {MOST_STATIONS:,} weather stations")
-        codes = np.array([self.stations.get(station, -1) for station in stations], np.int64)
-        values = np.where((PLAUSIBLE[0] <= values) & (values <= PLAUSIBLE[1]), values, np.nan)
-        used = (codes >= 0) & (hours >> _HOUR_BITS == 0) & (issued_s // 60 >> _MINUTE_BITS == 0)
-        keys = _key(codes, hours, issued_s // 60)[used]
-        order = keys.argsort(kind="stable")
-        places = self._keys.searchsorted(keys[order], "right")
-        self._keys = np.insert(self._keys, places, keys[order])
-        self._values = np.insert(self._values, places, values[used][order], 0)
+        codes = np.array([self.stations.get(station, _UNKNOWN_STATION) for station in stations], np.int64)
+        minutes = issued_s // 60
+        fits_a_key = (codes != _UNKNOWN_STATION) & (hours >> _HOUR_BITS == 0) & (minutes >> _MINUTE_BITS == 0)
+        plausible = np.where((values >= LOWEST) & (values <= HIGHEST), values, np.nan)
+        self._insert(_key(codes, hours, minutes)[fits_a_key], plausible[fits_a_key])
         if len(self._keys) > MOST_VALUES:
-            ages = self._keys >> _MINUTE_BITS & (1 << _HOUR_BITS) - 1
-            kept = (ages > np.quantile(ages, 0.25)) | (self._keys == 0)
-            self._keys = self._keys[kept]
-            self._values = self._values[kept]
+            self._drop_oldest_hours()
+
+    def _insert(self, keys: Ints, values: Floats) -> None:
+        # Of equal keys only the last is kept, so that a table which is sent again and again takes no more room.
+        keys, places_from_end = np.unique(keys[::-1], return_index=True)
+        values = values[::-1][places_from_end]
+        places = self._keys.searchsorted(keys)
+        is_known = self._keys.take(places, mode="clip") == keys
+        self._values[places[is_known]] = values[is_known]
+        self._keys = np.insert(self._keys, places[~is_known], keys[~is_known])
+        self._values = np.insert(self._values, places[~is_known], values[~is_known], axis=0)
+
+    def _drop_oldest_hours(self) -> None:
+        hours = _hour_in(self._keys)
+        is_kept = (hours > np.quantile(hours, DROPPED_SHARE)) | (self._keys == _FIRST_KEY)
+        self._keys = self._keys[is_kept]
+        self._values = self._values[is_kept]
 
     def last_day(self, stations: Ints, origins: Ints, phase_s: int) -> Floats:
-        """(n, 2, 24) up to each origin, as last issued before that hour ended. NaN where there is none."""
-        pairs, inverse = np.unique(_key(stations.astype(np.int64), origins, 0), return_inverse=True)
-        ends = ((pairs >> _MINUTE_BITS & (1 << _HOUR_BITS) - 1) + 1) * 60 + phase_s // 60
-        wanted = pairs[:, None] + (np.arange(1 - DAY, 1) << _MINUTE_BITS)
-        found = (self._keys.searchsorted(wanted + ends[:, None]) - 1).clip(0)
-        is_known = self._keys[found] >> _MINUTE_BITS == wanted >> _MINUTE_BITS
-        days: Floats = np.where(is_known[:, :, None], self._values[found], np.nan).swapaxes(1, 2)[inverse]
+        """Return the 24 hours up to each origin, as they were last issued before that hour ended.
+
+        The result has the shape (n, 2, 24), with temperature before humidity, and NaN where nothing is known.
+        """
+        distinct, inverse = np.unique(_key(stations.astype(np.int64), origins, 0), return_inverse=True)
+        end_minutes = (_hour_in(distinct) + 1) * 60 + phase_s // 60
+        wanted = distinct[:, None] + (np.arange(1 - DAY, 1) << _MINUTE_BITS)
+        found = (self._keys.searchsorted(wanted + end_minutes[:, None]) - 1).clip(0)
+        is_same_hour = self._keys[found] >> _MINUTE_BITS == wanted >> _MINUTE_BITS
+        days: Floats = np.where(is_same_hour[:, :, None], self._values[found], np.nan).swapaxes(1, 2)[inverse]
         return days
+
+    def contents(self) -> StationValues:
+        keys = self._keys[1:]
+        values = np.zeros(len(keys), VALUE)
+        values["station"] = keys >> (_HOUR_BITS + _MINUTE_BITS)
+        values["hour"] = _hour_in(keys)
+        values["issued_s"] = keys % (1 << _MINUTE_BITS) * 60
+        values["temperature_c"], values["humidity_pct"] = self._values[1:].T
+        return StationValues(list(self.stations), values)
+
+    def restore(self, contents: StationValues) -> None:
+        """Add what `contents` gave, for those of its stations that are still in use."""
+        values = contents.values
+        stations = [contents.stations[code] for code in values["station"].tolist()]
+        measures = np.column_stack([values["temperature_c"], values["humidity_pct"]])
+        self.add(stations, values["hour"], values["issued_s"], measures)
 
 
 def _key(stations: Ints, hours: Ints, minutes: Ints | int) -> Ints:
     return (stations << _HOUR_BITS | hours) << _MINUTE_BITS | minutes
+
+
+def _hour_in(keys: Ints) -> Ints:
+    return (keys >> _MINUTE_BITS) % (1 << _HOUR_BITS)

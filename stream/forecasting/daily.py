@@ -26,7 +26,7 @@ DAILY = pa.schema(
 
 
 def next_day(windows: Windows, site: Site) -> Flags:
-    """(n, MAX_HORIZON): which of the hours ahead make up the day after each origin's."""
+    """Flag those of each window's MAX_HORIZON hours ahead that make up the day after its origin's."""
     days = site.local(windows.calendar[:, None], windows.origin[:, None] + np.arange(MAX_HORIZON + 1)) // DAY
     in_day: Flags = days[:, 1:] == days[:, :1] + 1
     return in_day
@@ -35,7 +35,8 @@ def next_day(windows: Windows, site: Site) -> Flags:
 def daily_table(
     meter_ids: Sequence[str], origins: Ints, in_day: Flags, kwh: Floats, basis: Ints, model: str, calendar: Calendar
 ) -> pa.Table:
-    horizon = in_day.argmax(1) + 1
-    totals = decimals(kwh.sum(1, float, where=in_day))
-    columns = [meter_ids, calendar.start_of(origins + horizon), in_day.sum(1), horizon, totals]
+    """Return a DAILY row for each window, from the kWh of its hours ahead."""
+    horizon = in_day.argmax(axis=1) + 1  # of the day's first hour
+    totals = decimals(kwh.sum(axis=1, dtype=float, where=in_day))
+    columns = [meter_ids, calendar.start_of(origins + horizon), in_day.sum(axis=1), horizon, totals]
     return pa.table([*columns, *provenance(basis, model)], schema=DAILY)

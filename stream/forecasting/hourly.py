@@ -25,9 +25,12 @@ FORECAST = pa.schema(
     ]
 )
 FALLBACK_MODEL = "baselines"
+FLOAT32_DIGITS = 7
 
 
 class Basis(IntEnum):
+    """What a forecast rests on. With any basis but MODEL, the baselines have made it."""
+
     MODEL = 0
     SHORT_HISTORY = 1
     MODEL_ERROR = 2
@@ -47,7 +50,7 @@ def forecast_table(
     model: str,
     calendar: Calendar,
 ) -> pa.Table:
-    """A row for each window and hour ahead that is `wanted`."""
+    """Return a FORECAST row for each window and hour ahead that is `wanted`."""
     window, ahead = np.nonzero(wanted)
     columns = [
         pa.array(meter_ids, pa.string()).take(window),
@@ -61,13 +64,15 @@ def forecast_table(
 
 
 def provenance(basis: Ints, model: str) -> list[pa.Array]:
-    """The columns `model` and `basis`."""
-    return [pa.array([model, FALLBACK_MODEL]).take(np.minimum(basis, 1)), _BASIS_NAMES.take(basis)]
+    """Return the columns `model` and `basis`."""
+    is_fallback = (basis != Basis.MODEL).view(np.int8)
+    return [pa.array([model, FALLBACK_MODEL], pa.string()).take(is_fallback), _BASIS_NAMES.take(basis)]
 
 
 def decimals(values: Floats) -> Floats:
     """Round to the seven digits that float32 holds, so that 0.93 is not published as 0.9300000071525574."""
     exact = values.astype(np.float64, order="C")
-    factor = 10.0 ** np.maximum(6 - np.floor(np.log10(np.abs(exact) + 1e-9)), 0)
-    rounded: Floats = np.rint(exact * factor) / factor + 0.0  # the sum turns -0.0 into 0.0
+    whole_digits = np.floor(np.log10(np.abs(exact) + 1e-9)) + 1
+    factor = 10.0 ** np.maximum(FLOAT32_DIGITS - whole_digits, 0)
+    rounded: Floats = np.rint(exact * factor) / factor + 0.0  # Adding zero turns -0.0 into 0.0.
     return rounded
