@@ -21,7 +21,7 @@ SAMPLE_WINDOWS = 2000  # for timing and explaining the models
 
 
 def hourly_actuals(batches: Iterable[Readings], site: Site, first_start: int) -> tuple[pd.DataFrame, Examples]:
-    """Every real hour from `first_start` on, and a sample of their windows."""
+    """Return every real hour from `first_start` on, and a sample of their windows."""
     ingest = Ingest(site, site.calendar.first_hour_from(first_start))
     store = MeterStore()
     parts = []
@@ -35,31 +35,33 @@ def hourly_actuals(batches: Iterable[Readings], site: Site, first_start: int) ->
         raise InputError(NOTHING_TO_SCORE)
     actuals = pd.concat(parts, ignore_index=True).dropna().astype({"actual": float})
     actuals["meter_id"] = pd.Categorical.from_codes(actuals.pop("row"), pd.Index(store.ids))
-    return actuals.assign(
+    actuals = actuals.assign(
         scale=_mean_change(actuals, "hour"),
         peak_kwh=actuals.groupby("meter_id")["actual"].transform("quantile", PEAK_QUANTILE),
-        hour_of_day=_local(site, actuals, 0) % DAY,
-    ), sampler.examples()
+        hour_of_day=_local_hours(site, actuals) % DAY,
+    )
+    return actuals, sampler.examples()
 
 
 def daily_actuals(hours: pd.DataFrame, site: Site) -> pd.DataFrame:
-    """Each whole local day, under its first hour."""
+    """Return each whole local day, under its first hour."""
     days = (
-        hours.assign(day=_local(site, hours, 0) // DAY)
+        hours.assign(day=_local_hours(site, hours) // DAY)
         .groupby(["meter_id", "calendar", "day"], as_index=False)
         .agg(hour=("hour", "min"), count=("hour", "size"), actual=("actual", "sum"))
     )
-    days = days[
-        (_local(site, days, -1) // DAY < days["day"]) & (_local(site, days, days["count"]) // DAY > days["day"])
-    ]
+    has_first_hour = _local_hours(site, days, hours_later=-1) // DAY < days["day"]
+    reaches_next_day = _local_hours(site, days, hours_later=days["count"]) // DAY > days["day"]
+    days = days[has_first_hour & reaches_next_day]
     return days.assign(scale=_mean_change(days, "day"))
 
 
-def _local(site: Site, table: pd.DataFrame, later: int | pd.Series) -> Ints:
-    return site.local(table["calendar"].to_numpy(), (table["hour"] + later).to_numpy())
+def _local_hours(site: Site, table: pd.DataFrame, hours_later: int | pd.Series = 0) -> Ints:
+    """Return each row's hour, or a later one, on its meter's wall clock."""
+    return site.local(table["calendar"].to_numpy(), (table["hour"] + hours_later).to_numpy())
 
 
 def _mean_change(actuals: pd.DataFrame, time: str) -> pd.Series:
-    """Of each row's meter, from one hour or day to the next."""
+    """Return the mean absolute change of each row's meter from one hour, or day, to the next."""
     steps = actuals.groupby("meter_id")[[time, "actual"]].diff()
     return steps["actual"].abs().where(steps[time] == 1).groupby(actuals["meter_id"]).transform("mean")

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ Tables = dict[str, pd.DataFrame]  # by forecaster, with actuals: all forecasts t
 
 @dataclass(frozen=True)
 class Backtest:
+    """The forecasts of some models and of the baselines, each beside its actual."""
+
     models: list[str]
     delivery: Delivery
     calendar: Calendar
@@ -36,10 +39,11 @@ class Backtest:
     sample: Examples  # of the scored hours
 
     def freshest(self, forecaster: str) -> pd.DataFrame:
+        """Return the forecaster's last forecast for each hour."""
         return _freshest(self.forecasts[forecaster])
 
     def by(self, *keys: str) -> pd.DataFrame:
-        """Measures by forecaster and these columns. Unless by horizon, each hour counts once."""
+        """Return the measures by forecaster and these columns. Unless by horizon, each hour counts once."""
         return _measures(self.forecasts, keys)
 
     def daily(self) -> pd.DataFrame:
@@ -71,68 +75,94 @@ def backtest(
     first_start: int,
     delivery: Delivery,
 ) -> Backtest:
-    """`batches` is gone through once for the actuals and once for each model."""
-    horizon = site.settings.horizon + delivery.extra_hours
-    if horizon > MAX_HORIZON:
-        raise InputError(f"this horizon, delivery and delay need forecasts {horizon} hours ahead; the most is 48")
-    site, calendar = copy.copy(site), site.calendar
-    site.settings = site.settings.model_copy(update={"horizon": horizon})
+    """Score the hours from `first_start` on. `batches` is gone through once for the actuals and once for each model."""
+    site = _looking_far_enough(site, delivery)
     actuals, sample = hourly_actuals(batches, site, first_start)
-
-    def scored(tables: list[pa.Table], actuals: pd.DataFrame) -> pd.DataFrame:
-        forecasts = _frame(tables, actuals["meter_id"].dtype, calendar)
-        arrived = calendar.start_of(delivery.sent(forecasts["trigger_hour"].to_numpy(), calendar))
-        in_time = arrived + delivery.delay.total_seconds() <= calendar.start_of(forecasts["hour"].to_numpy())
-        forecasts = forecasts[in_time].merge(actuals, on=KEY)
-        if forecasts.empty:
-            raise InputError(NOTHING_TO_SCORE)
-        return forecasts.assign(is_freshest=forecasts["horizon"] == forecasts.groupby(KEY)["horizon"].transform("min"))
-
     hours: Tables = {}
     days: Tables = {}
-    beside: Tables = {}
+    online: Tables = {}
+    # The challengers run beside the first model. They know only the next hour, which a late feed asks for too late.
+    waiting_challengers = [] if delivery.extra_hours else challengers
     for name, model in models.items():
-        # The challengers know only the next hour, which a late feed never asks for in time.
-        engine = Engine(site, model, [] if hours or delivery.extra_hours else challengers, first_start)
-        tables, daily_tables, challenged = _run(engine, delivery.imitate(batches, calendar))
-        hours[name] = scored(tables, actuals)
+        engine = Engine(site, model, waiting_challengers, first_start)
+        waiting_challengers = []
+        output = _run(engine, delivery.imitate(batches, site.calendar))
+        hours[name] = _with_actuals(output.hours, actuals, delivery, site.calendar)
         if site.settings.daily:
-            days[name] = _point_forecast(scored(daily_tables, daily_actuals(actuals, site)), "kwh")
+            scored_days = _with_actuals(output.days, daily_actuals(actuals, site), delivery, site.calendar)
+            days[name] = _point_forecast(scored_days, "kwh")
         if engine.challengers:
-            both = hours[name][hours[name]["horizon"] == 1].merge(challenged.astype(actuals.dtypes[KEY]), on=KEY)
-            beside = {other.name: _point_forecast(both, other.name) for other in engine.challengers}
-    return Backtest(list(hours), delivery, calendar, _with_baselines(hours) | beside, _with_baselines(days), sample)
+            next_hours = hours[name][hours[name]["horizon"] == 1]
+            both = next_hours.merge(output.challengers.astype(actuals.dtypes[KEY]), on=KEY)
+            online = {challenger.name: _point_forecast(both, challenger.name) for challenger in engine.challengers}
+    forecasts = _with_baselines(hours) | online
+    return Backtest(list(hours), delivery, site.calendar, forecasts, _with_baselines(days), sample)
 
 
-def _run(engine: Engine, batches: Iterable[Readings]) -> tuple[list[pa.Table], list[pa.Table], pd.DataFrame]:
-    """The hourly and daily forecasts with their baselines, and the challengers' forecasts."""
+def _looking_far_enough(site: Site, delivery: Delivery) -> Site:
+    """Return a copy of the site whose horizon also covers the wait for the next delivery."""
+    horizon = site.settings.horizon + delivery.extra_hours
+    if horizon > MAX_HORIZON:
+        need = f"this horizon, delivery and delay need forecasts {horizon} hours ahead"
+        raise InputError(f"{need}; the most is {MAX_HORIZON}")
+    site = copy.copy(site)
+    site.settings = site.settings.model_copy(update={"horizon": horizon})
+    return site
+
+
+class _Output(NamedTuple):
+    """An engine's forecasts with their baselines. `start` is the stamp of the hour or the day."""
+
+    hours: list[pa.Table]
+    days: list[pa.Table]
+    challengers: pd.DataFrame  # the meter, the hour, and a column for each
+
+
+def _run(engine: Engine, batches: Iterable[Readings]) -> _Output:
     store = MeterStore()
-    tables = []
-    daily_tables = []
+    hours = []
+    days = []
     challenged = []
     for readings in batches:
         step = engine.step([(store, readings)])
-        tables += [table.drop_columns(["model", "basis", "last_hour_kwh"]) for table in step.tables]
-        daily_tables += [table.drop_columns(["model", "basis"]) for table in step.daily_tables]
-        challenged += [
-            pd.DataFrame({"meter_id": scores.meter_ids, "hour": scores.hour})
-            .assign(**{other.name: scores.medians[other.name] for other in engine.challengers})
-            for scores in step.scores
-        ]  # fmt: skip
-    return tables, daily_tables, pd.concat(challenged)
+        for table in step.tables:
+            hours.append(
+                table.drop_columns(["model", "basis", "last_hour_kwh"]).rename_columns({"target_start": "start"})
+            )
+        for table in step.daily_tables:
+            days.append(table.drop_columns(["model", "basis"]).rename_columns({"day_start": "start"}))
+        for scores in step.scores:
+            medians = {challenger.name: scores.medians[challenger.name] for challenger in engine.challengers}
+            challenged.append(pd.DataFrame({"meter_id": scores.meter_ids, "hour": scores.hour, **medians}))
+    return _Output(hours, days, pd.concat(challenged))
 
 
-def _frame(tables: list[pa.Table], meters: object, calendar: Calendar) -> pd.DataFrame:
-    """With the first hour of each forecast in place of its stamp."""
+def _with_actuals(
+    tables: list[pa.Table], actuals: pd.DataFrame, delivery: Delivery, calendar: Calendar
+) -> pd.DataFrame:
+    """Return the forecasts that came before their time began, each beside its actual."""
     table = pa.concat_tables(tables)
-    forecasts: pd.DataFrame = table.remove_column(1).to_pandas(strings_to_categorical=True).astype({"meter_id": meters})
-    return forecasts.assign(hour=calendar.hour_of(table[1].cast(pa.int64()).to_numpy()))
+    starts = table["start"].cast(pa.int64()).to_numpy()
+    arrivals = calendar.start_of(delivery.sent(table["trigger_hour"].to_numpy(), calendar))
+    is_in_time = arrivals + delivery.delay.total_seconds() <= starts
+
+    forecasts: pd.DataFrame = table.drop_columns("start").to_pandas(strings_to_categorical=True)
+    forecasts = forecasts.astype({"meter_id": actuals["meter_id"].dtype}).assign(hour=calendar.hour_of(starts))
+    forecasts = forecasts.iloc[np.flatnonzero(is_in_time)].merge(actuals, on=KEY)
+    if forecasts.empty:
+        raise InputError(NOTHING_TO_SCORE)
+    return forecasts.assign(is_freshest=forecasts["horizon"] == forecasts.groupby(KEY)["horizon"].transform("min"))
 
 
 def _with_baselines(tables: Tables) -> Tables:
-    return tables | {name: _point_forecast(first, name) for first in list(tables.values())[:1] for name in BASELINES}
+    """Add a table for each baseline. Every model's table has the same baselines, so those of the first serve."""
+    if not tables:
+        return tables
+    first = next(iter(tables.values()))
+    return tables | {name: _point_forecast(first, name) for name in BASELINES}
 
 
 def _point_forecast(forecasts: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Return the table of a forecaster that gives only this column, and no interval."""
     known = forecasts.dropna(subset=column) if forecasts[column].hasnans else forecasts
     return known.assign(kwh=known[column], q10=np.nan, q50=known[column], q90=np.nan)

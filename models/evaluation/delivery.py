@@ -28,30 +28,34 @@ class Delivery:
     @property
     def extra_hours(self) -> int:
         """How much further ahead than usual the engine must forecast, to cover the wait for the next delivery."""
-        return max(self._hours - 1, 0) + math.ceil(self.delay / timedelta(hours=1))
+        return max(self._period_hours - 1, 0) + math.ceil(self.delay / timedelta(hours=1))
 
     @property
-    def _hours(self) -> int:
+    def _period_hours(self) -> int:
         return self.every // timedelta(hours=1)
 
     def sent(self, hours: Ints, calendar: Calendar) -> Ints:
-        """The hour at whose start the readings of `hours` leave the head-end."""
-        return hours + 1 + -(hours + 1 + calendar.standard_shift) % max(self._hours, 1)
+        """Return the hour at whose start the readings of each of `hours` leave the head-end."""
+        ends = hours + 1
+        waits = -(ends + calendar.standard_shift) % max(self._period_hours, 1)
+        return ends + waits
 
     def imitate(self, batches: Iterable[Readings], calendar: Calendar) -> Iterator[Readings]:
-        """One message for each meter and delivery. The batches must be in time order and share their ids."""
-        if not self._hours:
+        """Yield one message for each meter and delivery. The batches must be in time order and share their ids."""
+        if not self._period_hours:
             yield from batches
             return
         waiting = Readings([], np.empty(0, READING))
         for readings in batches:
             rows = np.concatenate([waiting.rows, readings.rows])
             sent = self.sent(calendar.hour_of(rows["start"]), calendar)
-            waiting = Readings(readings.meter_ids, rows[sent == sent[-1]])
-            yield Readings(readings.meter_ids, _as_messages(rows[sent < sent[-1]], sent[sent < sent[-1]]))
+            is_complete = sent < sent[-1]  # The last delivery may go on in the next batch.
+            waiting = Readings(readings.meter_ids, rows[~is_complete])
+            yield Readings(readings.meter_ids, _as_messages(rows[is_complete], sent[is_complete]))
         yield Readings(waiting.meter_ids, _as_messages(waiting.rows, np.zeros(len(waiting), int)))
 
 
 def _as_messages(rows: Records, sent: Ints) -> Records:
+    """Mark each meter's last reading in each delivery as the end of a message."""
     rows["ends_message"] = ~pd.DataFrame({"meter": rows["meter"], "sent": sent}).duplicated(keep="last")
     return rows
