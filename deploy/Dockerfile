@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f deploy/Dockerfile -t metercast:0.2.0 .
-#   docker build -f deploy/Dockerfile -t metercast:0.2.0-cuda --build-arg TORCH_BACKEND=cu130 .
+#   docker build -f deploy/Dockerfile -t metercast:0.3.0 .
+#   docker build -f deploy/Dockerfile -t metercast:0.3.0-cuda --build-arg TORCH_BACKEND=cu130 .
 ARG PYTHON_IMAGE=python:3.12-slim
 
 FROM ${PYTHON_IMAGE} AS build

@@ -1,66 +1,73 @@
-"""The files and times that commands are given."""
+"""The site and the times that commands and functions are given."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time
 from pathlib import Path
+from typing import TypeAlias, overload
 from zoneinfo import ZoneInfo
 
-from metercast.cli.console import note, progress_bar
-from metercast.consumers.files.recording import Recording, read_files
+import numpy as np
+
+from metercast.consumers.files.inputs import Input
 from metercast.consumers.files.site_tables import read_meters, read_weather
-from metercast.consumers.files.timeline import NO_INTERVAL
+from metercast.reporter import Reporter
 from metercast.settings import Settings
 from metercast.stream.errors import InputError
 from metercast.stream.readings import EARLIEST_START, LATEST_START
 from metercast.stream.site import Site
 
+Time: TypeAlias = str | date | np.datetime64  # A datetime and a pandas Timestamp are dates too.
 
-def site_of(settings: Settings) -> Site:
-    site = Site(settings, read_meters(settings.meters_table, settings) if settings.meters_table else None)
-    if settings.stamp_timezone is None and {meter.timezone for meter in site.meters.values()} - {
-        None,
-        settings.timezone,
-    }:
-        note("stamps without an offset are read in --timezone, whatever zone the meters table gives")
-    if settings.weather_file:
-        read_weather(settings.weather_file, site, settings)
+
+def site_of(
+    settings: Settings, reporter: Reporter | None = None, meters: Input | None = None, weather: Input | None = None
+) -> Site:
+    """Read the meters table and the weather. Those that are not given come from the files that the settings name."""
+    meters = meters or settings.meters_table
+    weather = weather or settings.weather_file
+    site = Site(settings, read_meters(meters, settings) if meters else None)
+    has_other_zones = any(meter.timezone not in (None, settings.timezone) for meter in site.meters.values())
+    if reporter and has_other_zones and settings.stamp_timezone is None:
+        reporter.note("stamps without an offset are read in --timezone, whatever zone the meters table gives")
+    if weather:
+        read_weather(weather, site, settings)
     return site
-
-
-@contextmanager
-def recording_of(paths: Sequence[Path], settings: Settings, site: Site) -> Iterator[Recording]:
-    with ExitStack() as stack:
-        with progress_bar("reading", 1) as update:
-            files = read_files(
-                paths, settings, site.meters, settings.limits.meters, lambda share: update(completed=share)
-            )
-            recording = stack.enter_context(files)
-        note(f"{recording.count:,} readings of {len(recording.meter_ids):,} meters; {calendar_note(settings)}")
-        if recording.left_out:
-            note(f"{recording.left_out:,} more readings were left out: {NO_INTERVAL}")
-        yield recording
 
 
 def calendar_note(settings: Settings) -> str:
     return f"calendar in {settings.timezone or 'UTC (set --timezone for local time)'}"
 
 
-def check_not_input(output: Path, paths: Sequence[Path]) -> None:
-    if output.resolve() in [path.resolve() for path in paths]:
+def check_not_input(output: Path, inputs: Sequence[Input]) -> None:
+    if output.resolve() in [path.resolve() for path in inputs if isinstance(path, Path)]:
         raise InputError(f"{output}: this is also an input; choose another name")
 
 
-def parse_time(text: str | None, flag: str, settings: Settings) -> int | None:
-    """Seconds since 1970. A time without an offset is on the calendar's clock."""
-    if text is None:
+@overload
+def parse_time(given: Time, flag: str, settings: Settings) -> int: ...
+@overload
+def parse_time(given: None, flag: str, settings: Settings) -> None: ...
+def parse_time(given: Time | None, flag: str, settings: Settings) -> int | None:
+    """Return the seconds since 1970. A time without an offset is on the calendar's clock."""
+    if given is None:
         return None
     try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"{flag}: {text!r} is not a time such as 2026-03-01 or 2026-03-01T17:00Z") from None
-    seconds = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(settings.timezone or "UTC")).timestamp()
-    return int(min(max(seconds, EARLIEST_START), LATEST_START))
+        moment = _as_datetime(given)
+    except (ValueError, TypeError):
+        raise InputError(f"{flag}: {given!r} is not a time such as 2026-03-01 or 2026-03-01T17:00Z") from None
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=ZoneInfo(settings.timezone or "UTC"))
+    return int(min(max(moment.timestamp(), EARLIEST_START), LATEST_START))
+
+
+def _as_datetime(given: Time) -> datetime:
+    if isinstance(given, datetime):
+        return datetime.fromisoformat(given.isoformat())  # pandas' Timestamp becomes plain, and its NaT is refused.
+    if isinstance(given, date):
+        return datetime.combine(given, time())
+    if isinstance(given, np.datetime64):
+        return datetime.fromisoformat(str(given.astype("datetime64[s]")))
+    return datetime.fromisoformat(given)
 
 
 def format_time(seconds: int) -> str:

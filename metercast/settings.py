@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import yaml
 from pydantic import BaseModel, Field, FilePath, SecretStr, ValidationError
@@ -60,6 +60,7 @@ class Settings(EngineSettings, FileSettings, ModelSettings):
 
 
 def _fields(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Yield each setting under its dotted key."""
     for name, field in section.model_fields.items():
         if isinstance(field.default, BaseModel):
             yield from _fields(type(field.default), f"{prefix}{name}.")
@@ -67,59 +68,81 @@ def _fields(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, F
             yield prefix + name, field
 
 
-FIELDS = dict(_fields(Settings))  # by dotted key
+FIELDS = dict(_fields(Settings))
 SECRETS = {key for key in FIELDS if key.endswith(("password", "token"))}
-TABLES = {key for key, field in FIELDS.items() if field.default == {}}  # whose own keys are free
+OPEN_TABLES = {key for key, field in FIELDS.items() if field.default == {}}  # These take keys of any name.
+NOTHING = ("", "~", "null")  # the ways to write that a setting has no value
+VARIABLE_SIMILARITY = 0.8  # A variable that is less like any setting is somebody else's.
 
-Assignment = tuple[str, str, object]  # where it was made, the dotted key, the value
+
+class Assignment(NamedTuple):
+    origin: str  # the file, variable, flag or function that it came through
+    key: str  # dotted
+    value: object
 
 
 def load_settings(
     config: Path | None, environment: Mapping[str, str], assignments: Sequence[str], flags: Mapping[str, object]
 ) -> Settings:
-    given = [
-        *(_from_file(config) if config else ()),
-        *_from_environment(environment),
-        *map(_from_argument, assignments),
-        *((f"--{key.replace('_', '-')}", key, value) for key, value in flags.items()),
-    ]
+    """Return the settings of a command."""
+    return settings_from(
+        [
+            *(assignments_in_file(config) if config else ()),
+            *_assignments_in_environment(environment),
+            *map(_assignment_in_argument, assignments),
+            *(Assignment(f"--{key.replace('_', '-')}", key, value) for key, value in flags.items()),
+        ]
+    )
+
+
+def settings_from(assignments: Sequence[Assignment]) -> Settings:
+    """Apply the assignments in order, and check the result."""
     tree: dict[str, Any] = {}
-    for origin, key, value in given:
-        table = next((known for known in TABLES if key.startswith(f"{known}.")), None)
-        if key not in FIELDS and not table:
-            raise InputError(f"{origin}: there is no setting {key!r}{_suggestion(key)}")
-        if origin == "--set" and key in SECRETS:
-            variable = PREFIX + key.replace(".", "_").upper()
-            raise InputError(f"--set: other users can read a command line; put {key} in {variable}, or set {key}_file")
-        section, _, name = (table or key).rpartition(".")
-        values = tree.setdefault(section, {}) if section else tree
-        if table:
-            values[name] = (values.get(name) or {}) | {key.removeprefix(f"{table}."): value}
-        else:
-            values[name] = None if value in ("", "~", "null") else value
+    for assignment in assignments:
+        _assign(tree, assignment)
     try:
         settings = Settings.model_validate(tree)
     except ValidationError as error:
-        raise _explained(error, given) from None
-    names = [name for name in settings.topics.model_dump().values() if isinstance(name, str)]
-    if len({*names, settings.kafka.state_topic}) <= len(names):
+        raise _explained(error, assignments) from None
+    topics = [name for name in settings.topics.model_dump().values() if isinstance(name, str)]
+    topics.append(settings.kafka.state_topic)
+    if len(set(topics)) < len(topics):
         raise InputError("topics: their names, and the state topic's, must all differ")
     return settings
 
 
-def _explained(error: ValidationError, given: Sequence[Assignment]) -> InputError:
+def _assign(tree: dict[str, Any], assignment: Assignment) -> None:
+    origin, key, value = assignment
+    table = next((known for known in OPEN_TABLES if key.startswith(f"{known}.")), None)
+    if key not in FIELDS and not table:
+        raise InputError(f"{origin}: there is no setting {key!r}{_suggestion(key)}")
+    if origin == "--set" and key in SECRETS:
+        variable = PREFIX + key.replace(".", "_").upper()
+        raise InputError(f"--set: other users can read a command line; put {key} in {variable}, or set {key}_file")
+    section, _, name = (table or key).rpartition(".")
+    values = tree.setdefault(section, {}) if section else tree
+    if table:
+        values[name] = (values.get(name) or {}) | {key.removeprefix(f"{table}."): value}
+    elif isinstance(value, str) and value in NOTHING:
+        values[name] = None
+    else:
+        values[name] = value
+
+
+def _explained(error: ValidationError, assignments: Sequence[Assignment]) -> InputError:
+    """Name the assignment that caused the first problem, without giving a secret away."""
     problem = error.errors()[0]
     path = ".".join(map(str, problem["loc"]))
     reason = problem["msg"].removeprefix("Value error, ")
-    if not (blamed := [item for item in given if f"{path}.".startswith(item[1] + ".")]):  # several settings disagree
+    causes = [assignment for assignment in assignments if f"{path}.".startswith(f"{assignment.key}.")]
+    if not causes:  # Several settings disagree.
         return InputError(f"{path}: {reason}")
-    origin, key, value = blamed[-1]
+    origin, key, value = causes[-1]
     if problem["type"] == "string_pattern_mismatch":
         reason = "write host:port" if key.endswith("servers") else "use letters, digits, '.', '_' and '-'"
     is_secret = key in SECRETS or key.startswith("kafka.options") or "@" in str(value)
-    return InputError(
-        f"{origin}: {key} cannot be {'that' if is_secret else repr(value)}: {reason[0].lower()}{reason[1:]}"
-    )
+    shown = "that" if is_secret else repr(value)
+    return InputError(f"{origin}: {key} cannot be {shown}: {reason[0].lower()}{reason[1:]}")
 
 
 def _suggestion(key: str) -> str:
@@ -128,46 +151,53 @@ def _suggestion(key: str) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
-def _parse(text: str | bytes, origin: str) -> object:
-    # Without YAML's own guesses at types, which would make Norway's code NO a boolean.
+def assignments_in_file(path: Path) -> Iterator[Assignment]:
+    tree = _parse_yaml(path.read_bytes(), str(path)) or {}
+    if not isinstance(tree, dict):
+        raise InputError(f"{path}: expected lines such as `horizon: 1`")
+    for key, value in tree.items():
+        is_empty_section = value == "" and any(known.startswith(f"{key}.") for known in FIELDS)
+        if not is_empty_section:
+            yield from assignments_of(str(path), key, value)
+
+
+def assignments_of(origin: str, key: str, value: object) -> Iterator[Assignment]:
+    """Yield the assignment of one value, or one for each value in a section."""
+    values = {f"{key}.{name}": inner for name, inner in value.items()} if isinstance(value, Mapping) else {key: value}
+    for dotted_key, inner in values.items():
+        yield Assignment(origin, dotted_key.replace("-", "_"), inner)
+
+
+def _assignments_in_environment(environment: Mapping[str, str]) -> Iterator[Assignment]:
+    keys = {key.replace(".", "_"): key for key in FIELDS}
+    for variable, text in environment.items():
+        name = variable.removeprefix(PREFIX).lower().replace("__", "_")
+        # Only a near miss is an error: Kubernetes sets METERCAST_PORT and the like for a service of that name.
+        if variable.startswith(PREFIX) and get_close_matches(name, keys, cutoff=VARIABLE_SIMILARITY):
+            key = keys.get(name, name)
+            yield Assignment(variable, key, text if key in SECRETS else _parse_value(text, variable))
+
+
+def _assignment_in_argument(argument: str) -> Assignment:
+    key, equals, text = argument.partition("=")
+    if not equals:
+        raise InputError("--set: write key=value")
+    return Assignment("--set", key.strip().replace("-", "_"), _parse_value(text, "--set"))
+
+
+def _parse_value(text: str, origin: str) -> object:
+    """Parse a list or a table. Anything else stays text."""
+    is_in_brackets = text[:1] + text[-1:] in ("[]", "{}")
+    return _parse_yaml(text, origin) if is_in_brackets else text
+
+
+def _parse_yaml(text: str | bytes, origin: str) -> object:
+    # The base loader does without YAML's guesses at types, which would make Norway's code NO a boolean.
     try:
         return yaml.load(text, yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:  # whose text quotes the line, and that may hold a password
+    except yaml.MarkedYAMLError as error:  # Its text quotes the line, and that may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = re.sub(r"'[^']{2,}'", "…", error.problem or "")
         raise InputError(f"{origin}: not valid YAML in line {line}: {problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{origin}: not valid YAML: {' '.join(str(error).split())}") from None
-
-
-def _from_file(path: Path) -> Iterator[Assignment]:
-    tree = _parse(path.read_bytes(), str(path)) or {}
-    if not isinstance(tree, dict):
-        raise InputError(f"{path}: expected lines such as `horizon: 1`")
-    for key, value in tree.items():
-        is_empty_section = value == "" and any(known.startswith(f"{key}.") for known in FIELDS)
-        nested = {f"{key}.{name}": inner for name, inner in value.items()} if isinstance(value, dict) else {key: value}
-        yield from (
-            (str(path), name.replace("-", "_"), inner) for name, inner in nested.items() if not is_empty_section
-        )
-
-
-def _from_environment(environment: Mapping[str, str]) -> Iterator[Assignment]:
-    keys = {key.replace(".", "_"): key for key in FIELDS}
-    for variable, text in environment.items():
-        name = variable.removeprefix(PREFIX).lower().replace("__", "_")
-        # Only a near miss is an error: Kubernetes sets METERCAST_PORT and the like for a service of that name.
-        if variable.startswith(PREFIX) and get_close_matches(name, keys, cutoff=0.8):
-            key = keys.get(name, name)
-            yield variable, key, text if key in SECRETS else _value(text, variable)
-
-
-def _from_argument(assignment: str) -> Assignment:
-    key, equals, text = assignment.partition("=")
-    if not equals:
-        raise InputError("--set: write key=value")
-    return "--set", key.strip().replace("-", "_"), _value(text, "--set")
-
-
-def _value(text: str, origin: str) -> object:
-    return _parse(text, origin) if text[:1] + text[-1:] in ("[]", "{}") else text

@@ -1,6 +1,6 @@
 """Tables into a CSV, Parquet or JSON Lines file."""
 
-import os
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +16,23 @@ from metercast.stream.errors import InputError
 Write = Callable[[pa.Table], None]
 
 
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: its folder does not exist")
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` on success, so that a failed run leaves the old file alone."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path}: " + ("this is a folder" if path.is_dir() else "its folder does not exist"))
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def replacing(path: Path, is_private: bool = False) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of `path` on success, so that a failed run leaves the old file alone.
+
+    Only its owner can read a private file, from the moment that it exists.
+    """
+    check_writable(path)
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    scratch.touch(0o600 if is_private else 0o666, exist_ok=False)
     try:
-        scratch.touch()
         yield scratch
         scratch.replace(path)
     finally:
@@ -32,7 +41,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def table_writer(path: Path, schema: pa.Schema) -> Iterator[Write]:
-    if (writer := _WRITERS.get(path.suffix.lower())) is None:
+    """Yield a function that appends a table to the file, in the format that the file's name calls for."""
+    writer = _WRITERS.get(path.suffix.lower())
+    if writer is None:
         raise InputError(f"{path}: the output's name must end in {', '.join(_WRITERS)}")
     with replacing(path) as scratch, writer(scratch, schema) as write:
         yield write
@@ -40,8 +51,8 @@ def table_writer(path: Path, schema: pa.Schema) -> Iterator[Write]:
 
 @contextmanager
 def _parquet(path: Path, schema: pa.Schema) -> Iterator[Write]:
-    text = [field.name for field in schema if field.type == pa.string()]
-    with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=text) as writer:
+    text_columns = [field.name for field in schema if field.type == pa.string()]
+    with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=text_columns) as writer:
         yield writer.write_table
 
 

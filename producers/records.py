@@ -21,40 +21,46 @@ READINGS_SCHEMA = pa.schema(
         "estimated": pa.bool_(),
     }
 )
-OPTIONAL_FIELDS = ("temperature_c", "humidity_pct", "estimated")
+WEATHER_FIELDS = ("temperature_c", "humidity_pct")
+OPTIONAL_FIELDS = (*WEATHER_FIELDS, "estimated")
+WEATHER_DECIMALS = 3  # More would show the rounding of float32.
 
 
 def readings_table(readings: Readings) -> pa.Table:
+    """Return readings of net energy as a table. What a reading does not state is null."""
     rows = readings.rows
     meters, codes = np.unique(rows["meter"], return_inverse=True)
-    columns = [
-        pa.array([readings.meter_ids[meter] for meter in meters], pa.string()).take(codes),
-        rows["start"],
-        pa.array(rows["value"], from_pandas=True),
-        pa.array(rows["interval_s"], mask=rows["interval_s"] == 0),
-        *(pa.array(rows[name].astype(float).round(3), from_pandas=True) for name in ("temperature_c", "humidity_pct")),
-        pa.array(rows["estimated"], mask=~rows["estimated"]),
-    ]
+    columns = {
+        "meter_id": pa.array([readings.meter_ids[meter] for meter in meters], pa.string()).take(codes),
+        "timestamp": rows["start"],
+        "kwh": pa.array(rows["value"], from_pandas=True),
+        "interval_s": pa.array(rows["interval_s"], mask=rows["interval_s"] == 0),
+        "estimated": pa.array(rows["estimated"], mask=~rows["estimated"]),
+    }
+    for name in WEATHER_FIELDS:
+        columns[name] = pa.array(rows[name].astype(float).round(WEATHER_DECIMALS), from_pandas=True)
     return pa.table(columns, schema=READINGS_SCHEMA)
 
 
 def issued(forecasts: pa.Table) -> pa.Table:
+    """Return the forecasts with the present time as `issued_at`."""
     return forecasts.append_column("issued_at", pa.repeat(pa.scalar(int(time.time()), STAMP), len(forecasts)))
 
 
 def with_text_stamps(table: pa.Table) -> pa.Table:
     for index, field in enumerate(table.schema):
         if field.type == STAMP:
-            stamps = table[index].combine_chunks().dictionary_encode()  # few differ, and formatting is slow
+            stamps = table[field.name].combine_chunks().dictionary_encode()  # Few differ, and formatting is slow.
             texts = pc.strftime(stamps.dictionary, "%Y-%m-%dT%H:%M:%SZ")
             table = table.set_column(index, field.name, texts.take(stamps.indices))
     return table
 
 
 def json_rows(table: pa.Table) -> list[bytes]:
-    """An optional field that is null is left out."""
+    """Return each row as a JSON object. An optional field that is null is left out."""
     empty = [name for name in OPTIONAL_FIELDS if name in table.column_names and table[name].null_count == len(table)]
     table = with_text_stamps(table.drop_columns(empty))
     fields = [(name, object, None) if name in OPTIONAL_FIELDS else name for name in table.column_names]
-    row = msgspec.defstruct("Row", fields, omit_defaults=True, gc=False)
-    return list(map(msgspec.json.Encoder().encode, map(row, *(column.to_pylist() for column in table.columns))))
+    row_type = msgspec.defstruct("Row", fields, omit_defaults=True, gc=False)
+    rows = map(row_type, *(column.to_pylist() for column in table.columns))
+    return list(map(msgspec.json.Encoder().encode, rows))

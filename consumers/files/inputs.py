@@ -27,6 +27,13 @@ def label_of(given: Input) -> str:
     return given.label if isinstance(given, MemoryTable) else str(given)
 
 
+def tables_in(given: Input, encoding: str, known_name: str) -> list[Table]:
+    """Return the tables of an input that holds something other than readings. They have a column of this name."""
+    if isinstance(given, MemoryTable):
+        return [given]
+    return [table for source in sources_of(given) for table in open_tables(source, encoding, known_name)]
+
+
 class Inputs:
     """Reads some inputs once, and afterwards says where a row came from."""
 

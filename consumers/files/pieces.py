@@ -124,8 +124,9 @@ def _is_part(rows: Records) -> Flags:
 def _stands_alone(rows: Records) -> Flags:
     """Flag the rows that mean the same whatever their neighbours are."""
     readings = rows["reading"]
-    is_whole: Flags = (readings["kind"] == ENERGY) & (readings["interval_s"] > 0) & ~_is_part(rows)
-    return is_whole & (rows["flags"] & LOCAL == 0)
+    is_whole = (readings["kind"] == ENERGY) & (readings["interval_s"] > 0) & ~_is_part(rows)
+    stands_alone: Flags = is_whole & (rows["flags"] & LOCAL == 0)
+    return stands_alone
 
 
 def _ready(rows: Records) -> Records:
@@ -141,7 +142,7 @@ def _ready(rows: Records) -> Records:
     is_part = _is_part(rows)
     if is_part.any():
         waits |= is_part & (_lacks_parts(rows, is_new_stamp) | _is_ahead_of_other_direction(readings))
-    return rows[~waits]  # type: ignore[no-any-return]
+    return rows.compress(~waits)
 
 
 def _lacks_parts(rows: Records, is_new_stamp: Flags) -> Flags:
@@ -153,7 +154,7 @@ def _lacks_parts(rows: Records, is_new_stamp: Flags) -> Flags:
     is_oldest = np.diff(meters, prepend=-1) != 0
     is_newest = np.diff(meters, append=-1) != 0
     lacks_parts: Flags = is_newest & (is_oldest | (part_counts < np.roll(part_counts, 1)))
-    return lacks_parts[stamps]
+    return lacks_parts.take(stamps)
 
 
 def _is_ahead_of_other_direction(readings: Records) -> Flags:

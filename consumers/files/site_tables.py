@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from metercast.consumers.files.inputs import Input, label_of
-from metercast.consumers.files.sources import sources_of
-from metercast.consumers.files.tables.formats import MemoryTable, Table, open_tables
+from metercast.consumers.files.inputs import Input, label_of, tables_in
+from metercast.consumers.files.tables.formats import Table
 from metercast.consumers.files.tables.numbers import find_decimal, tidied, with_points
 from metercast.consumers.messages.schema import Unusable
 from metercast.consumers.messages.weather import WeatherRecord, add_weather, parse
@@ -80,11 +79,7 @@ def read_weather(given: Input, site: Site, settings: FileSettings) -> None:
 
 def _rows(given: Input, settings: FileSettings, key: str, fields: Collection[str]) -> Iterator[_Row]:
     """Yield the rows that are neither blank nor totals. Each table must have the column `key`."""
-    if isinstance(given, MemoryTable):
-        tables: list[Table] = [given]
-    else:
-        tables = [table for source in sources_of(given) for table in open_tables(source, settings.encoding, key)]
-    for table in tables:
+    for table in tables_in(given, settings.encoding, key):
         names = _known_columns(table, key, fields)
         numeric = [place for place, name in names.items() if name in _NUMERIC_COLUMNS]
         decimal = settings.decimal or _decimal_mark(table, numeric)

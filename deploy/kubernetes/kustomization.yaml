@@ -5,7 +5,7 @@ resources: [namespace.yaml, worker.yaml, totals.yaml]
 images:
   - name: metercast
     newName: metercast  # where you pushed it
-    newTag: 0.2.0
+    newTag: 0.3.0
 # The ConfigMap's name follows its content, so a change of settings replaces the pods one by one.
 configMapGenerator:
   - name: settings

@@ -1,14 +1,15 @@
 """What the commands tell the person at the terminal. Progress and notes go to stderr, results to stdout."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
-from rich import progress
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.table import Table
 
-from metercast.stream.readings import Readings
+from metercast.reporter import ProgressBar, Reporter
+
+TABLE_WIDTH = 200  # A narrow terminal wraps a table's lines, and does not cut its cells short.
 
 _notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -23,30 +24,30 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         column.justify = "right"
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False, width=200).print(table)
+    Console(markup=False, highlight=False, emoji=False, width=TABLE_WIDTH).print(table)
 
 
-@contextmanager
-def progress_bar(title: str, total: float | None) -> Iterator[Callable[..., None]]:
-    """Yields a function that takes the fields of rich's `Progress.update`, such as `advance`."""
-    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(
-        "{task.description}", *columns, console=_notes, transient=True, disable=not _notes.is_terminal
-    ) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda **fields: bar.update(task, **fields)
+class _TerminalBar(ProgressBar):
+    def __init__(self, display: Progress, title: str, total: float) -> None:
+        self._display = display
+        self._task = display.add_task(title, total=total)
+
+    def update(self, done: float, title: str | None = None) -> None:
+        self._display.update(self._task, completed=done, description=title)
 
 
-@dataclass(frozen=True)
-class Shown:
-    """Batches that show a progress bar each time they are gone through."""
+class _TerminalReporter(Reporter):
+    def note(self, text: str) -> None:
+        note(text)
 
-    title: str
-    batches: Iterable[Readings]
-    count: int
+    def warn(self, text: str) -> None:
+        note(text)
 
-    def __iter__(self) -> Iterator[Readings]:
-        with progress_bar(self.title, self.count) as update:
-            for readings in self.batches:
-                yield readings
-                update(advance=len(readings))
+    @contextmanager
+    def progress(self, title: str, total: float) -> Iterator[ProgressBar]:
+        columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        with Progress(*columns, console=_notes, transient=True, disable=not _notes.is_terminal) as display:
+            yield _TerminalBar(display, title, total)
+
+
+TERMINAL = _TerminalReporter()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 TEXT = "%(asctime)s %(levelname)s %(message)s"
-_OWN_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class _Json(logging.Formatter):
@@ -16,7 +16,7 @@ class _Json(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
-            **{name: value for name, value in vars(record).items() if name not in _OWN_FIELDS},
+            **{name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS},
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
@@ -28,4 +28,4 @@ def start_logging(level: str, is_json: bool) -> None:
     handler.setFormatter(_Json() if is_json else logging.Formatter(TEXT))
     logging.basicConfig(level=level.upper(), handlers=[handler])
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)  # its failures are reported by whoever called it
+    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)  # Its callers report its failures.

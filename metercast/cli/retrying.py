@@ -20,7 +20,10 @@ RETRY_S = 1
 def retried(
     start: Callable[[], Generator[Sequence[Item] | None, None, None]], progress: Progress, until_idle: bool
 ) -> Iterator[Item]:
-    """`start` gives rounds of committed work: empty when there is none left, and None when it cannot yet tell."""
+    """Yield the items of each round of committed work that `start` gives.
+
+    A round is empty when there is no work left, and None when that cannot be told yet.
+    """
     stopping = threading.Event()
     has_started = False
     with progress.watched(), stopped_by_signals(stopping):
@@ -33,7 +36,8 @@ def retried(
                             progress.made()
                             progress.blocked_by(None)
                             yield from items
-                        if stopping.is_set() or (until_idle and items is not None and not items):
+                        is_idle = items is not None and not items
+                        if stopping.is_set() or (until_idle and is_idle):
                             return
             except TransportError as error:
                 if not has_started:

@@ -1,33 +1,42 @@
 """The figures of a backtest's report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from metercast.models.evaluation.backtest import Backtest
 from metercast.models.evaluation.scoring import QUANTILES
+from metercast.reports.style import ACTUAL, FORECAST, WIDTH, show_dates, tidy
 from metercast.stream.arrays import Floats
 from metercast.stream.calendar import WEEK
 
-ACTUAL, FORECAST = "#222222", "#1f6fb4"
+LARGEST_ERROR = 4  # in scales; the histogram's end bins hold all beyond
+ERROR_BINS = 61
+BAR_GROUP_WIDTH = 0.8
+DARK_CORRELATION = 0.6  # A stronger one needs white text.
 
 
 def _figure(columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(10.5, height), layout="constrained")
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
     panels = list(figure.subplots(1, columns, squeeze=False)[0])
     for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+        tidy(axes)
     return figure, panels
 
 
+def _side_by_side(names: list[str]) -> Iterator[tuple[float, float, str]]:
+    """Yield the offset from its tick and the width of each name's bar, and the name."""
+    width = BAR_GROUP_WIDTH / len(names)
+    for number, name in enumerate(names):
+        yield (number + 0.5) * width - BAR_GROUP_WIDTH / 2, width, name
+
+
 def forecast_against_actual(result: Backtest, points: pd.DataFrame) -> Figure:
-    """The last week of one series. It has a band if it has quantiles."""
+    """Draw the last week of one series. It has a band if it has quantiles."""
     last = points["hour"].max()
     hours = np.arange(max(points["hour"].min(), last - WEEK + 1), last + 1)
     week = points.set_index("hour").reindex(hours)
@@ -37,9 +46,7 @@ def forecast_against_actual(result: Backtest, points: pd.DataFrame) -> Figure:
         axes.fill_between(times, week["q10"], week["q90"], color=FORECAST, alpha=0.2, linewidth=0, label="q10 to q90")
     axes.plot(times, week["actual"], color=ACTUAL, linewidth=1, label="actual")
     axes.plot(times, week["q50" if "q50" in week else "kwh"], color=FORECAST, linewidth=1.2, label="forecast")
-    locator = dates.AutoDateLocator(result.calendar.zone)
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, result.calendar.zone))
+    show_dates(axes, result.calendar.zone)
     axes.set_ylabel("kWh")
     figure.legend(loc="outside upper right", ncols=3, frameon=False)
     return figure
@@ -47,10 +54,11 @@ def forecast_against_actual(result: Backtest, points: pd.DataFrame) -> Figure:
 
 def errors_and_calibration(result: Backtest, scores: pd.DataFrame) -> Figure:
     figure, (histogram, calibration) = _figure(2, 3.4)
+    edges = np.linspace(-LARGEST_ERROR, LARGEST_ERROR, ERROR_BINS + 1).tolist()
     for name in [*result.models, "last_hour"]:
         points = result.freshest(name)
-        errors = ((points["q50"] - points["actual"]) / points["scale"])[points["scale"] > 0].clip(-4, 4)
-        histogram.hist(errors, np.linspace(-4, 4, 62).tolist(), histtype="step", linewidth=1.4, label=name)
+        errors = ((points["q50"] - points["actual"]) / points["scale"])[points["scale"] > 0]
+        histogram.hist(errors.clip(-LARGEST_ERROR, LARGEST_ERROR), edges, histtype="step", linewidth=1.4, label=name)
     histogram.set(xlabel="forecast minus actual, scaled (the ends hold all beyond)", ylabel="hours")
     histogram.legend(frameon=False)
     calibration.plot([0, 1], [0, 1], color="grey", linewidth=0.8, linestyle="--", label="ideal")
@@ -64,7 +72,7 @@ def errors_and_calibration(result: Backtest, scores: pd.DataFrame) -> Figure:
 
 
 def error_by(scores: pd.DataFrame, label: str) -> Figure:
-    """`scores` is indexed by forecaster and one whole-numbered key."""
+    """Draw a line for each forecaster. `scores` is indexed by forecaster and one whole-numbered key."""
     figure, (axes,) = _figure(1, 3.2)
     for name, errors in scores["scaled_mae"].groupby(level=0, observed=True, sort=False):
         axes.plot(errors.index.get_level_values(1), errors, marker=".", label=str(name))
@@ -75,7 +83,7 @@ def error_by(scores: pd.DataFrame, label: str) -> Figure:
 
 
 def load_by_hour(points: pd.DataFrame, zone: str) -> Figure:
-    """Several meters are each divided by their own size, or the largest would hide the rest."""
+    """Draw each hour's spread. Several meters are each divided by their size, or the largest would hide the rest."""
     load = points["actual"]
     label = "kWh"
     if points["meter_id"].nunique() > 1:
@@ -89,9 +97,13 @@ def load_by_hour(points: pd.DataFrame, zone: str) -> Figure:
 
 
 def importance(rises: pd.DataFrame) -> Figure:
-    """`rises` has a row for each input and a column for each model."""
+    """Draw the rises in error, which have a row for each input and a column for each model."""
     figure, (axes,) = _figure(1, 0.8 + len(rises) * (0.14 + 0.08 * rises.shape[1]))
-    rises.plot.barh(ax=axes, width=0.8, legend=False)
+    # pandas' own bar plot would start pyplot, and so choose a backend for the caller's program.
+    for offset, width, name in _side_by_side(list(rises.columns)):
+        axes.barh(np.arange(len(rises)) + offset, rises[name], width, label=name)
+    axes.set_yticks(range(len(rises)), list(rises.index))
+    axes.margins(y=0.02)
     axes.invert_yaxis()
     axes.set_xlabel("rise in scaled MAE when the input is shuffled")
     figure.legend(loc="outside right upper", frameon=False)
@@ -104,7 +116,7 @@ def correlation(matrix: pd.DataFrame) -> Figure:
     if names:
         figure.colorbar(axes.pcolormesh(matrix.to_numpy(), cmap="RdBu_r", vmin=-1, vmax=1))
     for (row, column), value in np.ndenumerate(matrix.to_numpy()):
-        colour = "white" if abs(value) > 0.6 else ACTUAL
+        colour = "white" if abs(value) > DARK_CORRELATION else ACTUAL
         axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center", color=colour, size=8)
     axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=35, ha="right")
     axes.set_yticks(np.arange(len(names)) + 0.5, names)
@@ -115,9 +127,9 @@ def correlation(matrix: pd.DataFrame) -> Figure:
 
 def attention(shares: Mapping[str, Floats]) -> Figure:
     figure, (axes,) = _figure(1, 2.8)
-    width = 0.8 / len(shares)
-    for number, (name, by_day) in enumerate(shares.items()):
-        axes.bar(np.arange(len(by_day)) + 0.6 + number * width, by_day, width, align="edge", label=name)
+    for offset, width, name in _side_by_side(list(shares)):
+        days_back = np.arange(1, len(shares[name]) + 1)
+        axes.bar(days_back + offset, shares[name], width, label=name)
     axes.set(xlabel="days back", ylabel="share of attention", xticks=range(1, max(map(len, shares.values())) + 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(loc="outside right upper", frameon=False)

@@ -23,44 +23,61 @@ _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("metercast.reports")
 
 
 def render(result: Backtest, models: Mapping[str, SavedModel], source: str) -> str:
+    """Return the page. Its examples and its worst meters are those of the first model."""
+    points = result.freshest(result.models[0])
+    sections = _span(result, points) | _scores(result) | _meters(result, points)
+    if result.sample.size >= FEWEST_TO_EXPLAIN:
+        sections |= _explanations(result, models)
+    return _TEMPLATES.get_template("report.html").render(source=source, model=result.models[0], **sections)
+
+
+def _span(result: Backtest, points: pd.DataFrame) -> dict[str, object]:
+    zone = result.calendar.zone
+    first, last = result.calendar.start_of(points["hour"].agg(["min", "max"]).to_numpy())
+    return {
+        "first": datetime.fromtimestamp(first, zone),
+        "last": datetime.fromtimestamp(last, zone),
+        "zone": zone.key,
+        "delivery": delivery_note(result.delivery),
+    }
+
+
+def _scores(result: Backtest) -> dict[str, object]:
     scores = result.by()
     by_hour = result.by("hour_of_day")
-    model = result.models[0]
-    points = result.freshest(model)
     by_horizon = result.by("horizon")
-    meters = result.by("meter_id").xs(model).sort_values(by="scaled_mae", ascending=False)  # type: ignore[call-overload]
-    ranked = meters.dropna(subset="scaled_mae") if meters["scaled_mae"].notna().any() else meters
-    examples = {"A typical meter": ranked.index[len(ranked) // 2], "The worst meter": ranked.index[0]}
-    first, last = result.calendar.start_of(points["hour"].agg(["min", "max"]).to_numpy())
+    has_several_horizons = len(by_horizon.index.unique("horizon")) > 1
+    return {
+        "scores": score_cells(scores),
+        "zero_hours": int(scores["zero_hours"].iloc[0]),
+        "errors": _image(plots.errors_and_calibration(result, scores)),
+        "by_hour": _image(plots.error_by(by_hour, f"hour of day, {result.calendar.zone.key}")),
+        "by_hour_scores": score_cells(by_hour.loc[result.models]),
+        "by_horizon": _image(plots.error_by(by_horizon, "hours ahead")) if has_several_horizons else None,
+        "by_horizon_scores": score_cells(by_horizon.loc[result.models]),
+        "days": score_cells(result.daily()) if result.days else None,
+        "peaks": score_cells(result.peaks()),
+        "peak_note": PEAK_NOTE,
+    }
+
+
+def _meters(result: Backtest, points: pd.DataFrame) -> dict[str, object]:
+    by_meter = result.by("meter_id").loc[[result.models[0]]].droplevel("forecaster")
+    worst_first = by_meter.sort_values(by="scaled_mae", ascending=False)
+    if worst_first["scaled_mae"].notna().any():
+        worst_first = worst_first.dropna(subset="scaled_mae")
+    examples = {"A typical meter": worst_first.index[len(worst_first) // 2], "The worst meter": worst_first.index[0]}
     total = points.groupby("hour", as_index=False)[["actual", "kwh"]].sum()
-    several_horizons = len(by_horizon.index.unique("horizon")) > 1
-    return _TEMPLATES.get_template("report.html").render(
-        source=source,
-        model=model,
-        meter_count=len(meters),
-        first=datetime.fromtimestamp(first, result.calendar.zone),
-        last=datetime.fromtimestamp(last, result.calendar.zone),
-        zone=result.calendar.zone.key,
-        delivery=delivery_note(result.delivery),
-        zero_hours=int(scores["zero_hours"].iloc[0]),
-        scores=score_cells(scores),
-        total=_image(plots.forecast_against_actual(result, total)),
-        examples=[
+    return {
+        "meter_count": len(by_meter),
+        "total": _image(plots.forecast_against_actual(result, total)),
+        "examples": [
             (title, meter_id, _image(plots.forecast_against_actual(result, points[points["meter_id"] == meter_id])))
             for title, meter_id in examples.items()
         ],
-        errors=_image(plots.errors_and_calibration(result, scores)),
-        by_hour=_image(plots.error_by(by_hour, f"hour of day, {result.calendar.zone.key}")),
-        by_hour_scores=score_cells(by_hour.loc[result.models]),
-        by_horizon=several_horizons and _image(plots.error_by(by_horizon, "hours ahead")),
-        by_horizon_scores=score_cells(by_horizon.loc[result.models]),
-        worst=score_cells(ranked.head(WORST_METERS)),
-        days=result.days and score_cells(result.daily()),
-        peaks=score_cells(result.peaks()),
-        peak_note=PEAK_NOTE,
-        load_by_hour=_image(plots.load_by_hour(points, result.calendar.zone.key)),
-        **(_explanations(result, models) if result.sample.size >= FEWEST_TO_EXPLAIN else {}),
-    )
+        "worst": score_cells(worst_first.head(WORST_METERS)),
+        "load_by_hour": _image(plots.load_by_hour(points, result.calendar.zone.key)),
+    }
 
 
 def _explanations(result: Backtest, models: Mapping[str, SavedModel]) -> dict[str, object]:
@@ -73,7 +90,7 @@ def _explanations(result: Backtest, models: Mapping[str, SavedModel]) -> dict[st
         "costs": score_cells(costs(result, models)),
         "importance": _image(plots.importance(rises)),
         "correlation": _image(plots.correlation(correlations(sample, PreprocessingSettings()))),
-        "attention": attention and _image(plots.attention(attention)),
+        "attention": _image(plots.attention(attention)) if attention else None,
     }
 
 

@@ -6,7 +6,6 @@ from datetime import timedelta
 import msgspec
 import pandas as pd
 
-from metercast.cli.console import print_table
 from metercast.models.evaluation.backtest import Backtest
 from metercast.models.evaluation.cost import cost_of
 from metercast.models.evaluation.delivery import Delivery
@@ -39,24 +38,27 @@ MAPE_NOTE = "hours with an actual of zero are left out of MAPE"
 
 
 def score_cells(scores: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
-    """A header and rows of text, led by the index."""
+    """Return a header and rows of text, led by the index. A measure that no row has is left out."""
     shown = {name: form for name, form in COLUMNS.items() if name in scores and scores[name].notna().any()}
     header = [str(name).replace("_", " ") for name in scores.index.names] + [title for title, _ in shown.values()]
-    rows = [
-        [str(row[name]) for name in scores.index.names]
-        + ["" if pd.isna(row[name]) else pattern.format(row[name]) for name, (_, pattern) in shown.items()]
-        for row in scores.reset_index().to_dict("records")
-    ]
+    rows = []
+    for record in scores.reset_index().to_dict("records"):
+        labels = [str(record[name]) for name in scores.index.names]
+        numbers = [
+            "" if pd.isna(record[name]) else pattern.format(record[name]) for name, (_, pattern) in shown.items()
+        ]
+        rows.append(labels + numbers)
     return header, rows
 
 
 def costs(result: Backtest, models: Mapping[str, SavedModel]) -> pd.DataFrame:
-    """Empty if no scored hour had enough history for a model."""
+    """Return each model's size and speed. The table is empty if no scored hour had enough history for a model."""
     rows = {name: cost_of(saved, result.sample.windows) for name, saved in models.items() if result.sample.size}
     return pd.DataFrame.from_dict(rows, "index").rename_axis("model")
 
 
-def print_scores(result: Backtest, models: Mapping[str, SavedModel]) -> None:
+def score_tables(result: Backtest, models: Mapping[str, SavedModel]) -> dict[str, pd.DataFrame]:
+    """Return the tables that are worth printing, by their titles."""
     tables = {f"Hours. MAE and RMSE are in kWh; {MAPE_NOTE}.": result.by()}
     if (result.forecasts[result.models[0]]["horizon"] > 1).any():
         tables["By horizon."] = result.by("horizon").loc[result.models]
@@ -64,9 +66,7 @@ def print_scores(result: Backtest, models: Mapping[str, SavedModel]) -> None:
         tables["Days, each by its freshest forecast."] = result.daily()
     tables[f"Peaks: {PEAK_NOTE}."] = result.peaks().loc[[*result.models, "last_hour"]]
     tables["Cost."] = costs(result, models)
-    for number, (title, table) in enumerate(tables.items()):
-        print("\n" * bool(number) + title)
-        print_table(*score_cells(table))
+    return tables
 
 
 def as_json(result: Backtest, models: Mapping[str, SavedModel]) -> str:
@@ -77,7 +77,9 @@ def as_json(result: Backtest, models: Mapping[str, SavedModel]) -> str:
         "by_meter": result.by("meter_id"),
         "peaks": result.peaks(),
         "cost": costs(result, models),
-    } | ({"daily": result.daily()} if result.days else {})
+    }
+    if result.days:
+        tables["daily"] = result.daily()
     document = {
         "models": result.models,
         "timezone": result.calendar.zone.key,

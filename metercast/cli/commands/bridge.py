@@ -3,6 +3,7 @@ from argparse import Namespace
 from collections.abc import Generator, Sequence
 from contextlib import closing
 
+from metercast.cli.console import TERMINAL
 from metercast.cli.retrying import retried
 from metercast.consumers.bridge.from_kafka import bridge_kafka
 from metercast.consumers.bridge.translation import Outlet, Translated, Translator
@@ -24,19 +25,20 @@ def main(arguments: Namespace, settings: Settings) -> None:
         raise InputError("bridge needs one source: set bridge.topic for Kafka, or mqtt.topic")
     if settings.bridge.topic in (settings.topics.readings, settings.topics.rejected):
         raise InputError("bridge.topic is also a topic that the bridge writes; give topics.readings another name")
-    translator = Translator(settings.message, settings.bridge, settings, site_of(settings).meters)
-    instruments = Instruments(progress := Progress(settings.kafka.retry_for.total_seconds()))
+    translator = Translator(settings.message, settings.bridge, settings, site_of(settings, TERMINAL).meters)
+    progress = Progress(settings.kafka.retry_for.total_seconds())
+    instruments = Instruments(progress)
     passed = instruments.counter("bridged_readings", "Readings that the bridge published")
     rejected = instruments.counter("rejected_messages", "Messages sent to the rejected topic", reason=REASONS)
-    reasons = set()
+    logged_reasons = set()
     with instruments.served(settings.metrics.host, settings.bridge.metrics_port):
         for _, readings, rejection in retried(lambda: _rounds(settings, translator), progress, arguments.until_idle):
             passed.inc(len(readings))
             if rejection:
                 rejected.labels(rejection.reason).inc()
-                if rejection.reason not in reasons:
+                if rejection.reason not in logged_reasons:
                     log.warning("a message was rejected, as others like it will be: %s", rejection.detail)
-                    reasons.add(rejection.reason)
+                    logged_reasons.add(rejection.reason)
     published = instruments.total("bridged_readings_total")
     refused = instruments.total("rejected_messages_total")
     print(f"{published:,.0f} readings published to {settings.topics.readings}; {refused:,.0f} messages rejected")

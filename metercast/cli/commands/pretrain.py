@@ -1,11 +1,12 @@
 from argparse import Namespace
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
-from metercast.cli.console import progress_bar
+from metercast.cli.console import TERMINAL
 from metercast.consumers.files.recording import read_files
 from metercast.consumers.settings import FileSettings
 from metercast.inputs import parse_time
@@ -22,30 +23,39 @@ from metercast.stream.errors import InputError
 from metercast.stream.readings import before
 
 
-class _Set(NamedTuple):
-    fleet: str  # two sets of the same meters are one fleet, and are left out together
+class _DataSet(NamedTuple):
+    """A public data set, and its share of the training examples."""
+
+    fleet: str  # Two sets of the same meters are one fleet, and are left out together.
     file: str
     share: float
     timezone: str
     holidays: str
-    until: str | None  # later hours are kept for scoring
+    until: str | None  # Later hours are kept for scoring.
 
 
 SETS = (
-    _Set("swiss_homes", "swiss_homes", 24, "Europe/Zurich", "CH-ZH", "2018-12-03T00:00Z"),
-    _Set("sgsc_homes", "sgsc_homes", 15, "Australia/Sydney", "AU-NSW", "2013-11-04T00:00Z"),
-    _Set("citylearn_homes_net", "citylearn_homes_net", 8, "America/Los_Angeles", "US-CA", "2017-07-03T00:00Z"),
-    _Set("citylearn_homes_net", "extra/citylearn_homes", 4, "America/Los_Angeles", "US-CA", "2017-07-03T00:00Z"),
-    _Set("cambridge_buildings", "cambridge_buildings", 18, "Europe/London", "GB-ENG", "2022-11-07T00:00Z"),
-    _Set("bdg2_hog", "bdg2_hog", 15, "America/Chicago", "US", "2017-10-16T00:00Z"),
-    _Set("bdg2_robin", "extra/bdg2_robin", 8, "Europe/London", "GB-ENG", None),
+    _DataSet("swiss_homes", "swiss_homes", 24, "Europe/Zurich", "CH-ZH", "2018-12-03T00:00Z"),
+    _DataSet("sgsc_homes", "sgsc_homes", 15, "Australia/Sydney", "AU-NSW", "2013-11-04T00:00Z"),
+    _DataSet("citylearn_homes_net", "citylearn_homes_net", 8, "America/Los_Angeles", "US-CA", "2017-07-03T00:00Z"),
+    _DataSet("citylearn_homes_net", "extra/citylearn_homes", 4, "America/Los_Angeles", "US-CA", "2017-07-03T00:00Z"),
+    _DataSet("cambridge_buildings", "cambridge_buildings", 18, "Europe/London", "GB-ENG", "2022-11-07T00:00Z"),
+    _DataSet("bdg2_hog", "bdg2_hog", 15, "America/Chicago", "US", "2017-10-16T00:00Z"),
+    _DataSet("bdg2_robin", "extra/bdg2_robin", 8, "Europe/London", "GB-ENG", None),
 )
 SIMULATED_SHARE = 35
 SIMULATED_FLEETS = 16
+SIMULATED_METERS = 300
+SIMULATED_DAYS = 70
+SIMULATED_INTERVAL_S = 900
+FIRST_SIMULATED_START = 1_700_000_000  # November 2023
+DAYS_BETWEEN_FLEETS = 46
+FIRST_SEED = 1000
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    if unknown := set(arguments.without) - {data.fleet for data in SETS}:
+    unknown = set(arguments.without) - {data.fleet for data in SETS}
+    if unknown:
         raise InputError(f"--without: no fleet is called {unknown.pop()!r}")
     check_destination(arguments.output)
     sets = [data for data in SETS if data.fleet not in arguments.without]
@@ -53,8 +63,9 @@ def main(arguments: Namespace, settings: Settings) -> None:
     sources = [_real(data, arguments.data, settings) for data in sets] + list(map(_simulated, range(SIMULATED_FLEETS)))
     device = choose_device(settings.device)
     torch.manual_seed(0)
-    with progress_bar("pretraining", steps) as update:
-        network = pretrain(Hybrid(HybridSettings()), sources, steps, device, 0, lambda: update(advance=1))
+    steps_done = count(1)
+    with TERMINAL.progress("pretraining", steps) as bar:
+        network = pretrain(Hybrid(HybridSettings()), sources, steps, device, 0, lambda: bar.update(next(steps_done)))
     training = {
         "steps": steps,
         "data_until": {data.file: data.until for data in sets},
@@ -64,7 +75,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     print(f"wrote {arguments.output}")
 
 
-def _real(data: _Set, folder: Path, settings: Settings) -> Source:
+def _real(data: _DataSet, folder: Path, settings: Settings) -> Source:
     with read_files([folder / f"{data.file}.parquet"], FileSettings()) as recording:
         fleet = to_fleet(before(recording, parse_time(data.until, "until", settings)))
     return Source(fleet, data.share, data.timezone, data.holidays)
@@ -72,5 +83,6 @@ def _real(data: _Set, folder: Path, settings: Settings) -> Source:
 
 def _simulated(seed: int) -> Source:
     # Each has a climate of its own, and begins some weeks after the one before.
-    batches = simulate(300, 70, 1_700_000_000 + seed * 46 * DAY * HOUR, 900, 1000 + seed, Calendar())
+    start = FIRST_SIMULATED_START + seed * DAYS_BETWEEN_FLEETS * DAY * HOUR
+    batches = simulate(SIMULATED_METERS, SIMULATED_DAYS, start, SIMULATED_INTERVAL_S, FIRST_SEED + seed, Calendar())
     return Source(to_fleet(batches), SIMULATED_SHARE / SIMULATED_FLEETS, "UTC", None)

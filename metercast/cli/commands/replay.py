@@ -1,8 +1,8 @@
 from argparse import Namespace
 from contextlib import closing
 
-from metercast.cli.console import Shown
-from metercast.inputs import recording_of, site_of
+from metercast.api.job import Job
+from metercast.cli.console import TERMINAL
 from metercast.producers.replay import as_they_end, replay
 from metercast.settings import Settings
 from metercast.stream.transport.clients import connect
@@ -11,8 +11,8 @@ from metercast.stream.transport.clients import connect
 def main(arguments: Namespace, settings: Settings) -> None:
     with (
         closing(connect(settings.kafka)) as client,
-        recording_of(arguments.files, settings, site_of(settings)) as recording,
+        Job.of_files(arguments.files, settings, TERMINAL).recording() as recording,
     ):
-        batches = Shown("publishing", recording, recording.count)
+        batches = TERMINAL.tracked("publishing", recording, recording.count)
         replay(as_they_end(batches) if arguments.live else batches, client, settings.topics, arguments.speed)
     print(f"{recording.count:,} readings published to {settings.topics.readings}")

@@ -2,6 +2,7 @@ import gc
 import logging
 from argparse import Namespace
 
+from metercast.cli.console import TERMINAL
 from metercast.cli.signals import stopped_by_signals
 from metercast.consumers.progress import Progress
 from metercast.consumers.worker.worker import Worker
@@ -23,8 +24,9 @@ log = logging.getLogger(__name__)
 def main(arguments: Namespace, settings: Settings) -> None:
     start = parse_time(arguments.start, "--from", settings)
     model = load_model(settings.model).on(choose_device(settings.device))
-    engine = Engine(site_of(settings), model, challengers(settings.online), start)
-    metrics = Metrics(settings, progress := Progress(settings.kafka.retry_for.total_seconds()))
+    engine = Engine(site_of(settings, TERMINAL), model, challengers(settings.online), start)
+    progress = Progress(settings.kafka.retry_for.total_seconds())
+    metrics = Metrics(settings, progress)
     worker = Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress)
     page = StatusPage(worker, metrics, settings.metrics)
     with (

@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from metercast.cli.console import Shown
+from metercast.cli.console import TERMINAL
 from metercast.inputs import parse_time
 from metercast.producers.files import table_writer
 from metercast.producers.records import READINGS_SCHEMA, readings_table
@@ -15,13 +15,13 @@ DEFAULT_INTERVAL_S = 900
 
 def main(arguments: Namespace, settings: Settings) -> None:
     interval_s = settings.interval_s or DEFAULT_INTERVAL_S
-    start = parse_time(arguments.start, "--start", settings) or 0
+    start = parse_time(arguments.start, "--start", settings)
     if start + arguments.days * DAY * HOUR > LATEST_START:
         raise InputError("--start: the simulation must end before 2100")
     batches = simulate(arguments.meters, arguments.days, start, interval_s, arguments.seed, Calendar(settings.timezone))
     count = arguments.meters * arguments.days * DAY * HOUR // interval_s
     schema = READINGS_SCHEMA.remove(READINGS_SCHEMA.get_field_index("estimated"))
     with table_writer(arguments.output, schema) as write:
-        for readings in Shown("simulating", batches, count):
+        for readings in TERMINAL.tracked("simulating", batches, count):
             write(readings_table(readings).select(schema.names))
     print(f"{count:,} synthetic readings of {arguments.meters:,} meters written to {arguments.output}")

@@ -14,8 +14,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     topics = settings.topics
     with closing(connect(kafka)) as client:
         if arguments.action == "export":
-            with replacing(arguments.output) as path:
-                path.chmod(0o600)  # it holds customers' data
+            with replacing(arguments.output, is_private=True) as path:  # It holds customers' data.
                 count = export_state(client, kafka, topics.readings, path)
             print(f"{count:,} meters of {kafka.group_id} written to {arguments.output}")
         elif arguments.action == "import":

@@ -2,6 +2,7 @@ import logging
 from argparse import Namespace
 from functools import partial
 
+from metercast.cli.console import TERMINAL
 from metercast.cli.retrying import retried
 from metercast.consumers.progress import Progress
 from metercast.consumers.totals import total_rounds
@@ -13,11 +14,13 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    instruments = Instruments(progress := Progress(settings.kafka.retry_for.total_seconds()))
+    progress = Progress(settings.kafka.retry_for.total_seconds())
+    instruments = Instruments(progress)
     published = instruments.counter("totals", "Totals published", complete=["true", "false"])
     overloads = instruments.counter("totals_over_rating", "Totals whose forecast passed the feeder's rating")
     deadline_s = settings.totals.deadline.total_seconds()
-    rounds = partial(total_rounds, site_of(settings), settings.kafka, settings.topics, deadline_s, arguments.until_idle)
+    site = site_of(settings, TERMINAL)
+    rounds = partial(total_rounds, site, settings.kafka, settings.topics, deadline_s, arguments.until_idle)
     with instruments.served(settings.metrics.host, settings.totals.metrics_port):
         for total in retried(rounds, progress, arguments.until_idle):
             published.labels(str(total.complete).lower()).inc()

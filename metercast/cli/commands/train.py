@@ -1,33 +1,28 @@
-import time
 from argparse import Namespace
 
-from metercast.cli.console import note
-from metercast.fitting import fit
-from metercast.inputs import parse_time, recording_of, site_of
-from metercast.models.devices import choose_device
-from metercast.models.folder import check_destination, save_model
-from metercast.models.training.fitting import starting_point
+from metercast.api.job import Job
+from metercast.api.training import TrainingResult, deadline_in, run_training
+from metercast.cli.console import TERMINAL, note
+from metercast.inputs import parse_time
 from metercast.settings import Settings
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    deadline = time.monotonic() + 60 * arguments.minutes
+    deadline = deadline_in(arguments.minutes)
     until = parse_time(arguments.until, "--until", settings)
-    check_destination(arguments.output)
-    start = starting_point(settings.model, dict(arguments.options), settings.preprocessing)
-    start.on(choose_device(settings.device))
-    with recording_of(arguments.files, settings, site := site_of(settings)) as recording:
-        card, model = fit(start, recording, until, site, deadline)
-    save_model(arguments.output, card, model)
+    job = Job.of_files(arguments.files, settings, TERMINAL)
+    _print_outcome(run_training(job, arguments.output, until, dict(arguments.options), deadline))
 
-    facts = card.training
-    note(f"{facts['examples']:,} examples on {model.device}; validated from {facts['first_validation_hour']}")
-    if "from_model" not in facts:
-        print(f"validation error (scaled MAE): {facts['validation_error_after']:.4f}")
-        print(f"wrote {arguments.output}: {model.name}")
-        return
-    before = facts["validation_error_before"]
-    after = facts["validation_error_after"]
-    print(f"validation error (scaled MAE): {before:.4f} before, {after:.4f} after")
-    unchanged = f"{facts['from_model']} unchanged, as nothing better was found in time"
-    print(f"wrote {arguments.output}: {'the fine-tuned model' if facts['steps'] else unchanged}")
+
+def _print_outcome(result: TrainingResult) -> None:
+    facts = result.facts
+    note(f"{facts['examples']:,} examples on {result.device}; validated from {facts['first_validation_hour']}")
+    error = f"{facts['validation_error_after']:.4f}"
+    written = result.name
+    if "from_model" in facts:
+        error = f"{facts['validation_error_before']:.4f} before, {error} after"
+        written = "the fine-tuned model"
+    if result.is_unchanged:
+        written = f"{facts['from_model']} unchanged, as nothing better was found in time"
+    print(f"validation error (scaled MAE): {error}")
+    print(f"wrote {result.folder}: {written}")

@@ -1,0 +1,146 @@
+"""`metercast.Forecaster`: the engine for a program that gets its readings bit by bit."""
+
+from typing import Self, Unpack
+
+import pandas as pd
+
+from metercast.api.calls import python_call
+from metercast.api.forecasting import Run
+from metercast.api.job import inputs_of, settings_and_site, warn_of_left_out
+from metercast.api.keywords import Keywords, PathLike, as_flag, as_path, settings_of
+from metercast.api.saved_state import State, read_state, write_state
+from metercast.api.tables import ReadingsLike, TableLike, as_input, as_optional_input
+from metercast.api.tallies import ReadingTally
+from metercast.consumers.files.pieces import Piece, PieceReader
+from metercast.consumers.files.site_tables import read_meters, read_weather
+from metercast.inputs import Time, parse_time
+from metercast.settings import Settings
+from metercast.stream.errors import InputError
+from metercast.stream.site import Site
+
+
+class Forecaster:
+    """Keeps each meter's state between calls, and forecasts whenever new readings complete an hour.
+
+        live = metercast.Forecaster(timezone="Europe/Vienna", horizon=3)
+        live.update(history)
+        forecasts = live.update(new_readings)
+
+    However a table is cut into pieces, they give the forecasts of `metercast.forecast` on the whole, as long as each
+    meter's readings come in time order. A late or corrected reading counts from the meter's next forecast on.
+    Use a Forecaster from one thread at a time.
+
+    Args:
+        start: Give nothing for earlier hours, which makes a long history quick to feed.
+        meters: The meters table, with each meter's zone, multiplier, weather station and so on.
+        weather: Weather by station. `update` takes more.
+        **settings: Any setting by its name, such as `timezone="Europe/Vienna"` or `horizon=3`.
+
+    Raises:
+        InputError: If a table or a setting is wrong.
+    """
+
+    def __init__(
+        self,
+        *,
+        start: Time | None = None,
+        meters: "TableLike | None" = None,
+        weather: "TableLike | None" = None,
+        **settings: Unpack[Keywords],
+    ) -> None:
+        with python_call() as reporter:
+            chosen, site = settings_and_site("Forecaster", {**settings, "meters": meters, "weather": weather}, reporter)
+            self._set_up(chosen, site, parse_time(start, "start", chosen))
+
+    def _set_up(self, settings: Settings, site: Site, start: int | None) -> None:
+        self._settings = settings
+        self._site = site
+        self._start = start
+        self._run = Run(settings, site, start)
+        self._pieces = PieceReader(settings, site.meters, settings.cleaning.correction_hours)
+
+    def __repr__(self) -> str:
+        return f"<metercast.Forecaster: {len(self._pieces.tails):,} meters, {self._run.model.name}>"
+
+    def update(
+        self, readings: "ReadingsLike | None" = None, *, weather: "TableLike | None" = None, latest: bool = False
+    ) -> pd.DataFrame:
+        """Take more readings, and return the forecasts that they trigger.
+
+        Args:
+            readings: Any number of rows, of any meters, in a form that `metercast.forecast` takes.
+            weather: Newer weather by station. It is added before the readings.
+            latest: Give only each meter's newest forecasts among those that are triggered.
+
+        Returns:
+            The columns of `metercast.forecast`. There are no rows if no meter completed an hour.
+
+        Raises:
+            InputError: If a table is wrong or ambiguous. The state is then as it was.
+
+        Warns:
+            DataWarning: If readings were not used, such as those that came too late.
+        """
+        with python_call() as reporter:
+            latest = as_flag(latest, "latest")
+            inputs = [] if readings is None else inputs_of(readings, self._settings, self._site, reporter)
+            piece = self._pieces.read(inputs)
+            self._check_room_for(piece)
+            if weather is not None:
+                read_weather(as_input(weather, "weather"), self._site, self._settings)
+
+            # Nothing is refused from here on.
+            self._pieces.accept(piece)
+            tally = ReadingTally()
+            (table,) = self._run.forecasts([piece.readings], latest, tally)
+            warn_of_left_out(piece.left_out, reporter)
+            tally.warn_of_unused(reporter)
+            forecasts: pd.DataFrame = table.to_pandas()
+            return forecasts
+
+    def _check_room_for(self, piece: Piece) -> None:
+        known = self._pieces.tails
+        most = self._settings.limits.meters
+        if len(known) + sum(meter_id not in known for meter_id in piece.tails) > most:
+            raise InputError(f"there would be over {most:,} meters; check --meter-column, or raise limits.meters")
+
+    def save(self, path: PathLike) -> None:
+        """Write the meters' state, the settings, the meters table and the weather to one file.
+
+        The file appears only when it is complete, and only its owner may read it. The model is named, not copied.
+
+        Raises:
+            InputError: If the file cannot be written there.
+        """
+        with python_call():
+            state = State(self._settings, self._site, self._start, self._run.store, self._pieces.tails)
+            write_state(as_path(path, "path"), state)
+
+    @classmethod
+    def load(cls, path: PathLike, *, meters: "TableLike | None" = None, **settings: Unpack[Keywords]) -> Self:
+        """Go on from a file that `save` wrote.
+
+        Args:
+            path: The file.
+            meters: A meters table to take the place of the saved one.
+            **settings: Settings to change, such as `model` or `horizon`. The state depends on `timezone` and
+                `cleaning.correction_hours`, so these must stay.
+
+        Raises:
+            InputError: If the file is missing, damaged or of a newer version, or a setting does not fit it.
+        """
+        with python_call():
+            saved = read_state(as_path(path, "path"))
+            chosen = settings_of("load", settings, saved.assignments)
+            saved.check_fits(chosen)
+            table = as_optional_input(meters, "meters") or chosen.meters_table
+            site = Site(chosen, read_meters(table, chosen) if table else saved.meters)
+            site.weather.restore(saved.weather)
+            if chosen.weather_file:
+                read_weather(chosen.weather_file, site, chosen)
+
+            forecaster = cls.__new__(cls)
+            forecaster._set_up(chosen, site, saved.start)
+            forecaster._run.store = saved.store
+            forecaster._pieces.tails = saved.tails
+            return forecaster

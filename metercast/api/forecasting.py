@@ -1,0 +1,115 @@
+"""`metercast.forecast`, and the run of the engine that it shares with the command and with `Forecaster`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Unpack
+
+import pandas as pd
+import pyarrow as pa
+
+from metercast.api.calls import python_call
+from metercast.api.job import Job
+from metercast.api.keywords import Keywords, as_flag
+from metercast.api.latest import LatestForecasts
+from metercast.api.tables import ReadingsLike, TableLike
+from metercast.api.tallies import ForecastTally, ReadingTally
+from metercast.consumers.files.inputs import label_of
+from metercast.consumers.files.recording import Recording
+from metercast.inputs import Time, parse_time
+from metercast.models.devices import choose_device
+from metercast.models.folder import load_model
+from metercast.producers.records import issued
+from metercast.settings import Settings
+from metercast.stream.engine import Engine
+from metercast.stream.errors import InputError
+from metercast.stream.forecasting.daily import DAILY
+from metercast.stream.forecasting.hourly import FORECAST
+from metercast.stream.meters.store import MeterStore
+from metercast.stream.readings import Readings
+from metercast.stream.site import Site
+
+
+def forecast(
+    readings: ReadingsLike,
+    *,
+    latest: bool = False,
+    start: Time | None = None,
+    meters: "TableLike | None" = None,
+    weather: "TableLike | None" = None,
+    **settings: Unpack[Keywords],
+) -> pd.DataFrame:
+    """Forecast from every hour of the readings, as the service would have, or from each meter's last hour alone.
+
+    For the next day, pass `horizon=24, latest=True`.
+
+    Args:
+        readings: A path, a DataFrame, a Series or an Arrow table, or a list of them.
+        latest: Give only the forecasts from each meter's last known hour.
+        start: Give nothing for earlier hours. A time without an offset is on the clock of `timezone`.
+        meters: The meters table, with each meter's zone, multiplier, weather station and so on.
+        weather: Weather by station.
+        **settings: Any setting by its name, such as `timezone="Europe/Vienna"` or `horizon=24`.
+
+    Returns:
+        A row for each forecast: `meter_id`, `target_start` (in UTC), `horizon`, the expected `kwh`, `q10`, `q50`,
+        `q90`, `model`, `basis`, `last_hour_kwh` and `issued_at`. With `daily=True`, a row for each forecast of a day.
+
+    Raises:
+        InputError: If the input or a setting is wrong or ambiguous. The message names the cause and the fix.
+
+    Warns:
+        DataWarning: If readings were not used, or the baselines had to stand in for the model.
+    """
+    with python_call() as reporter:
+        latest = as_flag(latest, "latest")
+        job = Job.of_call("forecast", readings, {**settings, "meters": meters, "weather": weather}, reporter)
+        run = Run(job.settings, job.site, parse_time(start, "start", job.settings))
+        with job.recording() as recording:
+            table = pa.concat_tables(run.through(recording, job, latest))
+        tally = ForecastTally()
+        tally.add(table)
+        # Each meter's first day is always short of history, so in a whole run that alone is no news.
+        is_only_warm_up = tally.fallbacks == tally.by_basis["short_history"] and tally.fallbacks <= tally.count / 2
+        if tally.fallbacks and (latest or not is_only_warm_up):
+            reporter.warn(f"the {tally.count:,} forecasts include {tally.describe_fallbacks()}")
+        forecasts: pd.DataFrame = table.to_pandas()
+        return forecasts
+
+
+class Run:
+    """The engine with its model and its meters' state. It gives days if the settings say so, and else hours."""
+
+    def __init__(self, settings: Settings, site: Site, start: int | None) -> None:
+        self.model = load_model(settings.model).on(choose_device(settings.device))
+        self.store = MeterStore()
+        self._engine = Engine(site, self.model, publish_from=start)
+        self._is_daily = settings.daily
+        self._schema = DAILY if settings.daily else FORECAST
+        self.schema = issued(self._schema.empty_table()).schema
+
+    def through(self, recording: Recording, job: Job, latest: bool) -> Iterator[pa.Table]:
+        """Yield the forecasts of a whole recording, and then report what became of its readings."""
+        tally = ReadingTally()
+        yield from self.forecasts(job.reporter.tracked("forecasting", recording, recording.count), latest, tally)
+        cause = tally.cause_of_most_rejections()
+        if cause:
+            raise InputError(f"{label_of(job.inputs[0])}: most readings cannot be used: {cause}")
+        tally.unconfirmed += int(self.store.meters["held_count"].sum())
+        tally.warn_of_unused(job.reporter)
+        job.reporter.note(f"{tally.gaps:,} missing and {tally.outliers:,} faulty readings were replaced")
+
+    def forecasts(self, batches: Iterable[Readings], latest: bool, tally: ReadingTally) -> Iterator[pa.Table]:
+        """Yield the forecasts of each batch, or at the end the latest of each meter."""
+        tables = (self._step(readings, tally) for readings in batches)
+        if not latest:
+            yield from map(issued, tables)
+            return
+        newest = LatestForecasts(self._schema)
+        for table in tables:
+            newest.add(table)
+        yield issued(newest.table())
+
+    def _step(self, readings: Readings, tally: ReadingTally) -> pa.Table:
+        step = self._engine.step([(self.store, readings)])
+        for receipt in step.receipts:
+            tally.add(receipt)
+        return step.days if self._is_daily else step.forecasts

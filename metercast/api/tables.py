@@ -1,0 +1,102 @@
+"""The tables that a Python caller holds, as inputs to the readers of files. A caller's table is never changed."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+
+from metercast.api.keywords import PathLike, as_path
+from metercast.consumers.files.inputs import Input
+from metercast.consumers.files.tables.formats import MemoryTable
+from metercast.consumers.files.tables.formats.table import cell_text
+from metercast.stream.errors import InputError
+
+
+class ArrowStream(Protocol):
+    """An Arrow table, or anything that can pass itself off as one, such as a Polars frame."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+TableLike: TypeAlias = "PathLike | pd.DataFrame | pd.Series[Any] | ArrowStream"
+ReadingsLike: TypeAlias = "TableLike | Sequence[TableLike]"
+
+UNNAMED_VALUES = "value"
+
+
+def as_input(given: object, label: str) -> Input:
+    """Return a path as it is, and any table as Arrow columns. Messages will call the table `label`."""
+    if isinstance(given, str | os.PathLike):
+        return as_path(given, label)
+    if isinstance(given, pd.Series):
+        given = given.to_frame(UNNAMED_VALUES if given.name is None else given.name)
+    try:
+        if isinstance(given, pd.DataFrame):
+            return _from_pandas(given, label)
+        if hasattr(given, "__arrow_c_stream__"):
+            table = pa.table(given)
+            return MemoryTable(label, [name.strip() for name in table.column_names], table.columns)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"{label}: the table cannot be read: {error}") from None
+    raise InputError(f"{label}: expected a DataFrame, an Arrow table or a path, not {type(given).__name__}")
+
+
+def as_optional_input(given: object, label: str) -> Input | None:
+    return None if given is None else as_input(given, label)
+
+
+def _from_pandas(frame: pd.DataFrame, label: str) -> MemoryTable:
+    names = _column_names(frame.columns)
+    columns = [_as_arrow(column) for _, column in frame.items()]
+    for name, level in _index_levels(frame.index):
+        if name not in names:
+            names.append(name)
+            columns.append(_as_arrow(level))
+    return MemoryTable(label, names, columns)
+
+
+def _column_names(labels: "pd.Index[Any]") -> list[str]:
+    """Return the labels as text. Of several levels, as `unstack` leaves them, only those that vary count."""
+    if not isinstance(labels, pd.MultiIndex):
+        return [cell_text(label) for label in labels.tolist()]
+    varying = [level for level in range(labels.nlevels) if len(labels.unique(level)) > 1] or [labels.nlevels - 1]
+    return [" ".join(cell_text(label[level]) for level in varying).strip() for label in labels]
+
+
+def _index_levels(index: "pd.Index[Any]") -> Iterator[tuple[str, "pd.Index[Any]"]]:
+    """Yield the levels that hold data, with a name for each. A lone level of unnamed numbers only counts the rows."""
+    if index.nlevels == 1 and index.name is None and pd.api.types.is_numeric_dtype(index.dtype):
+        return
+    for number in range(index.nlevels):
+        level = index.get_level_values(number)
+        if level.name is not None:
+            yield cell_text(level.name), level
+        elif isinstance(level, pd.DatetimeIndex | pd.PeriodIndex):
+            yield "timestamp", level
+        elif index.nlevels > 1 and not pd.api.types.is_numeric_dtype(level.dtype):
+            yield "meter_id", level
+        else:
+            yield f"level_{number}", level
+
+
+def _as_arrow(column: "pd.Series[Any] | pd.Index[Any]") -> pa.Array | pa.ChunkedArray:
+    dtype = column.dtype
+    if isinstance(dtype, pd.DatetimeTZDtype):  # Arrow does not know every zone that pandas can hold.
+        return pa.array(column.values, pa.timestamp(dtype.unit, "UTC"), from_pandas=True)
+    if isinstance(dtype, pd.PeriodDtype):
+        return pa.array(pd.PeriodIndex(column).start_time)
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = pd.Categorical(column).codes
+        return _as_arrow(dtype.categories).take(pa.array(codes, mask=codes < 0))
+    if isinstance(dtype, pd.SparseDtype):
+        return pa.array(column.to_numpy(), from_pandas=True)
+    is_mixed = pd.api.types.is_object_dtype(dtype) and pd.api.types.infer_dtype(column) != "string"
+    if is_mixed or dtype.kind in "mc" or isinstance(dtype, pd.IntervalDtype):
+        # As text, each cell is judged as in a file. Arrow would take a naive stamp among aware ones for UTC.
+        cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+        return pa.array([None if is_missing else cell_text(cell) for cell, is_missing in cells], pa.string())
+    return pa.array(
+        column.array if isinstance(dtype, pd.api.extensions.ExtensionDtype) else column.values, from_pandas=True
+    )

@@ -1,0 +1,290 @@
+import json
+import stat
+import zipfile
+from datetime import timedelta
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import metercast
+from metercast.producers.records import readings_table
+from metercast.stream.readings import Readings
+from tests.support.engines import forecasts_of, shipped_engine
+from tests.support.feeds import T0, fleet, messy_fleet
+from tests.support.forecasts import assert_same_forecasts
+
+pytestmark = pytest.mark.filterwarnings("ignore::metercast.DataWarning")
+
+VIENNA = "Europe/Vienna"
+AUTUMN = pd.Timestamp("2026-10-23", tz="UTC")  # The clocks change two days later, as they do after SPRING.
+SPRING = pd.Timestamp("2026-03-27", tz="UTC")
+
+
+def clean(seed, start=None):
+    frame = readings_table(fleet(3, 3, seed, interval_s=[900, 1800, 3600][seed % 3])).to_pandas()
+    if start:
+        frame["timestamp"] += start - frame["timestamp"].min()
+    return frame[["meter_id", "timestamp", "kwh", "interval_s"]].assign(kwh=frame["kwh"].abs().round(3))
+
+
+def with_gaps(frame, seed):
+    """Lose single readings, and some hours of one meter, but nothing of the first day."""
+    rng = np.random.default_rng(seed)
+    hours = (frame["timestamp"] - frame["timestamp"].min()) / pd.Timedelta("1h")
+    is_out = (frame["meter_id"] == frame["meter_id"][0]) & hours.between(30, 35)
+    return frame[~is_out & ((rng.random(len(frame)) > 0.02) | (hours < 24))]
+
+
+def dirty(seed):
+    frame = readings_table(messy_fleet(seed, days=4, interval_s=900)).to_pandas()
+    return frame.assign(interval_s=900).sort_values("timestamp", kind="stable"), {}
+
+
+def without_intervals(seed):
+    return with_gaps(clean(seed), seed).drop(columns="interval_s"), {}
+
+
+def local_ends(start):
+    def feed(seed):
+        frame = clean(seed, start)
+        ends = frame["timestamp"] + pd.to_timedelta(frame.pop("interval_s"), unit="s")
+        frame["timestamp"] = ends.dt.tz_convert(VIENNA).dt.tz_localize(None)
+        return frame, {"timezone": VIENNA, "stamp": "end"}
+
+    return feed
+
+
+def registers(seed):
+    frame = clean(seed).drop(columns="interval_s")
+    frame["register_kwh"] = frame.pop("kwh").groupby(frame["meter_id"]).cumsum() + 500
+    frame.loc[150, "register_kwh"] = 0
+    return with_gaps(frame, seed), {}
+
+
+def tariff_registers(seed):
+    frame = clean(seed).drop(columns="interval_s")
+    kwh = frame.pop("kwh")
+    is_day = frame["timestamp"].dt.hour.between(6, 21)
+    for name, is_counting in {"day": is_day, "night": ~is_day}.items():
+        frame[name] = (kwh * is_counting).groupby(frame["meter_id"]).cumsum() + 500
+    return frame, {"cumulative": True, "unit": "kWh", "value_column": ["day", "night"]}
+
+
+def mean_power(seed):
+    return without_intervals(seed)[0].rename(columns={"kwh": "kw"}), {"stamp": "end"}
+
+
+def power_samples(seed):
+    frame = clean(3 * seed).drop(columns="interval_s").rename(columns={"kwh": "kw"})
+    delays = np.random.default_rng(seed).integers(120, 780, len(frame))
+    return frame.assign(timestamp=frame["timestamp"] + pd.to_timedelta(delays, unit="s")), {}
+
+
+def channels(seed):
+    frame = clean(seed)
+    both = pd.concat([frame.assign(channel="import"), frame.assign(channel="export", kwh=frame["kwh"][::-1].array / 4)])
+    return both.sort_index(kind="stable"), {}
+
+
+FEEDS = {
+    "dirty": dirty,
+    "without intervals": without_intervals,
+    "ends in autumn": local_ends(AUTUMN),
+    "ends in spring": local_ends(SPRING),
+    "registers": registers,
+    "tariff registers": tariff_registers,
+    "mean power": mean_power,
+    "power samples": power_samples,
+    "channels": channels,
+}
+
+
+def staggered(frame, rng):
+    """Delay each meter's readings by hours of its own."""
+    delays = {meter_id: rng.integers(0, len(frame) // 3) for meter_id in frame["meter_id"].unique()}
+    arrivals = np.arange(len(frame)) + frame["meter_id"].map(delays).to_numpy()
+    return frame.iloc[arrivals.argsort(kind="stable")]
+
+
+def cut_anywhere(frame, rng):
+    """The first rows come one by one, and so do some later ones."""
+    cuts = rng.integers(0, len(frame), 25)
+    bounds = sorted({*range(10), *cuts, *(cuts + 1), len(frame)})
+    return [frame[first:end] for first, end in pairwise(bounds)]
+
+
+def fed_in_pieces(pieces, rng, **keywords):
+    live = metercast.Forecaster(**keywords)
+    forecasts = []
+    for piece in pieces:
+        forecasts.append(live.update(piece))
+        if rng.random() < 0.1:
+            live.save("state")
+            live = metercast.Forecaster.load("state")
+    return pd.concat(forecasts)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("feed", FEEDS)
+def test_pieces_give_the_forecasts_of_the_whole_and_of_the_command(cli, feed, seed):
+    frame, keywords = FEEDS[feed](seed)
+    keywords["horizon"] = 2
+    frame.to_csv("in.csv", index=False)
+    Path("settings.yaml").write_text(json.dumps(keywords))
+    assert cli("forecast", "in.csv", "--config", "settings.yaml", "--output", "out.parquet").status == 0
+    wanted = pd.read_parquet("out.parquet")
+    assert_same_forecasts(metercast.forecast(frame, **keywords), wanted)
+    rng = np.random.default_rng(seed)
+    pieces = cut_anywhere(staggered(frame, rng) if seed else frame, rng)
+    assert_same_forecasts(fed_in_pieces(pieces, rng, **keywords), wanted)
+
+
+@pytest.mark.parametrize("start", [AUTUMN, SPRING])
+def test_local_stamps_may_come_one_by_one_across_a_change_of_the_clocks(start):
+    frame, keywords = local_ends(start)(0)
+    frame = frame[frame["meter_id"] == frame["meter_id"][0]]
+    pieces = [frame[:184], *(frame[row : row + 1] for row in range(184, 224)), frame[224:]]
+    got = fed_in_pieces(pieces, np.random.default_rng(0), **keywords)
+    assert_same_forecasts(got, metercast.forecast(frame, **keywords))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_late_and_repeated_readings_count_as_in_the_service(seed):
+    feed = messy_fleet(seed, days=4, interval_s=900)
+    feed.rows["interval_s"] = 900
+    rng = np.random.default_rng(seed)
+    pieces = [rows[rows["start"].argsort(kind="stable")] for rows in cut_anywhere(feed.rows, rng)]
+    batches = [Readings(feed.meter_ids, rows) for rows in pieces]
+    got = fed_in_pieces([readings_table(batch) for batch in batches], rng)
+    assert_same_forecasts(got, forecasts_of(shipped_engine(), *batches))
+
+
+@pytest.mark.parametrize("column", ["kwh", "register_kwh"])
+def test_a_corrected_or_late_day_counts_from_the_next_forecast_on(plain, column):
+    right = plain.rename(columns={"kwh": column})
+    if column == "register_kwh":
+        right[column] = right.groupby("meter_id")[column].cumsum() + 100
+    wrong = right[:800].drop(index=range(450, 480))
+    wrong.loc[500:780, column] += 0.01
+    live = metercast.Forecaster(blend={"baselines": False, "calibrate": False})
+    for piece in (wrong, right[500:781], right[450:480], right[700:800]):
+        live.update(piece)
+    wanted = metercast.forecast(right, latest=True, blend={"baselines": False, "calibrate": False})
+    assert_same_forecasts(live.update(right[800:], latest=True), wanted)
+
+
+def test_one_row_needs_no_interval_after_a_history_that_had_one(plain):
+    live = metercast.Forecaster()
+    live.update(metercast.read(plain[:-3]))
+    assert live.update(plain[-1:])["meter_id"].tolist() == ["3"]
+
+
+def test_an_update_without_a_complete_hour_gives_an_empty_table_of_the_same_types(plain):
+    live = metercast.Forecaster()
+    types = metercast.forecast(plain).dtypes
+    for nothing in (None, [], plain[:0], plain[:3]):
+        assert live.update(nothing).dtypes.equals(types)
+        assert live.update(nothing).empty
+
+
+def test_a_reading_that_comes_too_late_is_pointed_out(plain):
+    live = metercast.Forecaster()
+    live.update(plain)
+    with pytest.warns(metercast.DataWarning, match="1 readings were not used: the reading is over cleaning"):
+        live.update(plain[:1].assign(kwh=9))
+
+
+def weather_of(first_hour, end_hour):
+    hours = np.arange(first_hour, end_hour)
+    stamps = pd.to_datetime(T0 + 3600 * hours, unit="s", utc=True)
+    return pd.DataFrame({"station": "s", "timestamp": stamps, "temperature_c": hours % 24 - 5.5})
+
+
+def test_a_refused_update_changes_nothing(plain):
+    keywords = {"weather_station": "s", "limits": {"meters": 3}}
+    live = metercast.Forecaster(**keywords)
+    before = live.update(plain[:400])
+    wrong = plain[400:].assign(kwh=7.5)
+    for readings, weather, message in [
+        ([wrong, wrong.assign(kwh="much")], weather_of(0, 72), "not a number"),
+        (wrong, weather_of(0, 72).assign(timestamp="noon"), "not RFC 3339"),
+        (wrong.replace({"meter_id": {"3": "4"}}), weather_of(0, 72), "over 3 meters"),
+        (plain.assign(kwh=plain["kwh"].cumsum()), None, "only ever rise"),
+    ]:
+        with pytest.raises(metercast.InputError, match=message):
+            live.update(readings, weather=weather)
+    assert_same_forecasts(pd.concat([before, live.update(plain[400:])]), metercast.forecast(plain, **keywords))
+
+
+def test_a_saved_state_has_the_settings_the_meters_table_and_the_weather(plain, monkeypatch):
+    meters = pd.DataFrame({"meter_id": ["1", "2"], "multiplier": [40, 1], "weather_station": "s"})
+    keywords = {
+        "meters": meters,
+        "timezone": VIENNA,
+        "horizon": 3,
+        "start": "2026-01-07",
+        "interval": timedelta(minutes=15),
+    }
+    keywords |= {"cleaning": {"sentinels": [plain["kwh"][700]]}, "limits": {"idle_for": "400d"}}
+    live = metercast.Forecaster(weather=weather_of(0, 30), **keywords)
+    live.update(plain[:300], weather=weather_of(20, 60))
+    live.save("state")
+    monkeypatch.setenv("METERCAST_HORIZON", "5")
+    got = metercast.Forecaster.load("state").update(plain[300:], weather=weather_of(60, 72))
+    assert_same_forecasts(got, metercast.forecast(plain, weather=weather_of(0, 72), **keywords))
+
+
+def test_load_takes_other_settings_unless_the_state_depends_on_them(plain):
+    live = metercast.Forecaster(timezone=VIENNA)
+    live.update(plain[:-3])
+    live.save("state")
+    assert metercast.Forecaster.load("state", horizon=2).update(plain[-1:])["horizon"].tolist() == [1, 2]
+    with pytest.raises(metercast.InputError, match="saved with timezone Europe/Vienna, which cannot be changed"):
+        metercast.Forecaster.load("state", timezone="UTC")
+
+
+def test_saving_is_private_and_atomic(plain, monkeypatch):
+    live = metercast.Forecaster()
+    live.save("state")
+    earlier = Path("state").read_bytes()
+    assert stat.S_IMODE(Path("state").stat().st_mode) == 0o600
+    live.update(plain)
+
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("metercast.api.saved_state.os.fsync", fail)
+    with pytest.raises(OSError, match="No space"):
+        live.save("state")
+    assert [path.name for path in Path().iterdir()] == ["state"]
+    assert Path("state").read_bytes() == earlier
+
+
+def test_a_damaged_state_is_refused_or_unharmed(plain):
+    live = metercast.Forecaster(weather_station="s", weather=weather_of(0, 72))
+    live.update(plain[:-3])
+    live.save("state")
+    wanted = live.update(plain[-3:])
+    saved = Path("state").read_bytes()
+    rng = np.random.default_rng(0)
+    refusals = 0
+    for place in [*rng.integers(0, len(saved), 40), *range(len(saved) - 100, len(saved), 5)]:
+        for damaged in (saved[:place], saved[:place] + bytes([saved[place] ^ 0xFF]) + saved[place + 1 :]):
+            Path("state").write_bytes(damaged)
+            try:
+                loaded = metercast.Forecaster.load("state")
+            except metercast.InputError:
+                refusals += 1
+            else:
+                assert_same_forecasts(loaded.update(plain[-3:]), wanted)
+    assert refusals > 90
+
+
+def test_a_state_of_a_later_version_is_refused():
+    with zipfile.ZipFile("state", "w") as archive:
+        archive.writestr("forecaster.json", '{"format": 2}')
+    with pytest.raises(metercast.InputError, match="it has format 2 and this version reads 1; upgrade metercast"):
+        metercast.Forecaster.load("state")
