@@ -1,10 +1,21 @@
-"""Running a command of metercast under a stopwatch."""
+"""A benchmark's own command line, and commands of metercast under a stopwatch."""
 
+import argparse
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
+
+PEERS = Path(__file__).parent / "peers"
+PEER_JOBS = ("reading", "hour")  # A peer forecasts after each reading, or after each hour.
+
+BYTES_PER_MAXRSS = 1 if sys.platform == "darwin" else 1000
+
+
+def new_parser(description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
 
 
 class Run(NamedTuple):
@@ -17,10 +28,24 @@ class Run(NamedTuple):
 
 
 def metercast(*arguments: object) -> Run:
-    began = time.perf_counter()
+    """Run a command in a new process, and measure it from start to exit. End the benchmark if it fails."""
     command = [sys.executable, "-m", "metercast", *map(str, arguments)]
+    began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    seconds = time.perf_counter() - began
+    if status != 0:
         sys.exit(f"failed: {' '.join(command)}")
-    return Run(time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    return Run(seconds, peak_mb=usage.ru_maxrss * BYTES_PER_MAXRSS / 1e6)
+
+
+def simulate_file(path: Path, meters: int, days: int, minutes: int = 15) -> int:
+    """Write simulated readings of this many minutes each, and return their number."""
+    metercast("simulate", "--meters", meters, "--days", days, "--interval", f"{minutes}min", "--output", path)
+    return meters * days * 24 * 60 // minutes
+
+
+def printed_number(peer: subprocess.Popen[bytes]) -> float:
+    """Wait for a peer's process, and return the one number that it printed."""
+    output, _ = peer.communicate()
+    return float(output)

@@ -3,78 +3,83 @@
 usage: python -m benchmarks.drift DATA
 """
 
-import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from metercast.consumers.files.recording import read_files
-from metercast.consumers.settings import FileSettings
+from benchmarks.public_fleets import PublicFleet, public_fleets
 from metercast.models.folder import load_model
 from metercast.models.online.drift import Drift
-from metercast.stream.arrays import Records
+from metercast.stream.arrays import Floats, Records
 from metercast.stream.calendar import DAY, HOUR, WEEK
-from metercast.stream.engine import Engine, Scores
+from metercast.stream.engine import Engine
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
 from metercast.stream.settings import EngineSettings
 from metercast.stream.site import Site
 
+MONTH_S = 30 * DAY * HOUR
+# A change starts two days into a fleet's scored hours. The engine sees five weeks before it, and four days after.
+CHANGE_DELAY_S = 2 * DAY * HOUR
+BEFORE_CHANGE_S = 5 * WEEK * HOUR
+AFTER_CHANGE_S = 4 * DAY * HOUR
 
-def doubled(rows: Records, start: int) -> None:
-    rows["value"][rows["start"] >= start] *= 2
-
-
-def tripled_in_half(rows: Records, start: int) -> None:
-    rows["value"][(rows["start"] >= start) & (rows["meter"] % 2 == 0)] *= 3
-
-
-def erratic(rows: Records, start: int) -> None:
-    """Each hour is multiplied by a random factor from 0 to 2."""
-    later = rows[rows["start"] >= start]
-    factors = np.random.default_rng(0).uniform(
-        0, 2, (rows["meter"].max() + 1, later["start"].max() // HOUR - start // HOUR + 1)
-    )
-    rows["value"][rows["start"] >= start] *= factors[later["meter"], later["start"] // HOUR - start // HOUR]
+Change = Callable[[Records], float | Floats]  # gives the factor for each of the readings that it affects
 
 
-CHANGES = (doubled, tripled_in_half, erratic)
+def doubled(_rows: Records) -> float:
+    return 2
 
 
-def scores_of(readings: Readings, site: Site) -> list[Scores]:
-    return Engine(site, load_model("hybrid").model).step([(MeterStore(), readings)]).scores
+def tripled_in_half(rows: Records) -> Floats:
+    return np.where(rows["meter"] % 2 == 0, 3.0, 1.0)
 
 
-def signals(scores: list[Scores], site: Site) -> list[int]:
-    """The hours after which it rose."""
+def erratic(rows: Records) -> Floats:
+    """Draw a factor from 0 to 2 for each meter and hour."""
+    hours = rows["start"] // HOUR - rows["start"].min() // HOUR
+    factors = np.random.default_rng(0).uniform(0, 2, (rows["meter"].max() + 1, hours.max() + 1))
+    return factors[rows["meter"], hours]
+
+
+def signal_hours(readings: Readings, timezone: str) -> list[int]:
+    """Return the hours after which the drift signal rose."""
+    site = Site(EngineSettings(timezone=timezone))
+    step = Engine(site, load_model("hybrid").model).step([(MeterStore(), readings)])
     drift = Drift()
-    hours = np.concatenate([part.hour for part in scores])
-    for part in scores:
-        drift.add(part)
-    return [hour for hour in range(hours.min(), hours.max() + 1) if drift.judge(hour + 1, site.calendar.standard_shift)]
+    for scores in step.scores:
+        drift.add(scores)
+    scored_hours = np.concatenate([scores.hour for scores in step.scores])
+    hours = range(scored_hours.min(), scored_hours.max() + 1)
+    return [hour for hour in hours if drift.judge(hour + 1, site.calendar.standard_shift)]
+
+
+def signals_a_month(fleet: PublicFleet) -> float:
+    months = np.ptp(fleet.readings.rows["start"]) / MONTH_S
+    return len(signal_hours(fleet.readings, fleet.timezone)) / months
+
+
+def hours_to_see(change: Change, fleet: PublicFleet) -> float:
+    """Return the hours from the start of a change to the first signal, or infinity if none comes."""
+    start = fleet.scored_from + CHANGE_DELAY_S
+    rows = fleet.readings.rows
+    rows = rows[(rows["start"] >= start - BEFORE_CHANGE_S) & (rows["start"] < start + AFTER_CHANGE_S)]
+    is_changed = rows["start"] >= start
+    rows["value"][is_changed] *= change(rows[is_changed])
+    signals = signal_hours(Readings(fleet.readings.meter_ids, rows), fleet.timezone)
+    first_hour = start // HOUR
+    return min((hour + 1 - first_hour for hour in signals if hour >= first_hour), default=np.inf)
 
 
 def main(data: Path) -> None:
     figures = {}
-    for name, fleet in json.loads((data / "fleets/fleets.json").read_text()).items():
-        with read_files([data / f"fleets/{name}.parquet"], FileSettings()) as recording:
-            meter_ids = recording.meter_ids
-            rows = np.concatenate([batch.rows for batch in recording])
-        site = Site(EngineSettings(timezone=fleet["timezone"]))
-        months = np.ptp(rows["start"]) / (30 * DAY * HOUR)
-        figures[name] = {"signals a month": len(signals(scores_of(Readings(meter_ids, rows), site), site)) / months}
-        start = int(pd.Timestamp(fleet["split"]).timestamp()) + 2 * DAY * HOUR
-        for change in CHANGES:
-            change(
-                span := rows[(rows["start"] >= start - 5 * WEEK * HOUR) & (rows["start"] < start + 4 * DAY * HOUR)],
-                start,
-            )
-            raised = [hour + 1 - start // HOUR for hour in signals(scores_of(Readings(meter_ids, span), site), site)]
-            figures[name][f"hours to see {change.__name__}"] = min(
-                (hours for hours in raised if hours > 0), default=np.inf
-            )
+    for fleet in public_fleets(data / "fleets"):
+        figures[fleet.name] = {"signals a month": signals_a_month(fleet)}
+        for change in (doubled, tripled_in_half, erratic):
+            figures[fleet.name][f"hours to see {change.__name__}"] = hours_to_see(change, fleet)
     print(pd.DataFrame(figures).to_string(float_format="{:.2f}".format))
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from metercast.consumers.admin.exporting import MANIFEST
 from metercast.models.folder import load_model
 from metercast.producers.simulator.fleet import simulate
-from metercast.stream.calendar import Calendar
+from metercast.stream.arrays import Records
+from metercast.stream.calendar import DAY, HOUR, Calendar
 from metercast.stream.engine import Engine
 from metercast.stream.ingest.apply import Ingest
 from metercast.stream.meters.store import MeterStore
@@ -25,8 +27,16 @@ from metercast.stream.windows import Windows
 ORIGINALS = 1000
 HISTORY_DAYS = 22
 LATER_DAYS = 2
-START = 1_767_571_200
-NOW = START + HISTORY_DAYS * 86400
+INTERVAL_S = 900
+SEED = 7
+DAY_S = DAY * HOUR
+START = 1_767_571_200  # 5 January 2026
+NOW = START + HISTORY_DAYS * DAY_S
+
+
+class _Originals(NamedTuple):
+    store: MeterStore  # at the end of the history
+    later_rows: Records  # (quarter-hours, ORIGINALS)
 
 
 def meter_ids(count: int) -> list[str]:
@@ -34,25 +44,28 @@ def meter_ids(count: int) -> list[str]:
 
 
 @cache
-def _originals() -> tuple[MeterStore, np.ndarray]:
-    batches = list(simulate(ORIGINALS, HISTORY_DAYS + LATER_DAYS, START, 900, 7, Calendar()))
+def _originals() -> _Originals:
+    batches = list(simulate(ORIGINALS, HISTORY_DAYS + LATER_DAYS, START, INTERVAL_S, SEED, Calendar()))
     rows = np.concatenate([batch.rows for batch in batches])
     store = MeterStore()
-    engine = Engine(Site(EngineSettings()), load_model("hybrid").model, publish_from=NOW + 6 * 86400)
+    # No forecast of the history is wanted, so publishing starts well after it.
+    engine = Engine(Site(EngineSettings()), load_model("hybrid").model, publish_from=NOW + 6 * DAY_S)
     engine.step([(store, Readings(batches[0].meter_ids, rows[rows["start"] < NOW]))])
-    store.meters["seen_day"][store.used_rows] = time.time() // 86400  # A worker would expire them otherwise.
-    return store, rows[rows["start"] >= NOW].reshape(-1, ORIGINALS)
+    store.meters["seen_day"][store.used_rows] = time.time() // DAY_S  # A worker would expire them otherwise.
+    return _Originals(store, later_rows=rows[rows["start"] >= NOW].reshape(-1, ORIGINALS))
 
 
 def history(count: int) -> Iterator[Parcel]:
+    """Yield the state of this many meters at the end of the history."""
     ids = meter_ids(count)
     for first in range(0, count, ORIGINALS):
-        (parcel,) = parcels(_originals()[0], np.arange(min(ORIGINALS, count - first)))
+        (parcel,) = parcels(_originals().store, np.arange(min(ORIGINALS, count - first)))
         parcel.ids = ids[first : first + ORIGINALS]
         yield parcel
 
 
 def write_export(count: int, path: Path) -> None:
+    """Write that state as a file for `metercast state import`."""
     with ZipFile(path, "w") as export:
         export.writestr(MANIFEST, encode(Manifest(FORMAT, "", EngineSettings().state_meaning, [], None)))
         for number, parcel in enumerate(history(count)):
@@ -60,10 +73,10 @@ def write_export(count: int, path: Path) -> None:
 
 
 def readings(count: int, quarters: range) -> Iterator[Readings]:
-    """A batch for each quarter-hour after the history."""
+    """Yield a batch for each of these quarter-hours, which are counted from the end of the history."""
     ids = meter_ids(count)
     for quarter in quarters:
-        rows = np.resize(_originals()[1][quarter], count)
+        rows = np.resize(_originals().later_rows[quarter], count)
         rows["meter"] = np.arange(count)
         rows["temperature_c"] = np.nan
         rows["humidity_pct"] = np.nan
@@ -71,5 +84,5 @@ def readings(count: int, quarters: range) -> Iterator[Readings]:
 
 
 def windows(count: int) -> Windows:
-    """At the end of the history."""
-    return Ingest(Site(EngineSettings())).current_windows(_originals()[0], np.arange(count) % ORIGINALS)
+    """Return this many windows at the end of the history."""
+    return Ingest(Site(EngineSettings())).current_windows(_originals().store, np.arange(count) % ORIGINALS)

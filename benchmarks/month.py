@@ -3,34 +3,51 @@
 usage: python -m benchmarks.month [--meters 2000]
 """
 
-import argparse
+from pathlib import Path
 
 from benchmarks import fleet
 from benchmarks.cluster import cluster, flags, publish, worker
-from benchmarks.commands import metercast
+from benchmarks.commands import metercast, new_parser
 from metercast.producers.simulator.fleet import simulate
 from metercast.stream.calendar import Calendar
 
 DAYS = 30
-LOOK_EVERY = 5
+DAYS_BETWEEN_LOOKS = 5
+READINGS_A_DAY = 96
+METERS_A_FEEDER = 100
+GROUP = "month"
+
+
+def watch_memory(meters: int, scratch: Path) -> None:
+    with worker(GROUP, "confluent", scratch) as running:
+        for day in range(DAYS_BETWEEN_LOOKS, DAYS + 1, DAYS_BETWEEN_LOOKS):
+            running.wait_for("readings_total", meters * day * READINGS_A_DAY)
+            print(f"day {day}: {running.resident_mb():,.0f} MB")
+
+
+def time_totals(meters: int, scratch: Path) -> None:
+    table = scratch / "meters.csv"
+    rows = [f"sim-{number:06d},f{number // METERS_A_FEEDER}\n" for number in range(meters)]
+    table.write_text("meter_id,feeder\n" + "".join(rows))
+    run = metercast("totals", "--until-idle", "--meters-table", table, *flags(GROUP))
+    print(run.report("totals", meters * DAYS * 24, "forecasts"))
+
+
+def time_bridge(meters: int) -> None:
+    topics = ["--set=bridge.topic=metercast.readings", "--set=topics.readings=bridged"]
+    run = metercast("bridge", "--until-idle", *topics, *flags(GROUP))
+    print(run.report("bridge", meters * DAYS * READINGS_A_DAY))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = new_parser(__doc__)
     parser.add_argument("--meters", type=int, default=2000)
     meters = parser.parse_args().meters
     with cluster() as scratch:
-        publish(simulate(meters, DAYS, fleet.START, 900, 7, Calendar()))
-        with worker("month", "confluent", scratch) as running:
-            for day in range(LOOK_EVERY, DAYS + 1, LOOK_EVERY):
-                resident = running.wait_for("readings_total", meters * day * 96)["process_resident_memory_bytes"]
-                print(f"day {day}: {resident / 1e6:,.0f} MB")
-        table = scratch / "meters.csv"
-        table.write_text("meter_id,feeder\n" + "".join(f"sim-{n:06d},f{n // 100}\n" for n in range(meters)))
-        run = metercast("totals", "--until-idle", "--meters-table", table, *flags("month"))
-        print(run.report("totals", meters * DAYS * 24, "forecasts"))
-        topics = "--set=bridge.topic=metercast.readings", "--set=topics.readings=bridged"
-        print(metercast("bridge", "--until-idle", *topics, *flags("month")).report("bridge", meters * DAYS * 96))
+        publish(simulate(meters, DAYS, fleet.START, fleet.INTERVAL_S, fleet.SEED, Calendar()))
+        watch_memory(meters, scratch)
+        time_totals(meters, scratch)
+        time_bridge(meters)
 
 
 if __name__ == "__main__":

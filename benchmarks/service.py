@@ -6,7 +6,6 @@ The rate is over a backlog, from the first commit to the last. PYTHON is an inte
 which then gets the same topic and as many processes.
 """
 
-import argparse
 import re
 import subprocess
 import time
@@ -14,39 +13,61 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import fleet
-from benchmarks.cluster import ADDRESS, Worker, cluster, give_history, publish, worker
+from benchmarks.cluster import ADDRESS, POLL_S, Worker, cluster, give_history, publish, worker
+from benchmarks.commands import PEER_JOBS, PEERS, new_parser, printed_number
 
 CLIENTS = ["kafka-python", "confluent"]
 STAGES = ("decode", "step", "commit")
 
 
 def total(workers: list[Worker], name: str) -> float:
-    return sum(each.metrics().get(name, 0) for each in workers)
+    return sum(running.metrics().get(name, 0) for running in workers)
 
 
-def when_read(workers: list[Worker], count: int) -> tuple[float, float]:
-    while (done := total(workers, "readings_total")) < count:
-        time.sleep(0.2)
-    return done, time.perf_counter()
+def wait_for_readings(workers: list[Worker], count: int) -> float:
+    """Wait until the workers have committed this many readings, and return how many they have."""
+    while True:
+        committed = total(workers, "readings_total")
+        if committed >= count:
+            return committed
+        time.sleep(POLL_S)
 
 
-def measure(client: str, meters: int, count: int, processes: int, scratch: Path) -> None:
-    give_history(client, meters, scratch)
+def measure_rate(client: str, meters: int, readings: int, processes: int, scratch: Path) -> None:
+    """Let workers read the whole backlog. Each client has a consumer group of its own name."""
     with ExitStack() as stack:
-        workers = [stack.enter_context(worker(client, client, scratch, n, processes)) for n in range(processes)]
-        (first, began) = when_read(workers, 1)
-        (_, ended) = when_read(workers, count)
-        stages = ", ".join(f"{name} {total(workers, f'stage_seconds_sum:{name}') / count * 1e6:.1f}" for name in STAGES)
-        print(f"run, {client}: {(count - first) / (ended - began):,.0f} readings a second; µs each: {stages}")
-        print(f"  {total(workers, 'process_resident_memory_bytes') / 1e6:,.0f} MB with {meters:,} meters")
-    if processes == 1:
-        with worker(client, client, scratch) as running:
-            resident = running.wait_for("meters", meters)["process_resident_memory_bytes"]
-            print(f"  {re.findall('restored.*', running.log.read_text())[-1]}; {resident / 1e6:,.0f} MB")
+        workers = [
+            stack.enter_context(worker(client, client, scratch, number, processes)) for number in range(processes)
+        ]
+        untimed = wait_for_readings(workers, 1)
+        began = time.perf_counter()
+        wait_for_readings(workers, readings)
+        rate = (readings - untimed) / (time.perf_counter() - began)
+
+        stage_us = {stage: 1e6 * total(workers, f"stage_seconds_sum:{stage}") / readings for stage in STAGES}
+        stages = ", ".join(f"{stage} {microseconds:.1f}" for stage, microseconds in stage_us.items())
+        print(f"run, {client}: {rate:,.0f} readings a second; µs each: {stages}")
+        print(f"  {sum(running.resident_mb() for running in workers):,.0f} MB with {meters:,} meters")
+
+
+def measure_restore(client: str, meters: int, scratch: Path) -> None:
+    """Start the client's worker again, and print what its log says about restoring the state."""
+    with worker(client, client, scratch) as running:
+        running.wait_for("meters", meters)
+        last_restore = re.findall("restored.*", running.log.read_text())[-1]
+        print(f"  {last_restore}; {running.resident_mb():,.0f} MB")
+
+
+def measure_quix(python: Path, meters: int, processes: int, scratch: Path) -> None:
+    for job in PEER_JOBS:
+        command = [python, PEERS / "quix.py", ADDRESS, str(meters), job]
+        peers = [subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE) for _ in range(processes)]
+        rate = sum(printed_number(peer) for peer in peers)
+        print(f"Quix Streams, a forecast each {job}: {rate:,.0f} readings a second")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = new_parser(__doc__)
     parser.add_argument("--meters", type=int, default=100_000)
     parser.add_argument("--hours", type=int, default=4)
     parser.add_argument("--client", choices=CLIENTS, action="append")
@@ -55,15 +76,16 @@ def main() -> None:
     arguments = parser.parse_args()
     meters = arguments.meters
     processes = arguments.processes
+    quarters = 4 * arguments.hours
     with cluster() as scratch:
-        publish(fleet.readings(meters, range(4 * arguments.hours)))
+        publish(fleet.readings(meters, range(quarters)))
         for client in arguments.client or CLIENTS:
-            measure(client, meters, meters * arguments.hours * 4, processes, scratch)
-        for job in ("reading", "hour") if arguments.peers else ():
-            command = [arguments.peers, Path(__file__).parent / "peers/quix.py", ADDRESS, str(meters), job]
-            peers = [subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE) for _ in range(processes)]
-            rate = sum(float(peer.communicate()[0]) for peer in peers)
-            print(f"Quix Streams, a forecast each {job}: {rate:,.0f} readings a second")
+            give_history(client, meters, scratch)
+            measure_rate(client, meters, meters * quarters, processes, scratch)
+            if processes == 1:
+                measure_restore(client, meters, scratch)
+        if arguments.peers:
+            measure_quix(arguments.peers, meters, processes, scratch)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The job on Bytewax, from Parquet to JSON Lines, in memory and without recovery.
+"""The job on Bytewax, from Parquet to JSON Lines, in memory and without recovery. It prints its seconds.
 
 usage: python bytewax_flow.py READINGS.parquet reading|hour PROCESS PROCESSES
 """
@@ -16,34 +16,45 @@ import pyarrow.parquet
 from bytewax.connectors.files import FileSink
 from bytewax.dataflow import Dataflow
 from bytewax.testing import TestingSource, run_main
-from job import full_window, step, trained_models
+from job import READINGS_PER_FORECAST, full_window, step, trained_models
 
-path = sys.argv[1]
-job = sys.argv[2]
-process = int(sys.argv[3])
-processes = int(sys.argv[4])
-# Each process takes its own meters, which spares Bytewax the cost of passing readings between them.
-meter_ids = pc.unique(pyarrow.parquet.read_table(path, columns=["meter_id"])[0]).to_pylist()[process::processes]
-models = trained_models(meter_ids)
-own = pa.array(meter_ids)
-gc.freeze()
+BATCH_READINGS = 2000
 
 
-def readings():
+def read_readings(path, meter_ids):
+    """Yield the readings of these meters as dictionaries, with numbers for stamps, which are the cheapest to make."""
     for batch in pyarrow.parquet.ParquetFile(path).iter_batches(columns=["meter_id", "timestamp", "kwh"]):
-        batch = batch.filter(pc.is_in(batch["meter_id"], own))
-        yield from batch.set_column(1, "timestamp", batch["timestamp"].cast(pa.int64())).to_pylist()
+        own = batch.filter(pc.is_in(batch["meter_id"], meter_ids))
+        yield from own.set_column(1, "timestamp", own["timestamp"].cast(pa.int64())).to_pylist()
 
 
-def forecast(window, reading):
-    window = window or full_window()
-    result = step(reading, window, models[reading["meter_id"]], 4 if job == "hour" else 1)
-    return window, [json.dumps(result)] if result else []
+def main(path: str, job: str, process: int, processes: int) -> None:
+    # Each process takes its own meters, which spares Bytewax the cost of passing readings between them.
+    all_ids = pc.unique(pyarrow.parquet.read_table(path, columns=["meter_id"])["meter_id"])
+    own_ids = all_ids.to_pylist()[process::processes]
+    models = trained_models(own_ids)
+    source = TestingSource(read_readings(path, pa.array(own_ids)), BATCH_READINGS)
+    per_forecast = READINGS_PER_FORECAST[job]
+    gc.freeze()  # The garbage collector need not walk through the models.
+
+    def forecast(window, reading):
+        if window is None:
+            window = full_window()
+        result = step(reading, window, models[reading["meter_id"]], per_forecast)
+        lines = [json.dumps(result)] if result else []
+        return window, lines
+
+    flow = Dataflow("forecast")
+    readings = op.input("read", flow, source)
+    by_meter = op.key_on("key", readings, lambda reading: reading["meter_id"])
+    forecasts = op.stateful_flat_map("step", by_meter, forecast)
+    op.output("write", forecasts, FileSink(Path(f"bytewax-{process}.jsonl")))
+
+    began = time.perf_counter()
+    run_main(flow)
+    print(time.perf_counter() - began)
 
 
-flow = Dataflow("forecast")
-keyed = op.key_on("key", op.input("read", flow, TestingSource(readings(), 2000)), lambda reading: reading["meter_id"])
-op.output("write", op.stateful_flat_map("step", keyed, forecast), FileSink(Path(f"bytewax-{process}.jsonl")))
-began = time.perf_counter()
-run_main(flow)
-print(time.perf_counter() - began)
+if __name__ == "__main__":
+    path, job, process, processes = sys.argv[1:]
+    main(path, job, int(process), int(processes))

@@ -1,12 +1,15 @@
 """The peers' job: window cleaning, four moments, a river Holt-Winters update and a JSON forecast. No neural model.
 
-It is done for every reading, or, to match what metercast publishes, only the cleaning is and the rest once an hour.
+Every reading is cleaned. The rest is done for every reading too, or once an hour to match what metercast publishes.
 """
 
 import math
 
 from river.time_series import HoltWinters
 
+READINGS_PER_FORECAST = {"reading": 1, "hour": 4}  # by the job's name
+
+# A meter's state is plain JSON: its last ten `good` readings, the last `day`, and the readings of the open `hour`.
 Window = dict[str, list[float]]
 
 
@@ -15,7 +18,7 @@ def full_window() -> Window:
 
 
 def trained_models(meter_ids: list[str]) -> dict[str, HoltWinters]:
-    """Kept in memory, which is cheaper for the peer than storing them with the rest of its state."""
+    """Return a model for each meter. They stay in memory, which is cheaper for the peer than storing them as state."""
     models = {meter_id: HoltWinters(alpha=0.4, beta=1e-6, gamma=0.15, seasonality=24) for meter_id in meter_ids}
     for model in models.values():
         for kwh in full_window()["day"]:
@@ -24,9 +27,12 @@ def trained_models(meter_ids: list[str]) -> dict[str, HoltWinters]:
 
 
 def step(reading: dict, window: Window, model: HoltWinters, per_forecast: int) -> dict | None:
+    """Take in a reading, and return a forecast if one is due. It is one function, to spare the peer Python's calls."""
     good = window["good"]
     day = window["day"]
     kwh = reading["kwh"]
+
+    # A missing or absurd reading becomes the mean of the last good ones.
     if kwh is None or abs(kwh) > max(1, 20 * max(day)):
         kwh = sum(good) / len(good)
     else:
@@ -34,17 +40,23 @@ def step(reading: dict, window: Window, model: HoltWinters, per_forecast: int) -
     window["hour"].append(kwh)
     if len(window["hour"]) < per_forecast:
         return None
+
     kwh = sum(window["hour"])
     window["hour"] = []
-    window["day"] = day = [*day[1:], kwh]
+    day = [*day[1:], kwh]
+    window["day"] = day
+
     mean = sum(day) / len(day)
-    second = third = fourth = 0.0
+    second = 0.0
+    third = 0.0
+    fourth = 0.0
     for value in day:
         square = (value - mean) * (value - mean)
-        second = second + square
-        third = third + square * (value - mean)
-        fourth = fourth + square * square
-    variance = second / len(day) or math.inf
+        second += square
+        third += square * (value - mean)
+        fourth += square * square
+    variance = second / len(day) or math.inf  # A flat day then has higher moments of zero.
+
     model.learn_one(kwh)
     return {
         "meter_id": reading["meter_id"],
