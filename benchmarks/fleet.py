@@ -16,6 +16,7 @@ from metercast.stream.arrays import Records
 from metercast.stream.calendar import DAY, HOUR, Calendar
 from metercast.stream.engine import Engine
 from metercast.stream.ingest.apply import Ingest
+from metercast.stream.meters.expiry import note_seen
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
 from metercast.stream.settings import EngineSettings
@@ -51,7 +52,7 @@ def _originals() -> _Originals:
     # No forecast of the history is wanted, so publishing starts well after it.
     engine = Engine(Site(EngineSettings()), load_model("hybrid").model, publish_from=NOW + 6 * DAY_S)
     engine.step([(store, Readings(batches[0].meter_ids, rows[rows["start"] < NOW]))])
-    store.meters["seen_day"][store.used_rows] = time.time() // DAY_S  # A worker would expire them otherwise.
+    note_seen(store, store.used_rows, time.time())  # A worker would expire them otherwise.
     return _Originals(store, later_rows=rows[rows["start"] >= NOW].reshape(-1, ORIGINALS))
 
 

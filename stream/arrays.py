@@ -9,4 +9,4 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 Records: TypeAlias = NDArray[Any]
-Record: TypeAlias = Any  # one element of a structured array; compiled code reads its fields as attributes
+Record: TypeAlias = Any  # one element of a structured array whose fields have no `Struct`

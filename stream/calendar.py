@@ -4,7 +4,6 @@ An *hour* is a count of hours since 1970 that follows the zone's hour boundaries
 A *local hour* is the same count on the wall clock, so it repeats or skips one when daylight saving changes.
 """
 
-from bisect import bisect_left
 from datetime import date, datetime
 from functools import cache
 from typing import TypeVar
@@ -21,7 +20,7 @@ DAY = 24
 WEEK = 168
 
 _HOURS = LATEST_START // HOUR + WEEK
-_PHASE_REFERENCE = 1_751_328_000  # mid-2025: a fixed moment, so that stored hours keep their meaning
+_PHASE_REFERENCE = 1_751_328_000  # mid-2025. It is a fixed moment, so that stored hours keep their meaning.
 
 Time = TypeVar("Time", int, Ints)
 
@@ -30,14 +29,16 @@ class Calendar:
     def __init__(self, timezone: str | None = None, holidays: str | None = None) -> None:
         self.zone = ZoneInfo(timezone or "UTC")
         self.phase_s = phase_of(timezone)
-        self.shifts = _shifts(self.zone, self.phase_s)  # local hour minus hour, by hour
-        self.standard_shift = int(self.shifts[_PHASE_REFERENCE // HOUR :][: 53 * WEEK].min())
+        self.shifts = _shifts(self.zone, self.phase_s)  # the local hour less the hour, by hour
+        reference_year = self.shifts[_PHASE_REFERENCE // HOUR :][: 53 * WEEK]
+        self.standard_shift = int(reference_year.min())  # without daylight saving
         self.holidays = _holidays(holidays)  # by local day
 
     def hour_of(self, seconds: Time) -> Time:
         return (seconds - self.phase_s) // HOUR
 
     def first_hour_from(self, seconds: int) -> int:
+        """Return the first hour that starts at or after this time."""
         return self.hour_of(seconds + HOUR - 1)
 
     def start_of(self, hours: Ints) -> Ints:
@@ -48,7 +49,7 @@ class Calendar:
 
 
 def phase_of(timezone: str | None) -> int:
-    """Seconds past the UTC hour at which the zone's hours start."""
+    """Return the seconds past the UTC hour at which the zone's hours start."""
     return -_utc_offset(ZoneInfo(timezone or "UTC"), _PHASE_REFERENCE) % HOUR
 
 
@@ -59,6 +60,8 @@ def _utc_offset(zone: ZoneInfo, seconds: int) -> int:
 
 @cache
 def _shifts(zone: ZoneInfo, phase_s: int) -> Ints:
+    """Look the zone up once a week, and hour by hour only in a week in which its clocks change."""
+
     def shift(hour: int) -> int:
         return (_utc_offset(zone, hour * HOUR + phase_s) + phase_s) // HOUR
 
@@ -69,7 +72,8 @@ def _shifts(zone: ZoneInfo, phase_s: int) -> Ints:
         after = shift(first + WEEK)
         week[:] = before
         if before != after:
-            week[bisect_left([shift(first + hour) != before for hour in range(WEEK)], True) :] = after
+            change = next((hour for hour in range(WEEK) if shift(first + hour) != before), WEEK)
+            week[change:] = after
     return shifts
 
 

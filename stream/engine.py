@@ -1,8 +1,13 @@
-"""The one engine behind the service, `forecast` and `backtest`: readings in, forecasts out."""
+"""The one engine behind the service, the file commands and the Python API: readings in, forecasts out.
+
+A step makes three passes. Ingest applies the readings in order, and copies out a window at each trigger. The model
+forecasts all windows at once. Blending then goes through them in order, since each learns from the one before.
+"""
 
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,28 +15,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metercast.stream.arrays import Flags, Floats, Ints
-from metercast.stream.calendar import DAY, HOUR, WEEK
+from metercast.stream.calendar import HOUR, WEEK
 from metercast.stream.forecasting.baselines import baseline_forecasts
-from metercast.stream.forecasting.blending import Blend, blend, finish_later_hours
+from metercast.stream.forecasting.blending import BlendBatch, blend
 from metercast.stream.forecasting.daily import DAILY, daily_table, next_day
-from metercast.stream.forecasting.features import KNOWN_HOURS, SCALE
+from metercast.stream.forecasting.fallbacks import complete_unblended
+from metercast.stream.forecasting.features import SCALE
 from metercast.stream.forecasting.hourly import FORECAST, Basis, forecast_table
+from metercast.stream.forecasting.prediction import Prediction, predict
 from metercast.stream.forecasting.shadow import Shadow
-from metercast.stream.forecasting.sweeping import Due, due_meters, note_swept
+from metercast.stream.forecasting.sweeping import Due, due_meters
 from metercast.stream.ingest.apply import Ingest, Receipt
-from metercast.stream.meters.layout import BASELINES, HISTORY_HOURS, KWH, OUTPUTS
+from metercast.stream.meters.coverage import census, note_swept
+from metercast.stream.meters.expiry import idle_rows, note_seen
+from metercast.stream.meters.layout import BASELINES, EXPERTS, HISTORY_HOURS, KWH, OUTPUTS
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings, reading_rows
 from metercast.stream.settings import MAX_HORIZON, EngineSettings
 from metercast.stream.site import Site
-from metercast.stream.windows import Model, Windows, flatlined, join_windows
+from metercast.stream.windows import Model, Windows, join_windows
 
 log = logging.getLogger(__name__)
 
-SHORT_HISTORY_HOURS = DAY
-TRIAL_WINDOWS = 32
-FALLBACKS = [Basis.SHORT_HISTORY, Basis.FLATLINE, Basis.MODEL_ERROR]
-FAILURES = ("error", "out_of_memory", "not_a_number")
+TRIAL_WINDOWS = 32  # that are kept, to try a new model on
 
 
 class Challenger(Protocol):
@@ -40,7 +46,7 @@ class Challenger(Protocol):
     name: str
 
     def step(self, meter_ids: Sequence[str], windows: Windows) -> Floats:
-        """Forecast each window's last hour without looking at it, then learn from it. NaN for no forecast."""
+        """Forecast each window's origin without looking at it, or give NaN, and then learn from it."""
 
 
 class Scores(NamedTuple):
@@ -51,7 +57,7 @@ class Scores(NamedTuple):
     actual: Floats
     scale: Floats
     published: Floats  # (n, OUTPUTS)
-    medians: dict[str, Floats]  # of the unblended `network`, the baselines and the challengers; NaN for none
+    medians: dict[str, Floats]  # by the name of each expert and challenger; NaN where it gave none
     shadow: Floats | None = None  # (n, OUTPUTS), if there is a shadow model
 
 
@@ -61,8 +67,8 @@ class Step:
 
     receipts: list[Receipt] = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)
-    tables: list[pa.Table] = field(default_factory=list)  # FORECAST, then BASELINES and `trigger_hour`
-    daily_tables: list[pa.Table] = field(default_factory=list)  # DAILY, then the same
+    tables: list[pa.Table] = field(default_factory=list)  # FORECAST's columns, BASELINES and `trigger_hour`
+    daily_tables: list[pa.Table] = field(default_factory=list)  # DAILY's columns, and the same
     failures: list[str] = field(default_factory=list)  # one of FAILURES for each batch that the model failed in
 
     @property
@@ -74,14 +80,15 @@ class Step:
         return _joined(self.daily_tables, DAILY)
 
 
-def compile_kernels(model: Model) -> None:
-    """Those that every feed needs. The first time after an install, this takes too long to do inside a group."""
-    rows = reading_rows(2, start=HOUR * np.array([400_000, 400_001]), interval_s=HOUR, value=1)
-    Engine(Site(EngineSettings()), model).step([(MeterStore(), Readings(["m"], rows))])
-
-
 def _joined(tables: list[pa.Table], schema: pa.Schema) -> pa.Table:
     return pa.concat_tables(tables).select(schema.names) if tables else schema.empty_table()
+
+
+class _Part(NamedTuple):
+    """Windows that wait for the model, and the store of their meters."""
+
+    store: MeterStore
+    windows: Windows
 
 
 class Engine:
@@ -92,7 +99,7 @@ class Engine:
         challengers: Sequence[Challenger] = (),
         publish_from: int | None = None,
     ) -> None:
-        """No forecast is given for hours that start before `publish_from`; the week before it warms up the blend."""
+        """No forecast is given for an hour that starts before `publish_from`. The week before warms up the blend."""
         self.site = site
         self.settings = site.settings
         self.calendar = site.calendar
@@ -101,139 +108,174 @@ class Engine:
         self.shadow: Shadow | None = None
         self.latest_windows: Windows | None = None  # a few that the model served, to try a new one on
         self._publish_from = publish_from
-        self._logged = set[str]()
-        self._ingest = Ingest(site, self.calendar.hour_of(publish_from or 0) - WEEK)
+        self._logged_failures = set[str]()
+        self._ingest = Ingest(site, 0 if publish_from is None else self.calendar.hour_of(publish_from) - WEEK)
 
     def step(self, batches: Iterable[tuple[MeterStore, Readings]]) -> Step:
-        """Apply each batch to its store. The model is run across stores, meters and hours at once."""
+        """Apply each batch to its store, and return the forecasts that the readings trigger."""
         step = Step()
-        waiting: list[tuple[MeterStore, Windows]] = []
+        waiting: list[_Part] = []
         for store, readings in batches:
-            step.receipts.append(Receipt())
-            for windows in self._ingest.windows(store, readings, step.receipts[-1]):
-                if sum(earlier.size for _, earlier in waiting) + windows.size > self.settings.batch_size:
+            receipt = Receipt()
+            step.receipts.append(receipt)
+            for windows in self._ingest.windows(store, readings, receipt):
+                if sum(part.windows.size for part in waiting) + windows.size > self.settings.batch_size:
                     self._forecast(waiting, step)
                     waiting = []
-                waiting.append((store, windows))
+                waiting.append(_Part(store, windows))
         if waiting:
             self._forecast(waiting, step)
         return step
 
     def due(self, store: MeterStore, now: float) -> Due:
-        """The meters that a sweep at this time on the wall clock would forecast for."""
+        """Return the meters that a sweep at this time on the wall clock would forecast for."""
         sweep = self.settings.sweep
-        coming_hour = self.calendar.hour_of(int(now)) + 1
-        is_time = sweep.enabled and self.calendar.hour_of(int(now + sweep.lead.total_seconds())) >= coming_hour
+        coming_hour = self._coming_hour(now)
+        is_time = sweep.enabled and self._coming_hour(now + sweep.lead.total_seconds()) > coming_hour
         return due_meters(store if is_time else MeterStore(), coming_hour, self.settings.horizon)
 
     def sweep(self, store: MeterStore, due: Due, now: float) -> Step:
-        """Forecast the coming hours for meters that are behind. It changes only what keeps it from doing so twice."""
+        """Forecast the coming hours of meters that are behind. They note that it was done, and learn nothing."""
         step = Step()
         windows = self._ingest.current_windows(store, due.rows)
-        most = int(due.last.max())
-        forecasts, baselines, basis = self._later_hours(windows, most, step)
-        horizons = np.arange(1, most + 1)
+        horizons = np.arange(1, due.last.max() + 1)
+        prediction, baselines = self._forecast_unblended(windows, len(horizons), step)
         meter_ids = [store.ids[row] for row in due.rows.tolist()]
-        wanted = (due.first[:, None] <= horizons) & (horizons <= due.last[:, None])
-        table = forecast_table(meter_ids, windows, forecasts, wanted, basis, self.model.name, self.calendar)
-        step.tables.append(self._finished(table, baselines[wanted], windows.trigger_hour.repeat(wanted.sum(1))))
-        note_swept(store, due, self.calendar.hour_of(int(now)) + 1)
+        is_wanted = (due.first[:, None] <= horizons) & (horizons <= due.last[:, None])
+        step.tables.append(self._hours_table(meter_ids, windows, prediction, baselines, is_wanted))
+        note_swept(store.meters, due.rows, due.last, self._coming_hour(now))
         return step
 
     def outlook(self, store: MeterStore, hours: int) -> tuple[Windows, Floats, Basis] | None:
-        """For showing the store's first meter: its window and next hours, the first of them as it was published."""
-        meter = store.meters[0]
-        if not meter["slots_per_hour"] or np.isnan(meter["hours"][meter["closed"] % HISTORY_HOURS]):
+        """Return the window and the next hours of the store's first meter, or None if its last hour is not known."""
+        meter = store.meter(0)
+        closed_hour = meter.history.closed_hour
+        if not meter.ring.slots_per_hour or np.isnan(meter.history.kwh[closed_hour % HISTORY_HOURS]):
             return None
         windows = self._ingest.current_windows(store, np.zeros(1, int))
-        (forecasts,), _, (basis,) = self._later_hours(windows, hours, Step())
-        if meter["pending_hour"] == meter["closed"] + 1:
-            forecasts[0] = meter["pending"]
-        return windows, forecasts, Basis(basis)
+        prediction, _ = self._forecast_unblended(windows, hours, Step())
+        (forecasts,) = prediction.forecasts
+        if meter.blend.pending_hour == closed_hour + 1:  # The next hour is shown as it was published.
+            forecasts[0] = meter.blend.pending
+        return windows, forecasts, Basis(prediction.basis[0])
 
-    def _later_hours(self, windows: Windows, hours: int, step: Step) -> tuple[Floats, Floats, Ints]:
-        """Forecasts that no meter learns from, with their baselines and their basis."""
-        forecasts = np.full((windows.size, hours, len(OUTPUTS)), np.nan, np.float32)
-        forecasts[:, :MAX_HORIZON], basis = self._predict(windows, min(hours, MAX_HORIZON), step)
-        finish_later_hours(windows, forecasts, baselines := baseline_forecasts(windows.load, hours))
-        return forecasts, baselines, basis
+    def _coming_hour(self, now: float) -> int:
+        return self.calendar.hour_of(int(now)) + 1
 
-    def _forecast(self, parts: list[tuple[MeterStore, Windows]], step: Step) -> None:
-        windows = join_windows([windows for _, windows in parts])
-        horizon = self.settings.horizon
-        forecasts, basis = self._predict(windows, MAX_HORIZON if self.settings.daily else horizon, step)
-        scored = np.empty((windows.size, len(OUTPUTS) + 1 + len(BASELINES)), np.float32)
-        batch = Blend(forecasts, baseline_forecasts(windows.load, forecasts.shape[1]), scored)
-        meter_ids: list[str] = []
-        for store, part in parts:
-            rows = slice(len(meter_ids), len(meter_ids) + part.size)
-            share = Blend._make(column[rows] for column in batch)
-            blend(store.meters, part, share, self.settings.blend.baselines, self.settings.blend.calibrate)
-            meter_ids += map(store.ids.__getitem__, part.row.tolist())
-        name = self.model.name
-        origins = windows.origin
-        table = forecast_table(
-            meter_ids, windows, forecasts, np.ones((windows.size, horizon), bool), basis, name, self.calendar
-        )
-        step.tables.append(self._finished(table, batch.baselines[:, :horizon], windows.trigger_hour.repeat(horizon)))
+    def _forecast(self, parts: list[_Part], step: Step) -> None:
+        """Run the model across stores, meters and hours at once, blend, and add the results to the step."""
+        windows = join_windows([part.windows for part in parts])
+        meter_ids = [part.store.ids[row] for part in parts for row in part.windows.row.tolist()]
+        prediction = self._predict(windows, MAX_HORIZON if self.settings.daily else self.settings.horizon, step)
+        blended = self._blend(parts, windows, prediction.forecasts)
+
+        is_wanted = np.ones((windows.size, self.settings.horizon), bool)
+        step.tables.append(self._hours_table(meter_ids, windows, prediction, blended.baselines, is_wanted))
         if self.settings.daily:
-            in_day = next_day(windows, self.site)
-            table = daily_table(meter_ids, origins, in_day, forecasts[:, :, KWH], basis, name, self.calendar)
-            baselines = batch.baselines.sum(1, where=in_day[:, :, None])
-            step.daily_tables.append(self._finished(table, baselines, windows.trigger_hour))
-        step.scores.append(self._score(meter_ids, windows, scored, basis == Basis.MODEL))
-        if len(served := np.flatnonzero(basis == Basis.MODEL)[:TRIAL_WINDOWS]):
-            self.latest_windows = windows.take(served)
+            step.daily_tables.append(self._days_table(meter_ids, windows, prediction, blended.baselines))
 
-    def _finished(self, table: pa.Table, baselines: Floats, trigger_hours: Ints) -> pa.Table:
-        """With what a backtest needs, and without what starts too early. The start is the second column."""
-        for name, column in zip(BASELINES, baselines.reshape(-1, len(BASELINES)).T, strict=True):
-            table = table.append_column(name, pa.array(column))
-        table = table.append_column("trigger_hour", pa.array(trigger_hours))
+        is_served = prediction.basis == Basis.MODEL
+        step.scores.append(self._score(meter_ids, windows, blended, is_served))
+        if is_served.any():
+            self.latest_windows = windows.take(np.flatnonzero(is_served)[:TRIAL_WINDOWS])
+
+    def _forecast_unblended(self, windows: Windows, hours: int, step: Step) -> tuple[Prediction, Floats]:
+        """Return forecasts that no meter learns from, and their baselines."""
+        prediction = self._predict(windows, hours, step)
+        baselines = baseline_forecasts(windows.load, hours)
+        complete_unblended(prediction.forecasts, baselines, windows.statistics)
+        return prediction, baselines
+
+    def _predict(self, windows: Windows, hours: int, step: Step) -> Prediction:
+        prediction = predict(self.model, windows, hours)
+        if failure := prediction.failure:
+            step.failures.append(failure)
+            if failure not in self._logged_failures:  # The model may fail in every batch.
+                self._logged_failures.add(failure)
+                message = "%s failed (%s); falling back to the baselines"
+                log.error(message, self.model.name, failure, exc_info=prediction.error)
+        return prediction
+
+    def _blend(self, parts: list[_Part], windows: Windows, forecasts: Floats) -> BlendBatch:
+        """Turn the model's forecasts, in place, into those to publish."""
+        batch = BlendBatch(
+            forecasts=forecasts,
+            baselines=baseline_forecasts(windows.load, forecasts.shape[1]),
+            scored=np.empty((windows.size, len(OUTPUTS)), np.float32),
+            scored_experts=np.empty((windows.size, len(EXPERTS)), np.float32),
+        )
+        settings = self.settings.blend
+        first = 0
+        for part in parts:
+            share = batch.take(slice(first, first + part.windows.size))
+            blend(part.store.meters, part.windows, share, settings.baselines, settings.calibrate)
+            first += part.windows.size
+        return batch
+
+    def _hours_table(
+        self, meter_ids: Sequence[str], windows: Windows, prediction: Prediction, baselines: Floats, is_wanted: Flags
+    ) -> pa.Table:
+        forecasts, basis, _ = prediction
+        table = forecast_table(meter_ids, windows, forecasts, is_wanted, basis, self.model.name, self.calendar)
+        window, ahead = np.nonzero(is_wanted)
+        table = _with_backtest_columns(table, baselines[window, ahead], windows.trigger_hour[window])
+        return self._published(table, "target_start")
+
+    def _days_table(
+        self, meter_ids: Sequence[str], windows: Windows, prediction: Prediction, baselines: Floats
+    ) -> pa.Table:
+        in_day = next_day(windows, self.site)
+        kwh = prediction.forecasts[:, :, KWH]
+        table = daily_table(meter_ids, windows.origin, in_day, kwh, prediction.basis, self.model.name, self.calendar)
+        table = _with_backtest_columns(table, baselines.sum(1, where=in_day[:, :, None]), windows.trigger_hour)
+        return self._published(table, "day_start")
+
+    def _published(self, table: pa.Table, start_column: str) -> pa.Table:
         if self._publish_from is None:
             return table
-        return table.filter(pc.greater_equal(table[1].cast(pa.int64()), self._publish_from))
+        return table.filter(pc.greater_equal(table[start_column].cast(pa.int64()), self._publish_from))
 
-    def _predict(self, windows: Windows, horizon: int, step: Step) -> tuple[Floats, Ints]:
-        """The model's forecasts, with NaN for the windows that fall back, and the basis of each."""
-        forecasts = np.full((windows.size, horizon, len(OUTPUTS)), np.nan, np.float32)
-        is_short = windows.statistics[:, KNOWN_HOURS] < SHORT_HISTORY_HOURS
-        is_flat = flatlined(windows)
-        ready = ~(is_short | is_flat)
-        problem = None
-        if ready.any():
-            try:
-                forecasts[ready] = self.model.predict(windows if ready.all() else windows.take(ready), horizon)
-            except Exception as error:
-                problem = error
-        failed = ~np.isfinite(forecasts).all(axis=(1, 2))
-        forecasts[failed] = np.nan
-        if (failed & ready).any():
-            is_memory = isinstance(problem, MemoryError) or "out of memory" in str(problem)
-            step.failures.append(cause := "out_of_memory" if is_memory else "error" if problem else "not_a_number")
-            if cause not in self._logged:  # once, as it may fail in every batch
-                self._logged.add(cause)
-                log.error("%s failed (%s); falling back to the baselines", self.model.name, cause, exc_info=problem)
-        return forecasts, np.select([is_short, is_flat, failed], FALLBACKS, Basis.MODEL)
-
-    def _score(self, meter_ids: Sequence[str], windows: Windows, scored: Floats, served: Flags) -> Scores:
-        rows = np.flatnonzero(~np.isnan(scored[:, 0]))
-        medians = dict(zip(("network", *BASELINES), scored[rows, len(OUTPUTS) :].T, strict=True))
+    def _score(self, meter_ids: Sequence[str], windows: Windows, blended: BlendBatch, is_served: Flags) -> Scores:
+        """Gather what everyone had forecast for the hours that these windows have just closed."""
+        rows = np.flatnonzero(~np.isnan(blended.scored[:, KWH]))
+        medians = dict(zip(EXPERTS, blended.scored_experts[rows].T, strict=True))
         for challenger in self.challengers:
             forecasts = challenger.step(meter_ids, windows)
             medians[challenger.name] = np.where(windows.outcome_hour == windows.origin, forecasts, np.nan)[rows]
-        shadowed = None
-        try:
-            shadowed = self.shadow.step(meter_ids, windows, served)[rows] if self.shadow else None
-        except Exception:
-            log.exception("the shadow model failed, and is dropped")
-            self.shadow = None
+        shadowed = self._run_shadow(meter_ids, windows, is_served)
         return Scores(
             meter_ids=[meter_ids[row] for row in rows.tolist()],
             hour=windows.outcome_hour[rows],
             actual=windows.outcome[rows],
             scale=windows.statistics[rows, SCALE],
-            published=scored[rows, : len(OUTPUTS)],
+            published=blended.scored[rows],
             medians=medians,
-            shadow=shadowed,
+            shadow=None if shadowed is None else shadowed[rows],
         )
+
+    def _run_shadow(self, meter_ids: Sequence[str], windows: Windows, is_served: Flags) -> Floats | None:
+        if self.shadow is None:
+            return None
+        try:
+            return self.shadow.step(meter_ids, windows, is_served)
+        except Exception:
+            log.exception("the shadow model failed, and is dropped")
+            self.shadow = None
+            return None
+
+
+def _with_backtest_columns(table: pa.Table, baselines: Floats, trigger_hours: Ints) -> pa.Table:
+    columns = [*table.columns, *map(pa.array, baselines.T), pa.array(trigger_hours)]
+    return pa.table(columns, names=[*table.column_names, *BASELINES, "trigger_hour"])
+
+
+def compile_kernels(model: Model) -> None:
+    """Compile what every worker runs. The first time after an install, this takes too long to do inside a group."""
+    store = MeterStore()
+    hours = np.array([400_000, 400_001])
+    engine = Engine(Site(EngineSettings()), model)
+    engine.step([(store, Readings(["m"], reading_rows(2, start=HOUR * hours, interval_s=HOUR, value=1)))])
+    engine.due(store, now=0)
+    census([store], hour=0)
+    note_seen(store, store.used_rows, now=0)
+    idle_rows(store, now=0, idle_for=timedelta(days=1))

@@ -42,3 +42,11 @@ def compiled(function: Function) -> Function:
     """Compile a function that only kernels call."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(function, error_model="numpy", **options))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function as part of its caller.
+
+    numba optimises each function together with all that it calls, so a thin layer over much code costs seconds.
+    """
+    return cast(Function, numba.njit(function, error_model="numpy", inline="always"))

@@ -8,43 +8,49 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metercast.stream.arrays import Records
+from metercast.stream.structs import Bool, Float32, Float64, Int16, Int32, Int64, Struct, UInt8, dtype_of
 
-READING = np.dtype(
-    [
-        ("start", "<i8"),  # seconds since 1970, UTC
-        ("value", "<f8"),  # kWh, a register's total in kWh, or kW, as `kind` says; NaN where the meter sent null
-        ("meter", "<i4"),  # index into the batch's `meter_ids`
-        ("temperature_c", "<f4"),
-        ("humidity_pct", "<f4"),
-        ("interval_s", "<i2"),  # 0 where the sender did not say
-        ("estimated", "?"),
-        ("ends_message", "?"),  # only a message's last reading triggers a forecast
-        ("kind", "u1"),
-        ("channel", "u1"),
-    ]
-)
-KINDS = ("kwh", "register_kwh", "kw")  # by their fields, the most exact first
+
+class Reading(Struct):
+    start: Int64  # seconds since 1970, UTC
+    value: Float64  # kWh, a register's total in kWh, or kW, as `kind` says; NaN where the meter sent null
+    meter: Int32  # an index into the batch's `meter_ids`
+    temperature_c: Float32
+    humidity_pct: Float32
+    interval_s: Int16  # or NO_INTERVAL_S
+    estimated: Bool
+    ends_message: Bool  # Only a message's last reading triggers a forecast.
+    kind: UInt8  # an index into KINDS
+    channel: UInt8  # an index into CHANNELS
+
+
+READING = dtype_of(Reading, align=False)
+NO_INTERVAL_S = 0  # The reading's length is not known, or it has none.
+
+KINDS = ("kwh", "register_kwh", "kw")  # named as in a message, the most exact first
 ENERGY, REGISTER, POWER = range(len(KINDS))
 CHANNELS = ("net", "import", "export")
 NET, IMPORT, EXPORT = range(len(CHANNELS))
 
-EARLIEST_START = 31_536_000  # 1971: an unset clock says 1970
+EARLIEST_START = 31_536_000  # 1971, since a clock that was never set says 1970
 LATEST_START = 4_102_444_800  # 2100
 MAX_KWH = 1e12
 MAX_ID_LENGTH = 256
 
 
 class Outcome(IntEnum):
+    """What became of a reading. Those in REJECTIONS go to the rejected topic."""
+
     ACCEPTED = 0
-    LATE = 1  # filled or corrected an hour that was already closed
+    LATE = 1  # It filled or corrected an hour that was already closed.
     REPEATED = 2
-    HELD = 3  # waits for the meter's interval to be known, or for a jump in time to be confirmed
+    HELD = 3  # It waits for the meter's interval to be known, or for a jump in time to be confirmed.
     TOO_LATE = 4
     MISALIGNED = 5
     UNKNOWN_INTERVAL = 6
     OUT_OF_RANGE = 7
     LIKELY_REGISTER = 8
-    SUPERSEDED = 9  # the meter also tells its energy in a more exact way
+    SUPERSEDED = 9  # The meter also tells its energy in a more exact way.
 
 
 REJECTIONS = {
@@ -60,7 +66,7 @@ REJECTIONS = {
 class Readings:
     """Readings in order of arrival."""
 
-    meter_ids: Sequence[str]  # never changed afterwards
+    meter_ids: Sequence[str]  # It must not change afterwards, since lookups of it are remembered.
     rows: Records  # of READING
 
     def __len__(self) -> int:
@@ -68,15 +74,16 @@ class Readings:
 
 
 def reading_rows(count: int, **columns: ArrayLike) -> Records:
-    """READING rows from columns. Unless they say otherwise, each is a message of its own, without weather."""
+    """Build READING rows from columns. Unless they say otherwise, each is a message without weather."""
     rows = np.zeros(count, READING)
-    for name, values in ({"temperature_c": np.nan, "humidity_pct": np.nan, "ends_message": True} | columns).items():
+    defaults: dict[str, ArrayLike] = {"temperature_c": np.nan, "humidity_pct": np.nan, "ends_message": True}
+    for name, values in (defaults | columns).items():
         rows[name] = values
     return rows
 
 
 def before(batches: Iterable[Readings], end: int | None) -> Iterator[Readings]:
-    """The readings that are over by `end`, if one is given."""
+    """Yield the readings that are over by `end`, if one is given."""
     for readings in batches:
         rows = readings.rows
         yield readings if end is None else Readings(readings.meter_ids, rows[rows["start"] + rows["interval_s"] <= end])

@@ -14,7 +14,7 @@ def secret_of(given: SecretStr | None, file: Path | None) -> str | None:
 
 
 def hide(text: object, *secrets: str | None) -> str:
-    """A library's message, which may quote what it was given."""
+    """Return a library's message without the secrets, which it may have quoted."""
     shown = str(text)
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         shown = shown.replace(secret, HIDDEN)

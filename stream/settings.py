@@ -54,7 +54,7 @@ class StampSettings(Section):
 
     @property
     def interval_s(self) -> int:
-        """Zero where the interval has to be learnt."""
+        """The stated interval, or zero if it has to be learnt."""
         return int(self.interval.total_seconds()) if self.interval else 0
 
     @property

@@ -6,36 +6,40 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from metercast.stream.arrays import Flags, Floats, Ints, Record, Records
+from metercast.stream.arrays import Flags, Floats, Ints, Records
 from metercast.stream.calendar import DAY, WEEK
 from metercast.stream.forecasting.features import DEVIATION, STATISTICS, rolling_statistics
 from metercast.stream.jit import compiled
-from metercast.stream.meters.history import NO_WEATHER, actual_at, kwh_at
-from metercast.stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
+from metercast.stream.meters.history import actual_at, kwh_at
+from metercast.stream.meters.layout import HISTORY_HOURS, MeterState, Slot
+from metercast.stream.meters.recent_weather import HUMIDITY, TEMPERATURE, weather_at
+from metercast.stream.meters.rules import Rules
+from metercast.stream.meters.slots import is_in_ring
+from metercast.stream.structs import Array
 
 WINDOW_HOURS = WEEK + HISTORY_HOURS
-QUARTER_LAGS = (24, 23, 2, 1, 0)  # hours before the last that are also given as quarter-hours
+QUARTER_LAGS = (24, 23, 2, 1, 0)  # the hours before the origin that are also given as quarter-hours
 HOLIDAY_DAYS = range(-14, 3)  # counted from the day of the first target hour
-TRUE_HOURS = 12
+UNSHIFTED_HOURS = 12  # This many of the latest hours keep their places across a daylight-saving change.
 
 
 class Windows(NamedTuple):
-    """One row for each triggered forecast. NaN stands for what is not known; the last hour is always known."""
+    """One row for each triggered forecast. NaN stands for what is not known. The origin's energy is always known."""
 
-    load: Floats  # (n, 504) kWh: the weekly profile of older history, then two weeks up to the last hour
+    load: Floats  # (n, 504) kWh: the weekly profile of older history, then two weeks up to the origin
     quarters: Floats  # (n, 5, 4) kWh of QUARTER_LAGS, where the meter reads finer than hourly
     weather: Floats  # (n, 2, 24) temperature and humidity of the last day
     statistics: Floats  # (n, len(STATISTICS))
-    last_actual: Floats  # (n,) the last hour, unless it was estimated
+    last_actual: Floats  # (n,) the origin's energy, unless it was estimated
     estimated: Ints  # (n, 42) a bit for each hour of the history, in the order of the meter's ring
     local_hour: Ints  # (n,) of the first target hour
     holidays: Flags  # (n, len(HOLIDAY_DAYS))
     row: Ints  # (n,) the meter's row in its store
-    calendar: Ints  # (n,) the meter's, among its site's
-    station: Ints  # (n,)
-    origin: Ints  # (n,) the last hour
-    trigger_hour: Ints  # (n,) of the reading that triggered it: later than `origin` if that hour was incomplete
-    outcome: Floats  # (n,) the actual of the hour that the meter's previous window was to forecast
+    calendar: Ints  # (n,) an index into the site's calendars
+    station: Ints  # (n,) an index into the site's weather stations, or NO_STATION
+    origin: Ints  # (n,) the last hour of the history; the forecast starts with the next
+    trigger_hour: Ints  # (n,) the hour of the reading that triggered it: later than `origin` if that was incomplete
+    outcome: Floats  # (n,) the actual energy of the hour that the meter's previous window was to forecast
     outcome_hour: Ints  # (n,)
 
     @property
@@ -43,12 +47,11 @@ class Windows(NamedTuple):
         return len(self.row)
 
     def actuals(self) -> Floats:
-        """(n, 336): the two weeks without their estimated hours."""
-        rings = np.tile(np.unpackbits(self.estimated.view(np.uint8), axis=1, bitorder="little"), 2)
-        estimated = sliding_window_view(rings, HISTORY_HOURS, 1)[
-            np.arange(self.size), (self.origin + 1) % HISTORY_HOURS
-        ]
-        return np.where(estimated, np.nan, self.load[:, WEEK:])
+        """Return the two weeks, as (n, 336), with NaN in their estimated hours."""
+        ring = np.unpackbits(self.estimated.view(np.uint8), axis=1, bitorder="little")
+        rotations = sliding_window_view(np.tile(ring, 2), HISTORY_HOURS, axis=1)
+        is_estimated = rotations[np.arange(self.size), (self.origin + 1) % HISTORY_HOURS]
+        return np.where(is_estimated, np.nan, self.load[:, WEEK:])
 
     def take(self, rows: slice | Ints | Flags) -> "Windows":
         return Windows._make(column[rows] for column in self)
@@ -57,19 +60,20 @@ class Windows(NamedTuple):
 class Model(Protocol):
     @property
     def name(self) -> str:
-        """Name and version, as published with each forecast."""
+        """The model's name and version, as published with each forecast."""
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
-        """kWh by window, hour ahead and output: the expected energy, q10, q50 and q90. Rows are independent."""
+        """Return kWh by window, hour ahead and OUTPUTS. No window's result may depend on another."""
 
 
 def flatlined(windows: Windows) -> Flags:
-    """The same value for a whole day, unless that is a weekly habit, as with a works that shuts for the weekend."""
+    """Tell which meters gave one value for a whole day. One that does so weekly, as a works may, is not flat."""
     is_flat: Flags = windows.statistics[:, DEVIATION] == 0
-    load = windows.load[is_flat]
-    same = load == load[:, -1:]
-    is_habit = same[:, -WEEK - DAY : -WEEK].all(1) & ~same[:, -WEEK:].all(1)
-    is_flat[is_flat.copy()] = same[:, -DAY:].all(1) & ~is_habit
+    candidates = np.flatnonzero(is_flat)
+    load = windows.load[candidates]
+    is_same = load == load[:, -1:]
+    is_habit = is_same[:, -WEEK - DAY : -WEEK].all(1) & ~is_same[:, -WEEK:].all(1)
+    is_flat[candidates] = is_same[:, -DAY:].all(1) & ~is_habit
     return is_flat
 
 
@@ -98,45 +102,50 @@ def join_windows(parts: Sequence[Windows]) -> Windows:
 
 
 @compiled
-def write_window(meter: Record, ring: Records, rules: Rules, out: Windows, index: int) -> None:
-    """Fill in everything but `row`, `trigger_hour` and `holidays`, as of the meter's newest closed hour."""
-    origin = int(meter.closed)
+def write_window(meter: MeterState, ring: Array[Slot], rules: Rules, origin: int, out: Windows, index: int) -> None:
+    """Fill in a window as of this origin, but for its `row`, `trigger_hour` and `holidays`.
+
+    The origin may lie before the newest closed hour. What the later hours have pushed out is then unknown.
+    """
     out.origin[index] = origin
     out.last_actual[index] = actual_at(meter, origin)
-    out.outcome_hour[index] = meter.origin + 1
-    out.outcome[index] = actual_at(meter, meter.origin + 1)
-    out.local_hour[index] = origin + 1 + rules.shifts[meter.calendar, origin + 1]
-    out.calendar[index] = meter.calendar
-    out.station[index] = meter.station
-    _write_load(meter, rules, out.load[index])
-    _unroll(meter.estimated, 0, out.estimated[index])
+    out.local_hour[index] = origin + 1 + rules.shifts[meter.facts.calendar, origin + 1]
+    out.calendar[index] = meter.facts.calendar
+    out.station[index] = meter.facts.station
+    outcome_hour = meter.coverage.origin + 1
+    out.outcome_hour[index] = outcome_hour
+    out.outcome[index] = actual_at(meter, outcome_hour) if outcome_hour <= origin else np.nan
+
+    _write_load(meter, rules, origin, out.load[index])
+    _unroll(meter.history.estimated, 0, out.estimated[index])
     rolling_statistics(out.load[index, WEEK:], out.statistics[index])
     for row, lag in enumerate(QUARTER_LAGS):
         _write_quarters(meter, ring, origin - lag, out.quarters[index, row])
-    for kind in range(2):
-        for hour in range(DAY):
-            tenths = meter.weather[kind, (origin + 1 - DAY + hour) % WEATHER_HOURS]
-            out.weather[index, kind, hour] = np.nan if tenths == NO_WEATHER else tenths / 10
+    for quantity in (TEMPERATURE, HUMIDITY):
+        for place in range(DAY):
+            out.weather[index, quantity, place] = weather_at(meter, quantity, origin + 1 - DAY + place)
 
 
 @compiled
-def _write_load(meter: Record, rules: Rules, load: Floats) -> None:
-    target = meter.closed + 1
-    shifts = rules.shifts[meter.calendar]
-    shift = shifts[target]
-    _unroll(meter.profile, (target + shift) % WEEK, load[:WEEK])
-    _unroll(meter.hours, target % HISTORY_HOURS, load[WEEK:])
+def _write_load(meter: MeterState, rules: Rules, origin: int, load: Floats) -> None:
+    target = origin + 1
+    shifts = rules.shifts[meter.facts.calendar]
+    _unroll(meter.history.profile, (target + shifts[target]) % WEEK, load[:WEEK])
+    _unroll(meter.history.kwh, target % HISTORY_HOURS, load[WEEK:])
+    pushed_out = meter.history.closed_hour - origin
+    load[WEEK : WEEK + pushed_out] = np.nan
     # People keep to the clock, so earlier days are aligned with it across a daylight-saving change.
-    if shift != shifts[target - HISTORY_HOURS]:
-        for ago in range(TRUE_HOURS + 1, HISTORY_HOURS + 1):
-            load[WINDOW_HOURS - ago] = kwh_at(meter, target - ago + shift - shifts[target - ago])
+    if shifts[target] != shifts[target - HISTORY_HOURS]:
+        for ago in range(UNSHIFTED_HOURS + 1, HISTORY_HOURS + 1):
+            load[WINDOW_HOURS - ago] = kwh_at(meter, target - ago + shifts[target] - shifts[target - ago])
 
 
 @compiled
 def _unroll(ring: Records, first: int, out: Records) -> None:
+    """Copy a ring in order, from this place on. Plain loops compile far sooner than assignments of slices."""
     older = ring[first:]
     newer = ring[:first]
-    tail = out[len(ring) - first :]
+    tail = out[len(older) :]
     for index in range(len(older)):
         out[index] = older[index]
     for index in range(len(newer)):
@@ -144,11 +153,12 @@ def _unroll(ring: Records, first: int, out: Records) -> None:
 
 
 @compiled
-def _write_quarters(meter: Record, ring: Records, hour: int, quarters: Floats) -> None:
-    per_hour = meter.slots_per_hour
-    if per_hour == 1 or np.isnan(actual_at(meter, hour)):
+def _write_quarters(meter: MeterState, ring: Array[Slot], hour: int, quarters: Floats) -> None:
+    slots_per_hour = meter.ring.slots_per_hour
+    first_slot = hour * slots_per_hour
+    if slots_per_hour == 1 or np.isnan(actual_at(meter, hour)) or not is_in_ring(meter, ring, first_slot):
         quarters[:] = np.nan
         return
     quarters[:] = 0
-    for part in range(4 * per_hour):  # a quarter of a slot lies within one quarter-hour
-        quarters[part // per_hour] += ring[(hour * per_hour + part // 4) % len(ring)].kwh / 4
+    for part in range(4 * slots_per_hour):  # A quarter of a slot always lies within one quarter-hour.
+        quarters[part // slots_per_hour] += ring[(first_slot + part // 4) % len(ring)].kwh / 4

@@ -8,7 +8,7 @@ import numpy as np
 from metercast.stream.arrays import Flags, Ints, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.integration import LONGEST_GAP_S, TALLY, integrate, slot_for
-from metercast.stream.meters.layout import ENTRY
+from metercast.stream.meters.layout import RAW_READING
 from metercast.stream.readings import EARLIEST_START, ENERGY, LATEST_START, NET, reading_rows
 
 _NET_ENERGY = 0  # the rank of readings that need no conversion
@@ -77,7 +77,7 @@ def _convert_stretch(readings: Records, series: Ints, phase_s: int) -> Records:
     slot_s = _slot_length(readings, phase_s)
     first_s = int((readings["start"].min() - phase_s) // slot_s * slot_s + phase_s)
     slots = np.zeros((_ends(readings).max() - first_s) // slot_s, TALLY)
-    expected_s = np.zeros(len(slots), int)  # a slot's length, for each series that had begun and not yet ended
+    expected_s = slots["expected_s"]  # A series is expected from its first reading to its last.
     for rows in np.split(readings, np.flatnonzero(np.diff(series)) + 1):
         rows = rows[_is_last_with_its_stamp(rows)]
         integrate(_as_raw_readings(rows), int(rows["kind"][0]), first_s, slot_s, slots)
@@ -127,7 +127,7 @@ def _is_last_with_its_stamp(rows: Records) -> Flags:
 
 def _as_raw_readings(rows: Records) -> Records:
     fields = ["value", "start", "interval_s", "channel", "estimated"]
-    raw = np.zeros(len(rows), ENTRY)
+    raw = np.zeros(len(rows), RAW_READING)
     raw[fields] = rows[fields]
     return raw
 

@@ -13,10 +13,10 @@ from metercast.consumers.worker.partitions import Partitions
 from metercast.consumers.worker.placement import Placement
 from metercast.producers.publisher import Publisher, Rejection
 from metercast.stream.arrays import Ints
-from metercast.stream.calendar import DAY, HOUR
 from metercast.stream.engine import Engine, Step
 from metercast.stream.ingest.apply import Receipt
-from metercast.stream.meters.store import MeterStore
+from metercast.stream.meters.expiry import idle_rows, note_seen
+from metercast.stream.meters.store import NO_ROW, MeterStore
 from metercast.stream.readings import REJECTIONS, Outcome
 from metercast.stream.state.changes import Changes
 from metercast.stream.transport.interface import Commit, Messages
@@ -92,8 +92,7 @@ class Transactor:
     def expire(self, partition: int, membership: object, now: float) -> Committed | None:
         """Forget a slice of the partition's idle meters. Return None if it has none."""
         store = self._store(partition)
-        first_kept_day = now // (DAY * HOUR) - self._limits.idle_for.days
-        rows = store.used_rows[store.meters["seen_day"][store.used_rows] < first_kept_day][:SLICE_METERS]
+        rows = idle_rows(store, now, self._limits.idle_for)[:SLICE_METERS]
         if len(rows) == 0:
             return None
         with _undone_on_failure() as changes:
@@ -126,7 +125,7 @@ class Transactor:
     def _surplus_messages(self, partition: int, batch: Decoded) -> list[int]:
         """Return the indices of the messages whose new meters would take the worker past `limits.meters`."""
         room = max(self._limits.meters - self._partitions.meter_count, 0)
-        new_meters = np.flatnonzero(self._store(partition).find(batch.readings.meter_ids) < 0)
+        new_meters = np.flatnonzero(self._store(partition).find(batch.readings.meter_ids) == NO_ROW)
         if len(new_meters) <= room:
             return []
         is_surplus = np.isin(batch.readings.rows["meter"], new_meters[room:])
@@ -137,7 +136,7 @@ class Transactor:
         """Check that the new meters belong in this partition, and keep all the batch's meters from expiring."""
         store = changes.store
         self._placement.check(partition, (store.ids[row] for row in changes.renamed_rows))
-        store.meters["seen_day"][changes.rows] = now // (DAY * HOUR)
+        note_seen(store, changes.rows, now)
 
     def _commit(self, step: Step, rejections: list[Rejection], changes: dict[int, Changes], membership: object) -> None:
         """Publish the output, the changed state and the input's offsets together. Only then do the ledgers move on."""

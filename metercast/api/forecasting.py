@@ -23,6 +23,7 @@ from metercast.stream.engine import Engine
 from metercast.stream.errors import InputError
 from metercast.stream.forecasting.daily import DAILY
 from metercast.stream.forecasting.hourly import FORECAST
+from metercast.stream.ingest.held import held_count
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
 from metercast.stream.site import Site
@@ -93,7 +94,7 @@ class Run:
         cause = tally.cause_of_most_rejections()
         if cause:
             raise InputError(f"{label_of(job.inputs[0])}: most readings cannot be used: {cause}")
-        tally.unconfirmed += int(self.store.meters["held_count"].sum())
+        tally.unconfirmed += held_count(self.store)
         tally.warn_of_unused(job.reporter)
         job.reporter.note(f"{tally.gaps:,} missing and {tally.outliers:,} faulty readings were replaced")
 

@@ -85,7 +85,7 @@ def _copy_of_meter(stores: Iterable[MeterStore], meter_id: str) -> MeterStore | 
     """Return a store that holds only a copy of this meter, since the worker goes on changing its own."""
     for store in stores:
         row = store.row(meter_id)
-        if row >= 0:
+        if row is not None:
             return unpacked(parcels(store, np.array([row])))
     return None
 

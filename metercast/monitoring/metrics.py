@@ -15,8 +15,9 @@ from metercast.monitoring.instruments import Instruments
 from metercast.monitoring.live_scores import LiveScores
 from metercast.settings import Settings
 from metercast.stream.calendar import HOUR, Calendar
-from metercast.stream.engine import FAILURES, Step
+from metercast.stream.engine import Step
 from metercast.stream.forecasting.hourly import Basis
+from metercast.stream.forecasting.prediction import FAILURES
 from metercast.stream.readings import REJECTIONS, Outcome
 
 SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 30, 120, 600)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.stream.arrays import Flags, Floats, Ints
-from metercast.stream.engine import SHORT_HISTORY_HOURS
 from metercast.stream.forecasting.features import KNOWN_HOURS
+from metercast.stream.forecasting.prediction import SHORT_HISTORY_HOURS
 from metercast.stream.ingest.apply import Ingest, Receipt
 from metercast.stream.jit import kernel
 from metercast.stream.meters.store import MeterStore

@@ -8,26 +8,37 @@ from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.history import PROFILE_RATE
 from metercast.stream.meters.layout import BASELINES
 
+LAST_HOUR, YESTERDAY, LAST_WEEK, WEEK_MEDIAN, PROFILE = range(len(BASELINES))
+
 
 def baseline_forecasts(load: Floats, horizon: int) -> Floats:
-    """kWh by window, hour ahead and `BASELINES`. One whose hours are unknown repeats a simpler one."""
+    """Return kWh by window, hour ahead and BASELINES. A baseline whose hours are unknown repeats a simpler one."""
     out = np.empty((len(load), horizon, len(BASELINES)), np.float32)
-    _fill(load, out, np.empty(WEEK // DAY, np.float32))
+    _write_baselines(load, out, np.empty(WEEK // DAY, np.float32))
     return out
 
 
 @kernel
-def _fill(loads: Floats, out: Floats, scratch: Floats) -> None:
+def _write_baselines(loads: Floats, out: Floats, scratch: Floats) -> None:
     for row, load in enumerate(loads):
         for ahead in range(out.shape[1]):
             yesterday = _known_or(load[ahead % DAY - DAY], load[-1])
             last_week = _known_or(load[ahead - WEEK], yesterday)
-            week_median = _known_or(_median(load[ahead % DAY - WEEK :: DAY], scratch), yesterday)
-            profile = load[ahead]
-            for week in load[ahead + WEEK :: WEEK]:
-                profile = _known_or(profile + PROFILE_RATE * (week - profile), _known_or(week, profile))
-            for column, kwh in enumerate((load[-1], yesterday, last_week, week_median, _known_or(profile, last_week))):
-                out[row, ahead, column] = kwh
+            same_hour_each_day = load[ahead % DAY - WEEK :: DAY]
+            out[row, ahead, LAST_HOUR] = load[-1]
+            out[row, ahead, YESTERDAY] = yesterday
+            out[row, ahead, LAST_WEEK] = last_week
+            out[row, ahead, WEEK_MEDIAN] = _known_or(_median(same_hour_each_day, scratch), yesterday)
+            out[row, ahead, PROFILE] = _known_or(_profile(load, ahead), last_week)
+
+
+@compiled
+def _profile(load: Floats, ahead: int) -> np.float32:
+    """Bring the stored profile of an hour of the week up to date with the two weeks that are not yet in it."""
+    profile = np.float32(load[ahead])
+    for kwh in load[ahead + WEEK :: WEEK]:
+        profile = _known_or(profile + PROFILE_RATE * (kwh - profile), _known_or(kwh, profile))
+    return profile
 
 
 @compiled
@@ -37,14 +48,14 @@ def _known_or(kwh: float | np.float32, otherwise: float | np.float32) -> np.floa
 
 @compiled
 def _median(values: Floats, ordered: Floats) -> float:
-    """Of the known values, by insertion: numba's own median allocates, and takes seconds to compile."""
+    """Return the median of the known values. It sorts by insertion, as numba's median allocates and compiles slowly."""
     count = 0
     for value in values:
         if not np.isnan(value):
             place = count
-            count = count + 1
             while place and ordered[place - 1] > value:
                 ordered[place] = ordered[place - 1]
-                place = place - 1
+                place -= 1
             ordered[place] = value
+            count += 1
     return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else np.nan

@@ -8,141 +8,131 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.arrays import Floats, Record, Records
-from metercast.stream.calendar import DAY
-from metercast.stream.forecasting.features import DEVIATION, KNOWN_HOURS, LOWEST, SCALE
+from metercast.stream.arrays import Floats
+from metercast.stream.forecasting.fallbacks import complete_forecasts
+from metercast.stream.forecasting.features import SCALE
 from metercast.stream.jit import compiled, kernel
-from metercast.stream.meters.layout import KWH, Q10, Q50, Q90
+from metercast.stream.meters.layout import EXPERTS, KWH, Q10, Q50, Q90, MeterState
+from metercast.stream.structs import Array
 from metercast.stream.windows import Windows
 
+NETWORK = EXPERTS.index("network")  # The baselines follow it.
+LOWER, UPPER = range(2)  # half of the interval
+
 # The figures below were chosen on the weeks before each public fleet's scored hours.
-ERROR_RATE = 1 / 12  # errors are remembered for about half a day
-BASELINE_PRIOR = 0.01  # the weight of a baseline that has been as good as the model
-SHARPNESS = 5.0  # weights fall with this power of the error, once the memory of errors is full
+ERROR_RATE = 1 / 12  # Errors are remembered for about half a day.
+BASELINE_PRIOR = 0.01  # the weight of a baseline that has been as good as the network
+SHARPNESS = 5.0  # Weights fall with this power of the error, once the memory of errors is full.
+ERROR_FLOOR = 0.01  # This many scales are added to each error, so that a perfect expert has a finite weight.
 
 TAIL = 0.1  # the share of hours that belongs below q10, and above q90
 WIDENING_RATE = 0.02
 MOST_WIDENING = 1.0  # as a logarithm, either way
-HIT_SOFTNESS = 0.05  # of the interval: a hard hit test would let rounding change later forecasts
+HIT_SOFTNESS = 0.05  # of the interval's width. With a hard test for a hit, rounding would change later forecasts.
+SMALLEST_WIDTH = 0.1  # in scales, for that softness
 BIAS_RATE = 1 / 300
-MOST_MISS = 20.0  # scales: one freak hour must not shift the expected energy for days
-
-FALLBACK_SCALES = 1.5  # half the width of a fallback's interval
-FLAT_SCALES = 0.02  # and of a flat meter's
+MOST_MISS = 20.0  # in scales. One freak hour must not shift the expected energy for days.
 
 
-class Blend(NamedTuple):
-    """The arrays of one batch. The kernel turns `forecasts` from the model's into those to publish."""
+class BlendBatch(NamedTuple):
+    """The arrays of a batch of windows. `blend` changes the forecasts in place, and fills in the last two."""
 
     forecasts: Floats  # (n, horizon, OUTPUTS); NaN where the model gave none
     baselines: Floats  # (n, horizon, BASELINES)
-    scored: Floats  # (n, OUTPUTS + 1 + BASELINES): what had been forecast for `outcome`, or NaN
+    scored: Floats  # (n, OUTPUTS): what had been published for each window's `outcome`, or NaN
+    scored_experts: Floats  # (n, EXPERTS): their medians for the same hour
+
+    def take(self, rows: slice) -> "BlendBatch":
+        return BlendBatch._make(column[rows] for column in self)
 
 
 @kernel
-def blend(meters: Records, windows: Windows, batch: Blend, use_baselines: bool, calibrate: bool) -> None:
+def blend(meters: Array[MeterState], windows: Windows, batch: BlendBatch, use_baselines: bool, calibrate: bool) -> None:
+    """Go through the windows in order. Each scores its meter's previous forecast, and then adjusts its own."""
     for index in range(len(windows.row)):
         meter = meters[windows.row[index]]
         statistics = windows.statistics[index]
-        forecasts = batch.forecasts[index]
-        baselines = batch.baselines[index]
-        scored = batch.scored[index]
         scale = float(statistics[SCALE])
-        scored[:] = np.nan
-        if meter.pending_hour == windows.outcome_hour[index] and not np.isnan(windows.outcome[index]):
-            _copy(meter.pending, scored)
-            _copy(meter.pending_experts, scored[len(meter.pending) :])
+        if meter.blend.pending_hour == windows.outcome_hour[index] and not np.isnan(windows.outcome[index]):
+            _copy(meter.blend.pending, batch.scored[index])
+            _copy(meter.blend.pending_experts, batch.scored_experts[index])
             _learn(meter, float(windows.outcome[index]), scale)
+        else:
+            batch.scored[index] = np.nan
+            batch.scored_experts[index] = np.nan
 
-        meter.pending_hour = windows.origin[index] + 1
-        meter.pending_experts[0] = forecasts[0, Q50]
-        _copy(baselines[0], meter.pending_experts[1:])
-        if not np.isnan(forecasts[0, Q50]):
-            shift = _mixture(meter) - forecasts[0, Q50] if use_baselines else 0.0
-            _adjust(meter, forecasts[0], shift, scale, calibrate)
-        _finish(forecasts, baselines, statistics, _mixture(meter) if np.isnan(forecasts[0, Q50]) else 0.0)
-        _copy(forecasts[0], meter.pending)
+        next_hour = batch.forecasts[index, 0]
+        meter.blend.pending_hour = windows.origin[index] + 1
+        meter.blend.pending_experts[NETWORK] = next_hour[Q50]
+        _copy(batch.baselines[index, 0], meter.blend.pending_experts[NETWORK + 1 :])
+        mixed_kwh = _mix_experts(meter)
+        if not np.isnan(next_hour[Q50]):
+            _adjust(meter, next_hour, mixed_kwh - next_hour[Q50] if use_baselines else 0.0, scale, calibrate)
+        complete_forecasts(batch.forecasts[index], batch.baselines[index], statistics, mixed_kwh)
+        _copy(next_hour, meter.blend.pending)
 
 
-@kernel
-def finish_later_hours(windows: Windows, forecasts: Floats, baselines: Floats) -> None:
-    """For forecasts by the wall clock, which never include the next hour and teach nothing."""
-    for index in range(len(windows.row)):
-        _finish(forecasts[index], baselines[index], windows.statistics[index], baselines[index, 0, 0])
+@compiled
+def _learn(meter: MeterState, actual: float, scale: float) -> None:
+    """Update the experts' errors, the widening and the bias with how the pending forecast turned out."""
+    learnt = meter.blend
+    if np.isnan(learnt.pending_experts[NETWORK]):  # A fallback says nothing about the network.
+        return
+    learnt.scored_hours += 1 - ERROR_RATE * learnt.scored_hours
+    for expert in range(len(EXPERTS)):
+        miss = min(abs(actual - learnt.pending_experts[expert]) / scale, MOST_MISS)
+        learnt.errors[expert] += (miss - learnt.errors[expert]) / learnt.scored_hours
+
+    lower = learnt.pending[Q10]
+    upper = learnt.pending[Q90]
+    softness = HIT_SOFTNESS * max(upper - lower, SMALLEST_WIDTH * scale)
+    fell_below = _clip(0.5 + (lower - actual) / softness, 0.0, 1.0)
+    fell_above = _clip(0.5 + (actual - upper) / softness, 0.0, 1.0)
+    if actual >= 0:  # A q10 that is held at zero has no room to widen, and an actual of zero is inside it.
+        fell_below *= _clip(abs(lower) / softness, 0.0, 1.0)
+    for half, missed in ((LOWER, fell_below), (UPPER, fell_above)):
+        widening = learnt.widening[half] + WIDENING_RATE * (missed - TAIL)
+        learnt.widening[half] = _clip(widening, -MOST_WIDENING, MOST_WIDENING)
+
+    learnt.bias += BIAS_RATE * _clip((actual - learnt.pending[KWH]) / scale, -MOST_MISS, MOST_MISS)
+
+
+@compiled
+def _mix_experts(meter: MeterState) -> float:
+    """Return the mean of the pending medians, weighted by their recent errors. A network that gave none is left out."""
+    learnt = meter.blend
+    power = SHARPNESS * learnt.scored_hours * ERROR_RATE
+    total = weights = 0.0
+    for expert in range(len(EXPERTS)):
+        if not np.isnan(learnt.pending_experts[expert]):
+            prior = 1.0 if expert == NETWORK else BASELINE_PRIOR
+            weight = prior * (learnt.errors[expert] + ERROR_FLOOR) ** -power
+            total += weight * learnt.pending_experts[expert]
+            weights += weight
+    return total / weights
+
+
+@compiled
+def _adjust(meter: MeterState, forecast: Floats, shift_kwh: float, scale: float, calibrate: bool) -> None:
+    """Shift a forecast, and give it the meter's widening and bias."""
+    below = float(forecast[Q50] - forecast[Q10])
+    above = float(forecast[Q90] - forecast[Q50])
+    if calibrate:
+        below *= np.exp(meter.blend.widening[LOWER])
+        above *= np.exp(meter.blend.widening[UPPER])
+        forecast[KWH] += meter.blend.bias * scale
+    forecast[KWH] += shift_kwh
+    forecast[Q50] += shift_kwh
+    forecast[Q10] = forecast[Q50] - below
+    forecast[Q90] = forecast[Q50] + above
+
+
+@compiled
+def _clip(value: float, lowest: float, highest: float) -> float:
+    return min(max(value, lowest), highest)
 
 
 @compiled
 def _copy(source: Floats, target: Floats) -> None:
     for index in range(len(source)):
         target[index] = source[index]
-
-
-@compiled
-def _learn(meter: Record, actual: float, scale: float) -> None:
-    if np.isnan(meter.pending_experts[0]):  # a fallback says nothing about the model
-        return
-    meter.scored += 1 - ERROR_RATE * meter.scored
-    for expert in range(len(meter.errors)):
-        miss = min(abs(actual - meter.pending_experts[expert]) / scale, MOST_MISS)
-        meter.errors[expert] += (miss - meter.errors[expert]) / meter.scored
-    lower = meter.pending[Q10]
-    upper = meter.pending[Q90]
-    softness = HIT_SOFTNESS * max(upper - lower, 0.1 * scale)
-    below = _ramp(0.5 + (lower - actual) / softness)
-    above = _ramp(0.5 + (actual - upper) / softness)
-    if actual >= 0:  # a q10 that is held at zero has no room to widen, and an actual of zero is inside it
-        below *= _ramp(abs(lower) / softness)
-    for side, missed in enumerate((below, above)):
-        widening = meter.widening[side] + WIDENING_RATE * (missed - TAIL)
-        meter.widening[side] = min(max(widening, -MOST_WIDENING), MOST_WIDENING)
-    meter.bias += BIAS_RATE * min(max((actual - meter.pending[KWH]) / scale, -MOST_MISS), MOST_MISS)
-
-
-@compiled
-def _ramp(value: float) -> float:
-    return min(max(value, 0.0), 1.0)
-
-
-@compiled
-def _mixture(meter: Record) -> float:
-    """The pending medians, weighted by their recent errors. The model is left out if it gave none."""
-    power = SHARPNESS * meter.scored * ERROR_RATE
-    total = 0.0
-    weights = 0.0
-    for expert in range(len(meter.errors)):
-        if not np.isnan(meter.pending_experts[expert]):
-            weight = (BASELINE_PRIOR if expert else 1.0) * (meter.errors[expert] + 0.01) ** -power
-            total = total + weight * meter.pending_experts[expert]
-            weights = weights + weight
-    return total / weights
-
-
-@compiled
-def _adjust(meter: Record, forecast: Floats, shift: float, scale: float, calibrate: bool) -> None:
-    below = float(forecast[Q50] - forecast[Q10])
-    above = float(forecast[Q90] - forecast[Q50])
-    if calibrate:
-        below = below * np.exp(meter.widening[0])
-        above = above * np.exp(meter.widening[1])
-        forecast[KWH] += meter.bias * scale
-    forecast[KWH] += shift
-    forecast[Q50] += shift
-    forecast[Q10], forecast[Q90] = forecast[Q50] - below, forecast[Q50] + above
-
-
-@compiled
-def _finish(forecasts: Floats, baselines: Floats, statistics: Floats, next_median: float) -> None:
-    """Fall back for the hours that the model gave nothing for."""
-    # With an hour or two of history, the load itself is the only hint of how much it varies.
-    scale = max(statistics[SCALE], abs(baselines[0, 0]) / statistics[KNOWN_HOURS] ** 2)
-    is_flat = statistics[DEVIATION] == 0 and statistics[KNOWN_HOURS] >= DAY
-    for ahead, forecast in enumerate(forecasts):
-        if np.isnan(forecast[Q50]):
-            median = baselines[0, 0] if is_flat else baselines[ahead, -1] if ahead else next_median
-            spread = scale * (FLAT_SCALES if is_flat else FALLBACK_SCALES) * np.sqrt(min(ahead + 1, 4))
-            forecast[KWH] = forecast[Q50] = median
-            forecast[Q10] = median - spread
-            forecast[Q90] = median + spread
-        if statistics[LOWEST] >= 0:  # a meter that has not exported is not forecast to
-            for output in range(len(forecast)):
-                forecast[output] = max(forecast[output], 0)

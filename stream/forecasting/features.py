@@ -1,4 +1,7 @@
-"""Rolling statistics of a meter's hours."""
+"""Rolling statistics of a meter's hours.
+
+The *scale* is the mean change from one known hour to the next. Models work in scales, so one serves a flat and a city.
+"""
 
 import numpy as np
 
@@ -9,69 +12,65 @@ from metercast.stream.jit import compiled, kernel
 STATISTICS = ("mean", "deviation", "skewness", "kurtosis", "scale", "known_hours", "lowest", "highest")
 MEAN, DEVIATION, SKEWNESS, KURTOSIS, SCALE, KNOWN_HOURS, LOWEST, HIGHEST = range(len(STATISTICS))
 
-# Floors on the scale, for meters whose load never changes.
+# These keep the scale above zero for a meter whose load never changes.
 SMALLEST_SCALE_KWH = 1e-4
-SMALLEST_SCALE_SHARE = 2e-3
+SMALLEST_SCALE_SHARE = 2e-3  # of the mean
 
 
 def statistics_of(hours: Floats) -> Floats:
-    """`STATISTICS` for each row of hours. The last hour of each must be known."""
+    """Return the STATISTICS of each row of hours. The last hour of each must be known."""
     out = np.empty((len(hours), len(STATISTICS)), np.float32)
-    _each_row(hours, out)
+    _statistics_by_row(hours, out)
     return out
 
 
 @kernel
-def _each_row(hours: Floats, out: Floats) -> None:
+def _statistics_by_row(hours: Floats, out: Floats) -> None:
     for row in range(len(hours)):
         rolling_statistics(hours[row], out[row])
 
 
 @compiled
 def rolling_statistics(hours: Floats, out: Floats) -> None:
-    """The four moments of the last day; and of all hours the count, the range and the mean change, or *scale*."""
-    _moments(hours[-DAY:], out)
-    change = 0.0
-    changes = 0
-    known = 0
+    """Write the four moments of the last day, and the scale, the count and the range of all known hours."""
+    _write_moments(hours[-DAY:], out)
+    total_change = 0.0
+    known_hours = 0
     lowest = highest = previous = hours[-1]
     for index in range(len(hours) - 1, -1, -1):
         kwh = hours[index]
         if not np.isnan(kwh):
-            change = change + abs(kwh - previous)
-            changes = known
-            known = known + 1
+            total_change += abs(kwh - previous)
+            known_hours += 1
             lowest = min(lowest, kwh)
             highest = max(highest, kwh)
             previous = kwh
-    floor = max(SMALLEST_SCALE_KWH, SMALLEST_SCALE_SHARE * abs(out[MEAN]))
-    out[SCALE] = max(change / max(changes, 1), floor)
-    out[KNOWN_HOURS] = known
+    smallest_scale = max(SMALLEST_SCALE_KWH, SMALLEST_SCALE_SHARE * abs(out[MEAN]))
+    out[SCALE] = max(total_change / max(known_hours - 1, 1), smallest_scale)
+    out[KNOWN_HOURS] = known_hours
     out[LOWEST] = lowest
     out[HIGHEST] = highest
 
 
 @compiled
-def _moments(hours: Floats, out: Floats) -> None:
+def _write_moments(hours: Floats, out: Floats) -> None:
     total = 0.0
     count = 0
     for kwh in hours:
         if not np.isnan(kwh):
-            total = total + kwh
-            count = count + 1
+            total += kwh
+            count += 1
     mean = total / count
-    second = 0.0
-    third = 0.0
-    fourth = 0.0
+    squares = cubes = fourth_powers = 0.0
     for kwh in hours:
         if not np.isnan(kwh):
             square = (kwh - mean) ** 2
-            second = second + square
-            third = third + square * (kwh - mean)
-            fourth = fourth + square * square
-    variance = second / count
-    varies = variance > 1e-12 * mean * mean  # else the higher moments would only describe rounding
+            squares += square
+            cubes += square * (kwh - mean)
+            fourth_powers += square * square
+    variance = squares / count
+    varies = variance > 1e-12 * mean * mean  # If not, the higher moments would describe only rounding.
     out[MEAN] = mean
     out[DEVIATION] = np.sqrt(variance)
-    out[SKEWNESS] = third / count / (variance * np.sqrt(variance)) if varies else 0
-    out[KURTOSIS] = fourth / count / variance**2 - 3 if varies else 0
+    out[SKEWNESS] = cubes / count / (variance * np.sqrt(variance)) if varies else 0
+    out[KURTOSIS] = fourth_powers / count / variance**2 - 3 if varies else 0

@@ -1,1 +1,1 @@
-"""Readings into the meters' state. `apply.py` has the order of the stages."""
+"""Readings into the meters' state. Start with `stages.py`, which takes one reading through the stages in order."""

@@ -1,58 +1,105 @@
-"""Readings too old to correct anything, which may still fill an empty hour of the meter's two weeks."""
+"""Readings that are too old to correct anything, but may still fill an empty hour of the meter's two weeks.
+
+The ring no longer has slots for them, so they go straight into the history, one hour at a time.
+"""
 
 import numpy as np
 
-from metercast.stream.arrays import Record
 from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.cleaning import SMALLEST_OUTLIER_KWH
+from metercast.stream.ingest.cleaning import SMALLEST_OUTLIER_KWH, is_sentinel
+from metercast.stream.ingest.intervals import MINUTE
+from metercast.stream.ingest.registers.conversion import Intervals, is_void, is_whole
+from metercast.stream.ingest.registers.raw_readings import CROWDED
+from metercast.stream.ingest.work import Timing, Work
 from metercast.stream.jit import compiled
-from metercast.stream.meters.history import actual_at, kwh_at, set_hour
-from metercast.stream.meters.layout import HISTORY_HOURS, Rules
-from metercast.stream.meters.slots import is_sentinel
+from metercast.stream.meters.channels import has_channel
+from metercast.stream.meters.history import actual_at, is_in_history, kwh_at, set_hour
+from metercast.stream.meters.layout import HISTORY_HOURS, NEVER, MeterState
+from metercast.stream.meters.rules import Rules
+from metercast.stream.readings import ENERGY, Outcome, Reading
 
 _ALL_MINUTES = (1 << 60) - 1
 _ESTIMATED = 1 << 60
 
 
 @compiled
-def can_backfill(meter: Record, rules: Rules, reading: Record, hour: int, interval_s: int) -> bool:
-    if interval_s % 60 or is_sentinel(reading.value, interval_s, rules) or not has_room(meter, hour, reading.estimated):
+def backfill_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Outcome:
+    """Add net interval energy to the hour that is being gathered, and store that hour once it is whole."""
+    kwh = reading.value * meter.facts.multiplier
+    if timing.length_s % MINUTE or is_sentinel(reading.value, timing.length_s, rules):
+        return Outcome.TOO_LATE
+    if not (_has_room(meter, timing.hour, reading.estimated) and _is_believable(meter, rules, kwh, timing.length_s)):
+        return Outcome.TOO_LATE
+
+    gathered = meter.backfill
+    if gathered.hour != timing.hour:
+        if gathered.minutes:
+            work.counts.discarded += 1
+        _start_gathering(meter, timing.hour)
+    first_minute = timing.offset_s % HOUR // MINUTE
+    minutes = ((1 << (timing.length_s // MINUTE)) - 1) << first_minute
+    if not gathered.minutes & minutes:
+        gathered.kwh += kwh
+        gathered.minutes |= minutes | (_ESTIMATED if reading.estimated else 0)
+    if gathered.minutes & _ALL_MINUTES == _ALL_MINUTES:
+        set_hour(meter, timing.hour, gathered.kwh, gathered.minutes & _ESTIMATED != 0)
+        _start_gathering(meter, NEVER)
+    return Outcome.LATE
+
+
+@compiled
+def can_backfill_raw(meter: MeterState, reading: Reading, rules: Rules, timing: Timing) -> bool:
+    """True if a raw reading belongs to a series of the meter, and bears on an hour that is still open to it."""
+    if not has_channel(meter, reading.channel) or meter.channels.kind[reading.channel] != reading.kind:
         return False
-    return is_believable(meter, rules, reading.value * meter.multiplier, interval_s)
+    if np.isnan(reading.value) or is_void(reading, rules, timing) or meter.raw.count >= CROWDED:
+        return False
+    # A total or a sample also marks the end of the hour before.
+    return _is_open(meter, timing.hour) or (reading.kind != ENERGY and _is_open(meter, timing.hour - 1))
 
 
 @compiled
-def has_room(meter: Record, hour: int, estimated: bool) -> bool:
-    """Whether the hour is in the history and holds nothing as good."""
-    known = kwh_at(meter, hour) if estimated else actual_at(meter, hour)
-    return bool(0 <= meter.closed - hour < HISTORY_HOURS and np.isnan(known))
+def backfill_converted(meter: MeterState, rules: Rules, reading_hour: int, hours: Intervals) -> None:
+    """Store the whole hours among those that were converted around a raw reading."""
+    for number, tally in enumerate(hours.tallies):
+        hour = hours.offset_s // HOUR + number
+        kwh = tally.kwh * meter.facts.multiplier
+        is_wanted = _has_room(meter, hour, estimated=True) if tally.estimated else _is_open(meter, hour)
+        if is_wanted and is_whole(tally) and _is_believable(meter, rules, kwh, HOUR):
+            set_hour(meter, hour, kwh, tally.estimated)
+            if hour == reading_hour:
+                _start_gathering(meter, hour)
 
 
 @compiled
-def is_believable(meter: Record, rules: Rules, kwh: float, interval_s: int) -> bool:
-    """A null is not."""
-    largest = 0.0
-    for known in meter.hours:
-        largest = abs(known) if abs(known) > largest else largest
-    return abs(kwh) <= SMALLEST_OUTLIER_KWH or abs(kwh) * HOUR / interval_s <= rules.outlier_factor * largest
+def _start_gathering(meter: MeterState, hour: int) -> None:
+    meter.backfill.hour = hour
+    meter.backfill.kwh = 0
+    meter.backfill.minutes = 0
 
 
 @compiled
-def backfill(meter: Record, reading: Record, offset_s: int, interval_s: int) -> bool:
-    """One hour is gathered at a time. Returns whether an incomplete one had to be given up for it."""
-    hour = offset_s // HOUR
-    minutes = ((1 << interval_s // 60) - 1) << offset_s % HOUR // 60
-    gave_up = meter.filling_hour != hour and meter.filling_minutes != 0
-    if meter.filling_hour != hour:
-        meter.filling_hour = hour
-        meter.filling_kwh = 0
-        meter.filling_minutes = 0
-    if not meter.filling_minutes & minutes:
-        meter.filling_kwh += reading.value * meter.multiplier
-        meter.filling_minutes |= minutes | _ESTIMATED * reading.estimated
-    if meter.filling_minutes & _ALL_MINUTES == _ALL_MINUTES:
-        set_hour(meter, hour, meter.filling_kwh, meter.filling_minutes & _ESTIMATED != 0)
-        meter.filling_hour = 0
-        meter.filling_kwh = 0
-        meter.filling_minutes = 0
-    return bool(gave_up)
+def _has_room(meter: MeterState, hour: int, estimated: bool) -> bool:
+    """True if the hour is in the history and holds nothing as good as an estimate, or as an actual."""
+    known_kwh = kwh_at(meter, hour) if estimated else actual_at(meter, hour)
+    return is_in_history(meter, hour) and np.isnan(known_kwh)
+
+
+@compiled
+def _is_open(meter: MeterState, hour: int) -> bool:
+    """True if raw readings may still change the hour.
+
+    One power sample can cover the hour that is being gathered and the next, so those stay open for their other samples.
+    """
+    is_being_gathered = 0 <= hour - meter.backfill.hour <= 1 and meter.history.closed_hour - hour < HISTORY_HOURS
+    return is_being_gathered or _has_room(meter, hour, estimated=False)
+
+
+@compiled
+def _is_believable(meter: MeterState, rules: Rules, kwh: float, length_s: int) -> bool:
+    """True if the value is within the outlier limit. NaN is not."""
+    largest_kwh = 0.0
+    for known_kwh in meter.history.kwh:
+        if abs(known_kwh) > largest_kwh:
+            largest_kwh = abs(known_kwh)
+    return abs(kwh) <= SMALLEST_OUTLIER_KWH or abs(kwh) * HOUR / length_s <= rules.outlier_factor * largest_kwh

@@ -1,118 +1,211 @@
-"""From slots to an hour's energy: gaps and faulty readings become the mean of the last good ones.
+"""The stage that cleans: from an hour's slots to its energy. A gap or a fault becomes the mean of the last good slots.
 
 The test for a fault is far looser than a sigma rule, which replaces 5% to 11% of real household readings.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from metercast.stream.arrays import Record, Records
-from metercast.stream.calendar import DAY
+from metercast.stream.calendar import DAY, HOUR
+from metercast.stream.ingest.work import Counts
 from metercast.stream.jit import compiled
-from metercast.stream.meters.history import kwh_at, set_hour
-from metercast.stream.meters.layout import ESTIMATE, FAULTY, HISTORY_HOURS, RECEIVED, SENTINEL, Rules
-from metercast.stream.meters.slots import AVERAGE_READINGS, FILL_HOURS, LEVEL_HOURS, flags_at
+from metercast.stream.meters.history import actual_at, is_estimated, kwh_at, mask_hour, set_hour
+from metercast.stream.meters.layout import HISTORY_HOURS, MeterState, Slot
+from metercast.stream.meters.rules import Rules
+from metercast.stream.meters.slots import (
+    AVERAGE_READINGS,
+    ESTIMATE,
+    FAULTY,
+    FILL_HOURS,
+    LEVEL_HOURS,
+    RECEIVED,
+    SENTINEL,
+    flags_at,
+    is_complete,
+    oldest_correctable_hour,
+)
+from metercast.stream.readings import Reading
+from metercast.stream.structs import Array
 
 SMALLEST_OUTLIER_KWH = 1.0
-FIRST_DAY_SLACK = 10  # on the outlier factor, until the meter has shown a day's peaks
-STEADY_RATIO = 3  # the readings of a new level lie within this factor of each other
+FIRST_DAY_SLACK = 10  # The outlier factor is this many times larger until the meter has shown a day's peaks.
+STEADY_RATIO = 3  # The readings of a new level lie within this factor of each other.
+NEAR_RATIO = 1.25  # A meter that runs within this factor of an error code may really mean that value.
+
+
+class _Replaced(NamedTuple):
+    gaps: int
+    outliers: int
+
+
+class _Average(NamedTuple):
+    kwh: float
+    newest_slot: int  # of those averaged; it lies long ago if there are none
 
 
 @compiled
-def settle_hour(meter: Record, ring: Records, rules: Rules, hour: int) -> tuple[int, int]:
-    """Write a closed hour's energy to the history. Returns how many gaps and how many outliers were replaced."""
-    per_hour = meter.slots_per_hour
-    known_kwh = 0.0
-    filled_kwh = 0.0
-    known = gaps = outliers = unfilled = 0
-    estimated = False
-    average = np.nan
-    last_good = 0
-    stale = True  # whether a good reading has passed since `average` was taken
-    for slot in range(hour * per_hour, (hour + 1) * per_hour):
-        flags = flags_at(meter, ring, slot)
+def flags_of(reading: Reading, rules: Rules, length_s: int) -> int:
+    """Return the flags to store a reading with. It is judged later, when its hour is cleaned."""
+    flags = RECEIVED
+    if reading.estimated:
+        flags |= ESTIMATE
+    if is_sentinel(reading.value, length_s, rules):
+        flags |= SENTINEL
+    return flags
+
+
+@compiled
+def is_sentinel(kwh: float, length_s: int, rules: Rules) -> bool:
+    """True for an error code. It may have been sent in any unit of energy or power, and converted on the way."""
+    kw = kwh * HOUR / length_s
+    for sentinel in rules.sentinels:
+        for unit in (1.0, 1e-3, 1e3):
+            code = sentinel * unit
+            if min(abs(kwh - code), abs(kw - code)) <= 1e-7 * abs(code):
+                return True
+    return False
+
+
+@compiled
+def clean_new_hour(meter: MeterState, ring: Array[Slot], rules: Rules, hour: int, counts: Counts) -> None:
+    """Clean the hour that has just been closed, and count what that replaces."""
+    # Readings that were replaced lately are put back if this hour shows that they began a new level.
+    is_in_doubt = False
+    for earlier in range(hour - LEVEL_HOURS, hour):
+        is_in_doubt |= is_estimated(meter, earlier)
+        if is_in_doubt and _can_clean_again(meter, ring, rules, earlier):
+            _clean_hour(meter, ring, rules, earlier)
+    replaced = _clean_hour(meter, ring, rules, hour)
+    counts.gaps += replaced.gaps
+    counts.outliers += replaced.outliers
+
+
+@compiled
+def clean_again_from(meter: MeterState, ring: Array[Slot], rules: Rules, changed_hour: int) -> None:
+    """Clean every hour that a change to a closed one bears on.
+
+    It can complete a new level that began before it, and it alters the averages that fill later gaps.
+    """
+    for hour in range(changed_hour - LEVEL_HOURS, meter.history.closed_hour + 1):
+        if _can_clean_again(meter, ring, rules, hour):
+            _clean_hour(meter, ring, rules, hour)
+
+
+@compiled
+def _can_clean_again(meter: MeterState, ring: Array[Slot], rules: Rules, hour: int) -> bool:
+    """False for an hour that was backfilled, or whose slots were emptied by going back. Cleaning would erase it."""
+    is_actual = not np.isnan(actual_at(meter, hour))
+    if hour >= oldest_correctable_hour(meter, rules):
+        return hour >= meter.jump.to_hour or not is_actual or is_complete(meter, ring, hour)
+    # In an older hour, all that can still change is the verdict on a faulty reading.
+    has_fault = False
+    for slot in range(hour * meter.ring.slots_per_hour, (hour + 1) * meter.ring.slots_per_hour):
+        has_fault |= flags_at(meter, ring, slot) & FAULTY != 0
+    return has_fault and not is_actual
+
+
+@compiled
+def _clean_hour(meter: MeterState, ring: Array[Slot], rules: Rules, hour: int) -> _Replaced:
+    """Judge each slot of a closed hour, and write the hour's energy to the history."""
+    slots_per_hour = meter.ring.slots_per_hour
+    good = gaps = outliers = unfilled = 0
+    good_kwh = filled_kwh = 0.0
+    has_estimate = False
+    average = _Average(np.nan, 0)
+    is_average_current = False
+    for slot in range(hour * slots_per_hour, (hour + 1) * slots_per_hour):
         stored = ring[slot % len(ring)]
-        present = flags & RECEIVED != 0 and not np.isnan(stored.kwh)
-        if present and not _is_faulty(meter, ring, rules, slot):
-            stored.flags = flags & ~FAULTY
-            known = known + 1
-            known_kwh = known_kwh + stored.kwh
-            stale = True
-            estimated |= flags & ESTIMATE != 0
+        if not flags_at(meter, ring, slot) & RECEIVED or np.isnan(stored.kwh):
+            gaps += 1
+        elif _is_faulty(meter, ring, rules, slot):
+            stored.flags |= FAULTY
+            outliers += 1
+        else:
+            stored.flags &= ~FAULTY
+            good += 1
+            good_kwh += stored.kwh
+            has_estimate |= stored.flags & ESTIMATE != 0
+            is_average_current = False
             continue
-        if present:
-            stored.flags = flags | FAULTY
-        gaps = gaps + (not present)
-        outliers = outliers + present
-        if stale:
-            (average, last_good) = _recent_average(meter, ring, slot)
-            stale = False
-        if slot - last_good <= FILL_HOURS * per_hour:
-            filled_kwh += average
+        if not is_average_current:
+            average = _recent_average(meter, ring, slot)
+            is_average_current = True
+        if slot - average.newest_slot <= FILL_HOURS * slots_per_hour:
+            filled_kwh += average.kwh
         else:
             unfilled += 1
-    if unfilled and not known:
-        set_hour(meter, hour, np.nan, False)
-        return 0, outliers
-    if unfilled:  # the first hour after a long gap has only its own readings to go by
-        filled_kwh += unfilled * known_kwh / known
-    set_hour(meter, hour, known_kwh + filled_kwh, estimated or known < per_hour)
-    return gaps, outliers
+
+    if unfilled and not good:
+        mask_hour(meter, hour)
+        return _Replaced(gaps=0, outliers=outliers)
+    if unfilled:  # The first hour after a long gap has only its own readings to go by.
+        filled_kwh += unfilled * good_kwh / good
+    set_hour(meter, hour, good_kwh + filled_kwh, has_estimate or good < slots_per_hour)
+    return _Replaced(gaps, outliers)
 
 
 @compiled
-def _recent_average(meter: Record, ring: Records, before: int) -> tuple[float, int]:
-    """The mean of the last good readings before a slot, and the slot of the latest of them."""
-    total = 0.0
-    count = 0
-    latest = 0
-    for slot in range(before - 1, before - 1 - AVERAGE_READINGS - FILL_HOURS * meter.slots_per_hour, -1):
+def _recent_average(meter: MeterState, ring: Array[Slot], before_slot: int) -> _Average:
+    """Average the last good readings before a slot. Estimates and replacements are not among them."""
+    total_kwh = 0.0
+    count = newest_slot = 0
+    for ago in range(1, AVERAGE_READINGS + FILL_HOURS * meter.ring.slots_per_hour + 1):
+        slot = before_slot - ago
         kwh = ring[slot % len(ring)].kwh
         if flags_at(meter, ring, slot) & (RECEIVED | ESTIMATE | FAULTY) == RECEIVED and not np.isnan(kwh):
-            total = total + kwh
-            count = count + 1
-            latest = max(latest, slot)
+            total_kwh += kwh
+            count += 1
+            newest_slot = max(newest_slot, slot)
             if count == AVERAGE_READINGS:
                 break
-    return total / count, latest
+    return _Average(total_kwh / count, newest_slot)
 
 
 @compiled
-def _is_faulty(meter: Record, ring: Records, rules: Rules, slot: int) -> bool:
+def _is_faulty(meter: MeterState, ring: Array[Slot], rules: Rules, slot: int) -> bool:
     stored = ring[slot % len(ring)]
-    hour = slot // meter.slots_per_hour
-    rate = abs(float(stored.kwh)) * meter.slots_per_hour
+    hour = slot // meter.ring.slots_per_hour
+    kw = float(stored.kwh) * meter.ring.slots_per_hour
     if stored.flags & SENTINEL:
-        return not _runs_near(meter, hour, float(stored.kwh) * meter.slots_per_hour)
+        return not _ran_near(meter, hour, kw)
     if abs(stored.kwh) <= SMALLEST_OUTLIER_KWH:
         return False
-    largest = 0.0
-    known = 0
-    for earlier in range(hour - 1, hour - 1 - HISTORY_HOURS + rules.correction_hours + LEVEL_HOURS + 1, -1):
-        kwh = abs(kwh_at(meter, earlier))
-        if rate <= rules.outlier_factor * kwh:
-            return False
-        if not np.isnan(kwh):
-            largest = max(largest, kwh)
-            known = known + 1
-    first_day_limit = FIRST_DAY_SLACK * rules.outlier_factor * max(largest, SMALLEST_OUTLIER_KWH)
-    if not known or (known < DAY and rate <= first_day_limit):
-        return False
-    return not _is_new_level(meter, ring, slot)
+    return _is_outlier(meter, rules, hour, abs(kw)) and not _is_new_level(meter, ring, slot)
 
 
 @compiled
-def _runs_near(meter: Record, hour: int, rate: float) -> bool:
-    for earlier in range(hour - 1, hour - 1 - DAY, -1):  # noqa: SIM110 (numba has no generators here)
-        if 0.8 <= kwh_at(meter, earlier) / rate <= 1.25:
+def _is_outlier(meter: MeterState, rules: Rules, hour: int, kw: float) -> bool:
+    """True if this rate is far above that of every hour of about twelve days before."""
+    # It looks only as far back as it could for the oldest correction, so that a verdict does not depend on delay.
+    hours_back = HISTORY_HOURS - rules.correction_hours - LEVEL_HOURS - 1
+    largest_kwh = 0.0
+    known_hours = 0
+    for ago in range(1, hours_back + 1):
+        kwh = abs(kwh_at(meter, hour - ago))
+        if kw <= rules.outlier_factor * kwh:
+            return False
+        if not np.isnan(kwh):
+            largest_kwh = max(largest_kwh, kwh)
+            known_hours += 1
+    first_day_limit_kw = FIRST_DAY_SLACK * rules.outlier_factor * max(largest_kwh, SMALLEST_OUTLIER_KWH)
+    return known_hours >= DAY or (known_hours > 0 and kw > first_day_limit_kw)
+
+
+@compiled
+def _ran_near(meter: MeterState, hour: int, kw: float) -> bool:
+    """True if some hour of the day before had about this rate."""
+    for ago in range(1, DAY + 1):  # noqa: SIM110 (numba cannot compile a generator here)
+        if 1 / NEAR_RATIO <= kwh_at(meter, hour - ago) / kw <= NEAR_RATIO:
             return True
     return False
 
 
 @compiled
-def _is_new_level(meter: Record, ring: Records, slot: int) -> bool:
-    """Whether a reading is part of a steady run that has lasted two hours and three readings."""
-    needed = max((LEVEL_HOURS - 1) * meter.slots_per_hour, LEVEL_HOURS)
-    end = (meter.closed + 1) * meter.slots_per_hour
+def _is_new_level(meter: MeterState, ring: Array[Slot], slot: int) -> bool:
+    """True if the slot is part of a steady run that has lasted two hours and three readings."""
+    needed = max((LEVEL_HOURS - 1) * meter.ring.slots_per_hour, LEVEL_HOURS)
+    end = (meter.history.closed_hour + 1) * meter.ring.slots_per_hour
     level = ring[slot % len(ring)].kwh
     run = 1
     for direction in (-1, 1):
@@ -120,6 +213,6 @@ def _is_new_level(meter: Record, ring: Records, slot: int) -> bool:
         while run < needed and other < end and flags_at(meter, ring, other) & (RECEIVED | SENTINEL) == RECEIVED:
             if not 1 / STEADY_RATIO <= ring[other % len(ring)].kwh / level <= STEADY_RATIO:
                 break
-            run = run + 1
-            other = other + direction
-    return bool(run >= needed)
+            run += 1
+            other += direction
+    return run >= needed

@@ -1,93 +1,150 @@
 """Jumps in a meter's time: confirming one, telling a wrong clock from an outage, and publishing no hour twice."""
 
+from enum import Enum
+
 import numpy as np
 
-from metercast.stream.arrays import Record
+from metercast.stream.arrays import Ints
 from metercast.stream.calendar import HOUR
 from metercast.stream.jit import compiled
 from metercast.stream.meters.history import actual_at
-from metercast.stream.meters.layout import HISTORY_HOURS, MAX_HELD, Rules
-from metercast.stream.readings import EXPORT, IMPORT, NET
+from metercast.stream.meters.layout import HISTORY_HOURS, MUTED_SPANS, NEVER, MeterState
+from metercast.stream.meters.rules import Rules, hour_of
+from metercast.stream.readings import Reading
 
-JUMP_HOURS = 12  # a clock that confuses a.m. and p.m. jumps this far
-TRIAL_HOURS = 48  # for this long after a jump or a start, the meter may still go back
+JUMP_HOURS = 12  # A clock that confuses a.m. and p.m. jumps this far.
+TRIAL_HOURS = 48  # For this long after a jump or a start, the meter may still go back.
 SLACK_HOURS = 3  # for silence around a wrong clock, and for readings out of order
-HOURS_PER_PROOF = 8  # going back gives up this many hours for each that the earlier time has run on
+HOURS_PER_PROOF = 8  # Giving up this many hours takes one hour of readings from the earlier time.
+FIRST, LAST = range(2)  # hour of a muted span
+
+
+class Evidence(Enum):
+    """What a reading says about the meter's latest jump."""
+
+    NONE = 0
+    WRONG_CLOCK = 1  # The jump never happened, and the meter is back at the right time.
+    BACKLOG = 2  # The jump was an outage, whose readings are being delivered now.
 
 
 @compiled
-def latest_hour(meter: Record) -> int:
-    """One channel may be ahead of the hours that both have reached."""
-    return int(max(meter.newest, meter.heard[NET], meter.heard[IMPORT], meter.heard[EXPORT]))
+def note_jump(meter: MeterState, from_hour: int, to_hour: int) -> None:
+    meter.jump.from_hour = from_hour
+    meter.jump.to_hour = to_hour
 
 
 @compiled
-def hold_jump(meter: Record, reading: Record) -> None:
-    """Keep a reading until another confirms its time. Other channels with the same stamp wait beside it."""
-    held = meter.held
-    place = 0
-    while place < min(meter.held_count, MAX_HELD - 1) and held[place].start == reading.start:
-        if (held[place].kind, held[place].channel) == (reading.kind, reading.channel):
-            break
-        place += 1
-    meter.held_count = max(meter.held_count, place + 1) if held[0].start == reading.start else 1
-    held[place] = reading
-    held[place].meter = 0  # an index into a batch that will be gone
+def end_jump_at(meter: MeterState, hour: int) -> None:
+    meter.jump.to_hour = hour
 
 
 @compiled
-def confirms_jump(meter: Record, start: int) -> bool:
-    """A second stamp near the held one. A meter that reports only now and then may take days to send it."""
-    after = start - meter.held[0].start
-    return bool(meter.held_count and after and -JUMP_HOURS * HOUR < after < HISTORY_HOURS * HOUR)
+def believe_jump(meter: MeterState) -> None:
+    """Settle that the jump was real, so that no other reading of a backlog passes for a return."""
+    meter.jump.from_hour = meter.jump.to_hour
 
 
 @compiled
-def hours_to_return(meter: Record, rules: Rules, reading: Record, hour: int) -> int:
-    """For a reading in the time that a jump skipped: how long that time must run on to prove the jump wrong, or -1.
+def was_skipped(meter: MeterState, hour: int) -> bool:
+    """True if the meter jumped over this hour, and may still go back to it."""
+    return meter.jump.from_hour < hour < meter.jump.to_hour
 
-    Time passes while a clock is wrong, so the meter comes back that much later than it left. A backlog has no hole.
+
+@compiled
+def has_never_jumped(meter: MeterState) -> bool:
+    """True if the meter has kept to one clock. `jump.to_hour` is then the hour of its first reading."""
+    return meter.jump.from_hour == NEVER
+
+
+@compiled
+def confirms_held(meter: MeterState, start: int) -> bool:
+    """True for a second stamp near the held one. A meter that reports only now and then may take days to send it."""
+    after_s = start - meter.held.readings[0].start
+    return meter.held.count > 0 and after_s != 0 and -JUMP_HOURS * HOUR < after_s < HISTORY_HOURS * HOUR
+
+
+@compiled
+def evidence_of(meter: MeterState, reading: Reading, rules: Rules) -> Evidence:
+    """Judge the latest jump by a reading from the time that it skipped. Any other reading says nothing."""
+    jump = meter.jump
+    hour = hour_of(rules, reading.start)
+    if not was_skipped(meter, hour):
+        return Evidence.NONE
+    newest_hour = _newest_hour(meter, reading)
+    if newest_hour - jump.to_hour >= TRIAL_HOURS:
+        return Evidence.NONE
+    hours_read = _hours_read_since_jump(meter, newest_hour)
+    if hour < newest_hour - rules.correction_hours:
+        is_before_history = newest_hour - hour >= HISTORY_HOURS
+        if not hours_read or is_before_history or _resumes_as_much_later(meter, reading, rules, hours_read):
+            return Evidence.WRONG_CLOCK
+    if hours_read and hour < jump.to_hour - SLACK_HOURS and jump.to_hour - jump.from_hour < HISTORY_HOURS:
+        return Evidence.BACKLOG
+    return Evidence.NONE
+
+
+@compiled
+def _resumes_as_much_later(meter: MeterState, reading: Reading, rules: Rules, hours_read: int) -> bool:
+    """True if the earlier time resumes after a hole as long as the jump has lasted.
+
+    Time passes while a clock is wrong. A meter that jumps at 10:00, and sends five hours from there, comes back at
+    15:00. A backlog resumes at 10:00.
     """
-    ahead = max(meter.newest, meter.heard[reading.channel])
-    span = ahead - meter.jumped_to
-    if span >= TRIAL_HOURS:
-        return -1
-    lasted = 0
-    for later in range(meter.jumped_to, ahead + 1):
-        lasted += not np.isnan(actual_at(meter, later))
-    lasted = max(lasted, span - 2)
-    if hour < ahead - rules.correction_hours:
-        start = meter.held[0].start if confirms_jump(meter, reading.start) else reading.start
-        hole = (start - rules.phase_s) // 900 / 4 - meter.jumped_from  # in hours, to the quarter
-        fits = lasted < hole <= span + 1 + SLACK_HOURS if meter.jumped_from else lasted < SLACK_HOURS
-        if fits or not lasted or ahead - hour >= HISTORY_HOURS:
-            return lasted // HOURS_PER_PROOF
-    if lasted and hour < meter.jumped_to - SLACK_HOURS and meter.jumped_to - meter.jumped_from < HISTORY_HOURS:
-        meter.jumped_from = meter.jumped_to  # a backlog, whose other readings must not pass for a return
-    return -1
+    if has_never_jumped(meter):  # There is no earlier time to measure a hole from.
+        return hours_read < SLACK_HOURS
+    resumes_at = meter.held.readings[0].start if confirms_held(meter, reading.start) else reading.start
+    quarter_s = HOUR // 4
+    hole_hours = (resumes_at - rules.phase_s) // quarter_s / 4 - meter.jump.from_hour
+    hours_spanned = _newest_hour(meter, reading) + 1 - meter.jump.to_hour
+    return hours_read < hole_hours <= hours_spanned + SLACK_HOURS
 
 
 @compiled
-def mute_since_jump(meter: Record) -> None:
-    """Before going back, note the hours already forecast from, so that none is published twice."""
-    spans = meter.muted
-    first = meter.jumped_to
-    last = meter.origin
-    if spans[-1, 1] > meter.jumped_from:  # all can still come round, so the two furthest become one
-        spans[0, 0] = min(spans[0, 0], spans[1, 0])
-        for index in range(1, len(spans) - 1):
-            spans[index, 0], spans[index, 1] = spans[index + 1, 0], spans[index + 1, 1]
-    place = len(spans) - 1
-    while place and spans[place - 1, 1] < last:
-        spans[place, 0], spans[place, 1] = spans[place - 1, 0], spans[place - 1, 1]
+def hours_of_proof(meter: MeterState, reading: Reading) -> int:
+    """Return for how many hours the earlier time must run on before the meter gives up what came after its jump."""
+    return _hours_read_since_jump(meter, _newest_hour(meter, reading)) // HOURS_PER_PROOF
+
+
+@compiled
+def _newest_hour(meter: MeterState, reading: Reading) -> int:
+    return int(max(meter.ring.newest_hour, meter.channels.newest_hour[reading.channel]))
+
+
+@compiled
+def _hours_read_since_jump(meter: MeterState, newest_hour: int) -> int:
+    """Count the real hours since the jump. All that it spans count too, but for two that may have been cut short."""
+    real_hours = 0
+    for hour in range(meter.jump.to_hour, newest_hour + 1):
+        real_hours += not np.isnan(actual_at(meter, hour))
+    return max(real_hours, newest_hour - meter.jump.to_hour - 2)
+
+
+@compiled
+def mute_since_jump(meter: MeterState) -> None:
+    """Before going back, note the hours that were forecast from since the jump. The right time will reach them too."""
+    muted = meter.jump.muted
+    if muted[-1, LAST] > meter.jump.from_hour:  # Every span is still to come, so the two furthest become one.
+        muted[0, FIRST] = min(muted[0, FIRST], muted[1, FIRST])
+        for index in range(1, MUTED_SPANS - 1):
+            _copy_span(muted, index + 1, index)
+    place = MUTED_SPANS - 1
+    while place and muted[place - 1, LAST] < meter.coverage.origin:
+        _copy_span(muted, place - 1, place)
         place -= 1
-    spans[place, 0] = first
-    spans[place, 1] = last
+    muted[place, FIRST] = meter.jump.to_hour
+    muted[place, LAST] = meter.coverage.origin
 
 
 @compiled
-def is_muted(meter: Record, hour: int) -> bool:
+def _copy_span(spans: Ints, source: int, target: int) -> None:
+    spans[target, FIRST] = spans[source, FIRST]
+    spans[target, LAST] = spans[source, LAST]
+
+
+@compiled
+def is_muted(meter: MeterState, hour: int) -> bool:
+    """True if a forecast from this hour was published while the meter's clock was wrong."""
     muted = False
-    for span in meter.muted:
-        muted |= span[0] <= hour <= span[1]
+    for span in meter.jump.muted:
+        muted |= span[FIRST] <= hour <= span[LAST]
     return muted

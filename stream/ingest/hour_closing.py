@@ -1,117 +1,73 @@
-"""Moving a meter from hour to hour: opening the newest, and closing and cleaning those before it."""
+"""The stage that closes hours. An hour closes once all its slots are in, or when a reading of a later hour comes."""
 
-from typing import NamedTuple
-
-import numpy as np
-
-from metercast.stream.arrays import Ints, Record, Records
-from metercast.stream.ingest.cleaning import settle_hour
-from metercast.stream.ingest.clock_jumps import JUMP_HOURS, mute_since_jump
-from metercast.stream.jit import compiled
-from metercast.stream.meters.history import (
-    actual_at,
-    is_estimated,
-    open_weather,
-    push_hour,
-    rewind_history,
-    start_history,
-)
-from metercast.stream.meters.layout import FAULTY, HISTORY_HOURS, NEVER_SWEPT, Rules
-from metercast.stream.meters.slots import (
-    FILL_HOURS,
-    LEVEL_HOURS,
-    flags_at,
-    is_complete,
-    move_ring,
-    open_hour,
-    ring_of,
-    slots_needed,
-)
-
-# The counters that the kernel advances.
-POSITION, WINDOWS, PAGES, GAPS, OUTLIERS, DISCARDED = range(6)
-
-
-class Work(NamedTuple):
-    """What every step of the kernel needs. `slots` and `entries` are two views of the store's pages."""
-
-    slots: Records
-    entries: Records
-    counters: Ints
+from metercast.stream.calendar import HOUR
+from metercast.stream.ingest.cleaning import clean_new_hour
+from metercast.stream.ingest.clock_jumps import JUMP_HOURS, note_jump
+from metercast.stream.ingest.work import Counts, Timing, Work
+from metercast.stream.jit import compiled, inlined
+from metercast.stream.meters.channels import excuse_silence, is_live
+from metercast.stream.meters.coverage import pass_over_origin
+from metercast.stream.meters.history import push_hour, skip_history_to, start_history
+from metercast.stream.meters.layout import HISTORY_HOURS, MeterState, Slot
+from metercast.stream.meters.recent_weather import turn_weather
+from metercast.stream.meters.rules import Rules
+from metercast.stream.meters.slots import FILL_HOURS, fit_ring, has_readings, is_complete, ring_of, turn_ring
+from metercast.stream.readings import EXPORT, IMPORT, REGISTER, Reading
+from metercast.stream.structs import Array
 
 
 @compiled
-def move_to(meter: Record, work: Work, rules: Rules, hour: int, interval_s: int) -> Records:
-    """Make the ring ready for a reading of this hour and length, and return it."""
-    is_first = not meter.slots_per_hour
-    slots_per_hour = slots_needed(meter, interval_s)
-    if slots_per_hour != meter.slots_per_hour:
-        work.counters[PAGES] += move_ring(meter, work.slots, rules, work.counters[PAGES], slots_per_hour)
-    ring = ring_of(meter, work.slots, rules)
-    if is_first:
+def advance_to(meter: MeterState, work: Work, rules: Rules, hour: int, interval_s: int) -> Array[Slot]:
+    """Return the meter's ring, ready for a reading of this hour and length. A new hour closes all before it."""
+    if not has_readings(meter):
         start_history(meter, hour)
-    if hour - meter.newest >= JUMP_HOURS:
-        meter.jumped_from = meter.newest
-        meter.jumped_to = hour
-        meter.origin = hour - 1
-        meter.reach = NEVER_SWEPT
-    if hour > meter.newest:
-        close_through(meter, ring, rules, hour - 1, work.counters)
-        open_weather(meter, hour)
-        open_hour(meter, ring, hour)
+    fit_ring(meter, work.pool, rules, interval_s)
+    ring = ring_of(meter, work.pool, rules)
+    if hour - meter.ring.newest_hour >= JUMP_HOURS:
+        note_jump(meter, meter.ring.newest_hour, hour)
+        pass_over_origin(meter, hour - 1)
+    if hour > meter.ring.newest_hour:
+        _close_through(meter, ring, rules, hour - 1, work.counts)
+        turn_weather(meter, hour)
+        turn_ring(meter, ring, hour)
     return ring
 
 
-@compiled
-def go_back(meter: Record, ring: Records, hour: int) -> None:
-    """Give up what a wrong clock put in this hour and after it."""
-    if hour <= meter.newest:  # else one channel jumped alone
-        mute_since_jump(meter)
-        rewind_history(meter, hour)
-        open_weather(meter, hour)
-        open_hour(meter, ring, hour)
-        meter.reach = NEVER_SWEPT
-    meter.jumped_to = hour
-    for channel in range(len(meter.heard)):
-        meter.heard[channel] = min(meter.heard[channel], hour)
+@inlined
+def close_if_complete(meter: MeterState, ring: Array[Slot], rules: Rules, hour: int, counts: Counts) -> None:
+    if is_complete(meter, ring, hour):
+        _close_through(meter, ring, rules, hour, counts)
 
 
 @compiled
-def close_through(meter: Record, ring: Records, rules: Rules, last: int, counters: Ints) -> None:
-    while meter.closed < last:
-        if meter.closed > meter.newest + FILL_HOURS + HISTORY_HOURS:  # nothing is left to age
-            meter.closed = last
+def _close_through(meter: MeterState, ring: Array[Slot], rules: Rules, last_hour: int, counts: Counts) -> None:
+    last_filled_hour = meter.ring.newest_hour + FILL_HOURS
+    for hour in range(meter.history.closed_hour + 1, last_hour + 1):
+        if hour - HISTORY_HOURS > last_filled_hour + 1:  # Nothing is left to move into the profile.
+            skip_history_to(meter, last_hour)
             return
         push_hour(meter, rules)
-        hour = int(meter.closed)
-        if hour > meter.newest + FILL_HOURS:
-            continue
-        # Readings replaced lately are put back if this hour shows that they began a new level.
-        doubt = False
-        for earlier in range(hour - LEVEL_HOURS, hour):
-            doubt |= is_estimated(meter, earlier)
-            if doubt and _rests_on_ring(meter, ring, rules, earlier):
-                settle_hour(meter, ring, rules, earlier)
-        gaps, outliers = settle_hour(meter, ring, rules, hour)
-        counters[GAPS] += gaps
-        counters[OUTLIERS] += outliers
+        if hour <= last_filled_hour:
+            clean_new_hour(meter, ring, rules, hour, counts)
 
 
 @compiled
-def settle_from(meter: Record, ring: Records, rules: Rules, hour: int) -> None:
-    """A change to a closed hour can complete a new level that began earlier, and alters the averages of later gaps."""
-    for changed in range(hour - LEVEL_HOURS, meter.closed + 1):
-        if _rests_on_ring(meter, ring, rules, changed):
-            settle_hour(meter, ring, rules, changed)
+def resume_after_silence(
+    meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing, previous_hour: int
+) -> None:
+    """Move the meter on to a raw reading that is its first, or comes long after `previous_hour`.
 
-
-@compiled
-def _rests_on_ring(meter: Record, ring: Records, rules: Rules, hour: int) -> bool:
-    """Not so an hour that was backfilled, or whose slots were emptied by going back: settling would erase it."""
-    is_actual = not np.isnan(actual_at(meter, hour))
-    if hour >= meter.newest - rules.correction_hours:
-        return bool(hour >= meter.jumped_to or not is_actual or is_complete(meter, ring, hour))
-    flags = 0  # all that can still change is the verdict on a reading
-    for slot in range(hour * meter.slots_per_hour, (hour + 1) * meter.slots_per_hour):
-        flags |= flags_at(meter, ring, slot)
-    return bool(flags & FAULTY and not is_actual)
+    Any other raw reading moves the meter only through the intervals that it is converted to.
+    """
+    silent_hours = timing.hour - previous_hour
+    if has_readings(meter) and silent_hours < JUMP_HOURS:
+        return
+    if reading.kind == REGISTER and has_readings(meter) and silent_hours <= HISTORY_HOURS:
+        # The register's energy will be spread over the gap, so its hours stay open. The clock may still be wrong.
+        note_jump(meter, previous_hour, timing.hour)
+    else:
+        advance_to(meter, work, rules, timing.hour, timing.length_s if timing.length_s else HOUR)
+    # An outage of the whole meter does not show that one of its channels has ended.
+    for channel in (IMPORT, EXPORT):
+        if meter.channels.newest_hour[channel] < timing.hour and is_live(meter, rules, channel, previous_hour):
+            excuse_silence(meter, channel, silent_hours - JUMP_HOURS)

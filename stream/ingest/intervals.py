@@ -1,74 +1,56 @@
-"""Whether a reading can be placed in time: its length must be known, and its stamp must lie on the grid."""
+"""Learning the length of a meter's readings from their stamps, for a feed that does not state it."""
 
-import numpy as np
-
-from metercast.stream.arrays import Record
 from metercast.stream.calendar import HOUR
 from metercast.stream.jit import compiled
-from metercast.stream.meters.layout import MAX_HELD
+from metercast.stream.meters.layout import MAX_HELD, MeterState
+from metercast.stream.readings import NO_INTERVAL_S
 
-COARSER_STEPS = 12  # a learnt interval gives way to a longer step that repeats this often, as losses seldom do
+# A learnt interval gives way to a step that comes this many times in a row. Lost readings also make a step longer.
+COARSER_STEPS = 12
 FINER_STEPS = 3
-JITTER = 0.1  # of an interval: how far a stamp may lie from its place
+JITTER = 0.1  # how far a stamp may lie from its place, as a share of the interval
+MINUTE = 60
 
 
 @compiled
 def snap(seconds: int, interval_s: int) -> int:
-    """The nearest multiple of the interval, or -1 if that is further off than jitter explains."""
+    """Move a time to the nearest multiple of the interval, if jitter explains the distance."""
     nearest = (seconds + interval_s // 2) // interval_s * interval_s
-    return nearest if abs(seconds - nearest) <= JITTER * interval_s else -1
+    return nearest if abs(seconds - nearest) <= JITTER * interval_s else seconds
 
 
 @compiled
 def as_interval(step_s: int) -> int:
-    """The interval that a step between two stamps stands for, or 0."""
-    if step_s >= 54:
-        step_s = (step_s + 30) // 60 * 60
-    return step_s if step_s > 0 and HOUR % step_s == 0 else 0
+    """Return the interval that a step between two stamps stands for, or NO_INTERVAL_S if it does not divide an hour."""
+    if step_s >= (1 - JITTER) * MINUTE:
+        step_s = (step_s + MINUTE // 2) // MINUTE * MINUTE
+    return step_s if step_s > 0 and HOUR % step_s == 0 else NO_INTERVAL_S
 
 
 @compiled
-def hold(meter: Record, reading: Record) -> None:
-    """Keep a reading for later, in time order. It replaces one with its stamp, or the oldest if there is no room."""
-    held = meter.held
-    count = int(meter.held_count)
-    place = 0
-    while place < count and held[place].start < reading.start:
-        place += 1
-    if place == count or held[place].start != reading.start:
-        if count == MAX_HELD:
-            for index in range(MAX_HELD - 1):
-                held[index] = held[index + 1]
-            count = count - 1
-            place = max(place - 1, 0)
-        for index in range(count, place, -1):
-            held[index] = held[index - 1]
-        meter.held_count = count + 1
-        is_half = False
-    else:  # one channel alone would pass for the net energy
-        is_half = held[place].channel != reading.channel
-    held[place] = reading
-    held[place].value = np.nan if is_half else reading.value
-    held[place].meter = 0  # an index into a batch that will be gone
+def learn_interval(meter: MeterState) -> bool:
+    """Take the interval from the held stamps once they are evenly spaced, and return True if it is known.
+
+    A guess would misstate the load: taking 15-minute readings for hours would publish a quarter of it.
+    """
+    held = meter.held.readings
+    if meter.held.count == MAX_HELD:
+        step_s = as_interval(held[1].start - held[0].start)
+        if step_s == as_interval(held[2].start - held[1].start):
+            meter.interval.learnt_s = step_s
+    return meter.interval.learnt_s != NO_INTERVAL_S
 
 
 @compiled
-def learn_interval(meter: Record) -> bool:
-    """Take the interval from the held stamps once they are evenly spaced. A guess would misstate the load."""
-    if meter.held_count == MAX_HELD:
-        step_s = as_interval(meter.held[1].start - meter.held[0].start)
-        if step_s == as_interval(meter.held[2].start - meter.held[1].start):
-            meter.learnt_interval_s = step_s
-    return bool(meter.learnt_interval_s)
-
-
-@compiled
-def follow_interval(meter: Record, start: int) -> None:
-    """Notice a meter that was set to another interval."""
-    step_s = as_interval(start - meter.last_start)
-    if start != meter.last_start:
-        meter.step_count = min(meter.step_count + 1, COARSER_STEPS) if step_s == meter.step_s else 1
-        meter.step_s = step_s
-        meter.last_start = start
-    if step_s and meter.step_count >= (FINER_STEPS if step_s < meter.learnt_interval_s else COARSER_STEPS):
-        meter.learnt_interval_s = step_s
+def follow_interval(meter: MeterState, start: int) -> None:
+    """Notice a meter that has been set to another interval."""
+    interval = meter.interval
+    if start == interval.last_start:
+        return
+    step_s = as_interval(start - interval.last_start)
+    interval.step_count = min(interval.step_count + 1, COARSER_STEPS) if step_s == interval.step_s else 1
+    interval.step_s = step_s
+    interval.last_start = start
+    steps_needed = FINER_STEPS if step_s < interval.learnt_s else COARSER_STEPS
+    if step_s != NO_INTERVAL_S and interval.step_count >= steps_needed:
+        interval.learnt_s = step_s

@@ -1,80 +1,86 @@
-"""Each meter's closed hours: two weeks in full, a decaying weekly profile of everything older, and a day of weather."""
+"""Each meter's closed hours: two weeks in full, and a decaying weekly profile of everything older."""
 
 import numpy as np
 
-from metercast.stream.arrays import Record
 from metercast.stream.calendar import WEEK
 from metercast.stream.jit import compiled
-from metercast.stream.meters.layout import HISTORY_HOURS, WEATHER_HOURS, Rules
+from metercast.stream.meters.layout import HISTORY_HOURS, MeterState
+from metercast.stream.meters.rules import Rules
 
 PROFILE_RATE = 0.3  # the weight of the newest week
-NO_WEATHER = -32768
 
 
 @compiled
-def start_history(meter: Record, hour: int) -> None:
-    meter.hours[:] = np.nan
-    meter.profile[:] = np.nan
-    meter.closed = hour - 1
+def is_in_history(meter: MeterState, hour: int) -> bool:
+    return 0 <= meter.history.closed_hour - hour < HISTORY_HOURS
 
 
 @compiled
-def rewind_history(meter: Record, hour: int) -> None:
-    """Forget the hours from this one on."""
-    for later in range(hour, min(meter.closed + 1, hour + HISTORY_HOURS)):
-        set_hour(meter, later, np.nan, False)
-    meter.closed = meter.origin = hour - 1
+def kwh_at(meter: MeterState, hour: int) -> float:
+    """Return an hour's energy, or NaN if it is masked or outside the history."""
+    return float(meter.history.kwh[hour % HISTORY_HOURS]) if is_in_history(meter, hour) else np.nan
 
 
 @compiled
-def kwh_at(meter: Record, hour: int) -> float:
-    """NaN where the hour is masked or outside the history."""
-    return float(meter.hours[hour % HISTORY_HOURS]) if 0 <= meter.closed - hour < HISTORY_HOURS else np.nan
+def is_estimated(meter: MeterState, hour: int) -> bool:
+    byte, bit = divmod(hour % HISTORY_HOURS, 8)
+    return bool(meter.history.estimated[byte] >> bit & 1)
 
 
 @compiled
-def is_estimated(meter: Record, hour: int) -> bool:
-    cell = hour % HISTORY_HOURS
-    return bool(meter.estimated[cell >> 3] >> (cell & 7) & 1)
-
-
-@compiled
-def actual_at(meter: Record, hour: int) -> float:
-    """NaN unless every reading of the hour was real: nothing may learn from a replacement."""
+def actual_at(meter: MeterState, hour: int) -> float:
+    """Return an hour's energy if all its readings were real, and else NaN: nothing may learn from a replacement."""
     return np.nan if is_estimated(meter, hour) else kwh_at(meter, hour)
 
 
 @compiled
-def set_hour(meter: Record, hour: int, kwh: float, estimated: bool) -> None:
-    cell = hour % HISTORY_HOURS
-    meter.hours[cell] = kwh
-    meter.estimated[cell >> 3] = meter.estimated[cell >> 3] & ~(1 << (cell & 7)) | estimated << (cell & 7)
+def start_history(meter: MeterState, first_hour: int) -> None:
+    meter.history.kwh[:] = np.nan
+    meter.history.profile[:] = np.nan
+    meter.history.closed_hour = first_hour - 1
 
 
 @compiled
-def push_hour(meter: Record, rules: Rules) -> None:
-    """Close one more hour, masked for now. The hour that it displaces joins the profile."""
-    oldest = meter.closed + 1 - HISTORY_HOURS
+def set_hour(meter: MeterState, hour: int, kwh: float, estimated: bool) -> None:
+    meter.history.kwh[hour % HISTORY_HOURS] = kwh
+    byte, bit = divmod(hour % HISTORY_HOURS, 8)
+    meter.history.estimated[byte] = meter.history.estimated[byte] & ~(1 << bit) | estimated << bit
+
+
+@compiled
+def mask_hour(meter: MeterState, hour: int) -> None:
+    set_hour(meter, hour, np.nan, estimated=False)
+
+
+@compiled
+def mask_hours_from(meter: MeterState, first_hour: int) -> None:
+    end = meter.history.closed_hour + 1
+    for hour in range(max(first_hour, end - HISTORY_HOURS), end):
+        mask_hour(meter, hour)
+
+
+@compiled
+def push_hour(meter: MeterState, rules: Rules) -> None:
+    """Add one more hour, which is masked for now. The hour that it displaces joins the profile."""
+    history = meter.history
+    oldest = history.closed_hour + 1 - HISTORY_HOURS
     kwh = actual_at(meter, oldest)
     if not np.isnan(kwh):
-        cell = (oldest + rules.shifts[meter.calendar, oldest]) % WEEK
-        before = meter.profile[cell]
-        meter.profile[cell] = kwh if np.isnan(before) else before + PROFILE_RATE * (kwh - before)
-    meter.closed += 1
-    set_hour(meter, meter.closed, np.nan, False)
+        hour_of_week = (oldest + rules.shifts[meter.facts.calendar, oldest]) % WEEK
+        usual = history.profile[hour_of_week]
+        history.profile[hour_of_week] = kwh if np.isnan(usual) else usual + PROFILE_RATE * (kwh - usual)
+    history.closed_hour += 1
+    mask_hour(meter, history.closed_hour)
 
 
 @compiled
-def open_weather(meter: Record, hour: int) -> None:
-    for ago in range(min(abs(hour - meter.newest), WEATHER_HOURS)):
-        meter.weather[:, (hour - ago) % WEATHER_HOURS] = NO_WEATHER
+def skip_history_to(meter: MeterState, hour: int) -> None:
+    """Close every hour up to this one at once. The whole history must be masked already."""
+    meter.history.closed_hour = hour
 
 
 @compiled
-def note_weather(meter: Record, reading: Record, hour: int) -> None:
-    """Values that no weather station can measure are error codes, and count as not given."""
-    if meter.newest - hour < WEATHER_HOURS:
-        if -90 <= reading.temperature_c <= 60:
-            meter.weather[0, hour % WEATHER_HOURS] = round(10 * reading.temperature_c)
-        if 0 <= reading.humidity_pct <= 100:
-            meter.weather[1, hour % WEATHER_HOURS] = round(10 * reading.humidity_pct)
+def rewind_history(meter: MeterState, hour: int) -> None:
+    """Forget this hour and those after it."""
+    mask_hours_from(meter, hour)
+    meter.history.closed_hour = hour - 1

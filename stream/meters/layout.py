@@ -1,103 +1,211 @@
-"""What is kept for each meter. These records are also the stored format: see `stream.journal`."""
+"""What is kept for each meter.
 
-from typing import NamedTuple
+The fields come in groups. Any module may read a group, and only the one that its docstring names writes it. Every field
+of a new meter is zero. Hours are counted since 1970, so hour 0 can stand for "never".
 
-import numpy as np
+These records are also what is stored. A field can be added freely: stored meters that lack it get zero, or the value
+that its class gives it. Renaming or removing one needs a line in `state/description.py`.
+"""
+
+from typing import Annotated
 
 from metercast.stream.arrays import Floats, Ints
 from metercast.stream.calendar import DAY, WEEK
-from metercast.stream.readings import CHANNELS, READING
+from metercast.stream.readings import CHANNELS, READING, Reading
+from metercast.stream.structs import (
+    Array,
+    Bool,
+    Float32,
+    Float64,
+    Int16,
+    Int32,
+    Int64,
+    Struct,
+    UInt8,
+    UInt32,
+    defaults_of,
+    dtype_of,
+)
 
+NEVER = 0  # as an hour
 HISTORY_HOURS = 2 * WEEK
-WEATHER_HOURS = DAY + 1  # the open hour too
+WEATHER_HOURS = DAY + 1  # a day, and the hour that is still open
 MAX_HELD = 3
-NEVER_SWEPT = 255  # as a reach
-BASELINES = ("last_hour", "yesterday", "last_week", "week_median", "profile")
+MUTED_SPANS = 4
+
 OUTPUTS = ("kwh", "q10", "q50", "q90")
 KWH, Q10, Q50, Q90 = range(len(OUTPUTS))
+BASELINES = ("last_hour", "yesterday", "last_week", "week_median", "profile")
+EXPERTS = ("network", *BASELINES)  # whose medians are blended
 
-METER = np.dtype(
-    [
-        # Admission
-        ("held", READING, (MAX_HELD,)),
-        ("last_start", "<i8"),  # the latest stamp offered, accepted or not
-        ("learnt_interval_s", "<i2"),
-        ("step_s", "<i2"),  # between the latest two stamps
-        ("step_count", "u1"),  # how often in a row
-        ("held_count", "u1"),
-        ("jumped_from", "<i4"),  # the hours either side of the latest jump in time; the first reading is one from 0
-        ("jumped_to", "<i4"),
-        ("muted", "<i4", (4, 2)),  # spans of hours that were forecast from before the meter went back; latest first
-        # Received readings: a ring of slots in the store's pages
-        ("first_page", "<i4"),
-        ("page_count", "<i4"),
-        ("slots_per_hour", "<i4"),  # 0 until the first reading
-        ("newest", "<i4"),  # the hour of the newest reading
-        # History
-        ("closed", "<i4"),  # the newest closed hour
-        ("origin", "<i4"),  # the newest hour that a forecast was made from
-        ("hours", "<f4", (HISTORY_HOURS,)),  # kWh by hour, a ring; NaN where masked
-        ("profile", "<f4", (WEEK,)),  # decaying mean of the hours that left the ring, by local hour of the week
-        ("weather", "<i2", (2, WEATHER_HOURS)),  # tenths of a degree and of a percent, a ring
-        ("estimated", "u1", (HISTORY_HOURS // 8,)),  # a bit for each of `hours`
-        # Blending
-        ("pending_hour", "<i4"),  # the target of the forecast that waits to be scored
-        ("pending", "<f4", (len(OUTPUTS),)),  # as published
-        ("pending_experts", "<f4", (1 + len(BASELINES),)),  # the model's median, then the baselines
-        ("errors", "<f4", (1 + len(BASELINES),)),  # their decaying absolute errors
-        ("scored", "<f4"),  # the decaying count of hours in `errors`
-        ("widening", "<f4", (2,)),  # log of the factors on the interval's lower and upper half
-        ("bias", "<f4"),
-        # The wall clock
-        ("seen_day", "<i4"),  # on which a worker last read a message of the meter
-        ("late_hour", "<i4"),  # the last that a sweep found it behind for; 0 before its first sweep
-        ("reach", "u1"),  # the highest horizon published from `origin`
-        # Registers, power samples and channels: a log in the store's pages
-        ("kinds", "u1", (len(CHANNELS),)),
-        ("heard", "<i4", (len(CHANNELS),)),  # the newest hour with a value of that kind
-        ("log_page", "<i4"),
-        ("log_pages", "<i4"),
-        ("log_count", "<i4"),
-        # An hour that is too old for the ring, while its readings come in
-        ("filling_hour", "<i4"),
-        ("filling_kwh", "<f4"),
-        ("filling_minutes", "<i8"),  # a bit for each
-        # Whether its energy only ever rises, as a register's total does
-        ("record_kwh", "<f4"),
-        ("rising_from_kwh", "<f4"),
-        ("rising_from", "<i4"),
-        ("records", "u1"),
-        # From the meters table, set anew before each use
-        ("multiplier", "<f8"),
-        ("calendar", "<i4"),
-        ("station", "<i4"),
-    ],
-    align=True,
-)
 
-METER_DEFAULTS = np.zeros(1, METER)  # what a meter that was stored without a field gets
+class Facts(Struct):
+    """The meter's row of the meters table. `meters/facts.py` copies it in before each use."""
 
-SLOT = np.dtype([("kwh", "<f4"), ("flags", "u1")])
+    multiplier: Float64
+    calendar: Int32  # an index into the site's calendars
+    station: Int32  # an index into the site's weather stations, or NO_STATION
+
+
+class Held(Struct):
+    """Readings that wait until the meter's interval is known or a jump is confirmed. See `ingest/held.py`."""
+
+    count: UInt8
+    readings: Annotated[Array[Reading], READING, (MAX_HELD,)]
+
+
+class Interval(Struct):
+    """What the stamps show of a meter that does not state its interval. See `ingest/intervals.py`."""
+
+    last_start: Int64  # the latest stamp offered, accepted or not
+    learnt_s: Int16
+    step_s: Int16  # between the latest two stamps
+    step_count: UInt8  # how many times in a row that step has come
+
+
+class Jump(Struct):
+    """The latest jump in the meter's time. Its first reading is a jump from NEVER. See `ingest/clock_jumps.py`."""
+
+    from_hour: Int32
+    to_hour: Int32
+    # The first and last hour of spans that were forecast from before the meter went back, the latest span first.
+    muted: Annotated[Ints, "<i4", (MUTED_SPANS, 2)]
+
+
+class Rising(Struct):
+    """Whether the meter's energy only ever rises, as a register does. See `ingest/registers/detection.py`."""
+
+    highest_kwh: Float32
+    first_kwh: Float32  # when the rise began
+    first_hour: Int32
+    highs: UInt8  # new highs since then, less a penalty for each fall
+
+
+class Channels(Struct):
+    """How the meter tells its net energy, its import and its export. See `meters/channels.py`."""
+
+    kind: Annotated[Ints, "u1", (len(CHANNELS),)]
+    newest_hour: Annotated[Ints, "<i4", (len(CHANNELS),)]  # that had a value, or NEVER
+    register_start: Int64  # the stamp of a register's total that gave way to power samples
+
+
+class PageSpan(Struct):
+    """Consecutive pages of the store. They hold what differs in size from meter to meter."""
+
+    first: Int32
+    count: Int32
+
+
+class Pages(Struct):
+    """Where the meter's slots and raw readings lie. See `meters/store.py`."""
+
+    ring: PageSpan
+    raw: PageSpan
+
+
+class Ring(Struct):
+    """The shape of the ring of slots that holds the last days' energy as received. See `meters/slots.py`."""
+
+    slots_per_hour: Int32  # zero until the first reading
+    newest_hour: Int32
+
+
+class Raw(Struct):
+    """The totals, samples and single channels that are kept. See `ingest/registers/raw_readings.py`."""
+
+    count: Int32
+
+
+class Backfill(Struct):
+    """An hour that is too old for the ring, while its readings come in. See `ingest/backfill.py`."""
+
+    hour: Int32
+    kwh: Float32
+    minutes: Int64  # a bit for each minute that has come, and one more that says "estimated"
+
+
+class Coverage(Struct):
+    """Which hours have their forecast. See `meters/coverage.py`."""
+
+    origin: Int32  # the newest hour that a forecast was made from
+    late_hour: Int32  # the last hour that a sweep found the meter behind for
+    published_horizon: UInt8  # the furthest that was published from `origin`
+
+
+class Activity(Struct):
+    """When a worker last read a message of the meter. See `meters/expiry.py`."""
+
+    seen_day: Int32  # on the wall clock, since 1970
+
+
+class Blend(Struct):
+    """The forecast that waits to be scored, and what earlier scores have taught. See `forecasting/blending.py`."""
+
+    pending_hour: Int32
+    pending: Annotated[Floats, "<f4", (len(OUTPUTS),)]  # as it was published
+    pending_experts: Annotated[Floats, "<f4", (len(EXPERTS),)]
+    errors: Annotated[Floats, "<f4", (len(EXPERTS),)]  # decaying means, in scales
+    scored_hours: Float32  # the decaying count of hours in `errors`
+    widening: Annotated[Floats, "<f4", (2,)]  # logarithms of the factors on the interval's lower and upper half
+    bias: Float32  # in scales
+
+
+class RecentWeather(Struct):
+    """The temperature and humidity that came with the meter's readings. See `meters/recent_weather.py`."""
+
+    tenths: Annotated[Ints, "<i2", (2, WEATHER_HOURS)]  # of a degree and of a percent, each a ring by hour
+
+
+class History(Struct):
+    """The meter's closed hours. See `meters/history.py`."""
+
+    closed_hour: Int32  # the newest of them
+    estimated: Annotated[Ints, "u1", (HISTORY_HOURS // 8,)]  # a bit for each of `kwh`
+    kwh: Annotated[Floats, "<f4", (HISTORY_HOURS,)]  # a ring by hour; NaN where masked
+    profile: Annotated[Floats, "<f4", (WEEK,)]  # a decaying mean of older hours, by local hour of the week
+
+
+class MeterState(Struct):
+    # Every reading touches the small groups, so they lie together, in a few cache lines.
+    facts: Facts
+    interval: Interval
+    jump: Jump
+    rising: Rising
+    channels: Channels
+    pages: Pages
+    ring: Ring
+    raw: Raw
+    coverage: Coverage
+    activity: Activity
+    held: Held
+    backfill: Backfill
+    blend: Blend
+    weather: RecentWeather
+    history: History
+
+
+class Slot(Struct):
+    """An equal part of an hour, in a meter's ring."""
+
+    kwh: Float32
+    flags: UInt8
+
+
+class RawReading(Struct):
+    """A register's total, a power sample or one channel's energy, as it was received."""
+
+    value: Float64
+    start: UInt32
+    interval_s: Int16
+    channel: UInt8
+    estimated: Bool
+
+
+METER = dtype_of(MeterState)
+METER_DEFAULTS = defaults_of(MeterState)
+SLOT = dtype_of(Slot, align=False)
+RAW_READING = dtype_of(RawReading)
+
+# A page holds either slots or raw readings.
 PAGE_SLOTS = 16
-ENTRY = np.dtype(
-    [("value", "<f8"), ("start", "<u4"), ("interval_s", "<i2"), ("channel", "u1"), ("estimated", "?")], align=True
-)
-PAGE_ENTRIES = PAGE_SLOTS * SLOT.itemsize // ENTRY.itemsize
-
-# A slot's flags. The first three describe what was received; FAULTY is the verdict of cleaning.
-RECEIVED = 1
-ESTIMATE = 2
-SENTINEL = 4
-FAULTY = 8
-
-
-class Rules(NamedTuple):
-    """The settings that kernels need."""
-
-    phase_s: int
-    shifts: Ints  # by calendar and hour
-    horizon: int
-    correction_hours: int
-    outlier_factor: float
-    sentinels: Floats
-    first_origin: int  # earlier hours trigger nothing
+PAGE_RAW_READINGS = PAGE_SLOTS * SLOT.itemsize // RAW_READING.itemsize

@@ -10,7 +10,7 @@ import numpy as np
 
 from metercast.stream.arrays import Ints
 from metercast.stream.jit import kernel
-from metercast.stream.meters.store import FREE, MeterStore, words
+from metercast.stream.meters.store import FREE, NO_ROW, MeterStore, words
 
 
 class Difference(NamedTuple):
@@ -28,7 +28,7 @@ class Changes:
         self.store = store
         self._old_row_count = len(store.ids)
         self._old_page_count = store.page_count
-        is_new = store.find(meter_ids) < 0
+        is_new = store.find(meter_ids) == NO_ROW
         self.rows = store.rows_of(meter_ids)
         self._old_ids = dict.fromkeys(self.rows[is_new].tolist(), FREE)  # by row, where the id has changed
         self._sorted_rows = np.sort(self.rows)  # so that the steps from word to word are short

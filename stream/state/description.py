@@ -1,7 +1,7 @@
 """What stored state says about itself: the name, type, shape and place of each field.
 
-To add a field, add it to `METER`, and to `METER_DEFAULTS` if stored meters should not start with zero. A field that is
-renamed, moved to another group or removed also needs a line in one of the two tables below.
+A field that is added to `meters/layout.py` needs nothing here. One that is renamed, moved to another group or removed
+needs a line in one of the two tables below.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metercast.stream.arrays import Records
-from metercast.stream.meters.layout import ENTRY, METER_DEFAULTS, PAGE_ENTRIES, PAGE_SLOTS, SLOT
+from metercast.stream.meters.layout import METER_DEFAULTS, PAGE_RAW_READINGS, PAGE_SLOTS, RAW_READING, SLOT
 
 # The dotted names under which earlier releases stored a field, by its name today.
 FORMER_NAMES: dict[str, tuple[str, ...]] = {}
@@ -62,7 +62,7 @@ def describe(
 ) -> Layout:
     """Describe this release's pages, and the meter record of which `meter_defaults` is a one-row table."""
     slots = np.zeros(1, [("slots", SLOT, (PAGE_SLOTS,))])
-    raw_readings = np.zeros(1, [("raw_readings", ENTRY, (PAGE_ENTRIES,))])
+    raw_readings = np.zeros(1, [("raw_readings", RAW_READING, (PAGE_RAW_READINGS,))])
     page_fields = (*_fields(slots, former_names), *_fields(raw_readings, former_names))
     meter_fields = tuple(_fields(meter_defaults, former_names))
     return Layout(

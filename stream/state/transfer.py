@@ -7,7 +7,7 @@ import numpy as np
 
 from metercast.stream.arrays import Ints, Records
 from metercast.stream.meters.layout import METER
-from metercast.stream.meters.store import PAGE, PAGE_SPANS, MeterStore, words
+from metercast.stream.meters.store import NO_ROW, PAGE, MeterStore, point_at_pages, words
 from metercast.stream.state.conversion import Conversion
 from metercast.stream.state.description import RUNNING_LAYOUT
 from metercast.stream.state.records import FORMAT, Described, StateSettings, Versioned
@@ -55,9 +55,9 @@ def unpacked(packed: Iterable[Parcel]) -> MeterStore:
         meters = _meters_of(parcel)
         pages = np.frombuffer(parcel.pages, PAGE)
         first_page = store.page_count
-        page_count = _point_at_pages(meters, first_page)
+        page_count = point_at_pages(meters, first_page)
         is_complete = len(meters) == len(parcel.ids) and page_count == len(pages)
-        are_new = len(set(parcel.ids)) == len(parcel.ids) and (store.find(parcel.ids) < 0).all()
+        are_new = len(set(parcel.ids)) == len(parcel.ids) and (store.find(parcel.ids) == NO_ROW).all()
         if not (is_complete and are_new):
             raise ValueError("a meter is incomplete, or there twice")
         rows = store.rows_of(parcel.ids)
@@ -77,12 +77,3 @@ def _meters_of(parcel: Parcel) -> Records:
     conversion = Conversion.between(layout, RUNNING_LAYOUT)
     stored = np.frombuffer(parcel.meters, layout.meter.opaque_type)
     return conversion.converted(stored, is_used=np.ones(len(stored), bool)).view(METER)
-
-
-def _point_at_pages(meters: Records, first_page: int) -> int:
-    """Give the meters consecutive pages from this one on, and return how many they have."""
-    counts = np.stack([meters[count_field] for _, count_field in PAGE_SPANS], 1)
-    firsts = first_page + counts.cumsum().reshape(counts.shape) - counts
-    for (first_field, _), column in zip(PAGE_SPANS, firsts.T, strict=True):
-        meters[first_field] = column
-    return int(counts.sum())

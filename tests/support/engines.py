@@ -8,6 +8,7 @@ from metercast.models.folder import load_model
 from metercast.models.training.examples import sample_examples
 from metercast.stream.engine import Engine
 from metercast.stream.ingest.apply import Ingest, Receipt
+from metercast.stream.jit import kernel
 from metercast.stream.meters.history import is_estimated, kwh_at
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
@@ -15,6 +16,11 @@ from metercast.stream.settings import EngineSettings
 from metercast.stream.site import Meter, Site
 from metercast.stream.windows import join_windows
 from tests.support.feeds import H0, series
+
+
+@kernel
+def _hour_of_first(meters, hour):
+    return kwh_at(meters[0], hour), is_estimated(meters[0], hour)
 
 
 class Feed:
@@ -41,14 +47,10 @@ class Feed:
         return join_windows(self._windows)
 
     def history(self, hours):
-        return np.array([kwh_at.py_func(self._meter, H0 + hour) for hour in hours])
+        return np.array([_hour_of_first(self.store.meters, H0 + hour)[0] for hour in hours])
 
     def estimated(self, hours):
-        return [hour for hour in hours if is_estimated.py_func(self._meter, H0 + hour)]
-
-    @property
-    def _meter(self):
-        return self.store.meters.view(np.recarray)[0]
+        return [hour for hour in hours if _hour_of_first(self.store.meters, H0 + hour)[1]]
 
 
 def last_window(kwh, **columns):

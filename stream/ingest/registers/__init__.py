@@ -1,1 +1,1 @@
-"""Register totals, power samples and separate channels into net interval energy."""
+"""The stage that converts: register totals, power samples and separate channels into net interval energy."""

@@ -1,179 +1,167 @@
-"""A register total, a power sample or one channel's reading: into the meter's log, and from there into its slots.
+"""From a meter's raw readings to intervals of net energy.
 
-Slots are worked out afresh from the log, so the order in which readings arrive does not change them.
+The intervals around a new raw reading are worked out afresh, so the order in which readings arrive does not matter.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.backfill import has_room, is_believable
-from metercast.stream.ingest.clock_jumps import JUMP_HOURS
-from metercast.stream.ingest.hour_closing import PAGES, Work, close_through, move_to, settle_from
-from metercast.stream.ingest.registers.integration import LONGEST_GAP_S, LONGEST_STEP_S, TALLY, integrate, slot_for
-from metercast.stream.ingest.registers.raw_readings import MOST_PAGES, insert, is_heard, log_of, make_room
+from metercast.stream.ingest.cleaning import is_sentinel
+from metercast.stream.ingest.registers.integration import (
+    LONGEST_GAP_S,
+    LONGEST_STEP_S,
+    TALLY,
+    Tally,
+    integrate,
+    seconds_between,
+    slot_for,
+)
+from metercast.stream.ingest.registers.raw_readings import QUARTER_S, place_of, raw_readings_of
+from metercast.stream.ingest.work import Timing
 from metercast.stream.jit import compiled
-from metercast.stream.meters.history import note_weather, set_hour
-from metercast.stream.meters.layout import ESTIMATE, HISTORY_HOURS, PAGE_ENTRIES, RECEIVED, Rules
-from metercast.stream.meters.slots import is_complete, is_sentinel, overwrite
-from metercast.stream.readings import CHANNELS, ENERGY, EXPORT, IMPORT, NET, REGISTER, Outcome
+from metercast.stream.meters.channels import has_channel, is_live, newest_hour_of_any_channel
+from metercast.stream.meters.layout import RAW_READING, MeterState, RawReading
+from metercast.stream.meters.rules import Rules, start_of
+from metercast.stream.meters.slots import EMPTY, ESTIMATE, RECEIVED, oldest_correctable_hour
+from metercast.stream.meters.store import PagePool
+from metercast.stream.readings import CHANNELS, ENERGY, NET, REGISTER, Reading
+from metercast.stream.structs import Array
 
-NEIGHBOURS = 4  # entries either side of a new one, whose slots it may change
-CROWDED = MOST_PAGES * PAGE_ENTRIES // 2  # a log with more entries may not reach back over the correction window
+NEIGHBOURS = 4  # A raw reading may change the intervals of this many others on either side.
 
 
-@compiled
-def convert(
-    meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int, latest: int
-) -> Outcome:
-    """The reading lies `offset_s` after hour 0, and those before it reached hour `latest`. Only energy has a length."""
-    hour = offset_s // HOUR
-    start = offset_s + rules.phase_s
-    if hour - latest >= JUMP_HOURS or not meter.slots_per_hour:
-        if reading.kind == REGISTER and meter.slots_per_hour and hour - latest <= LONGEST_GAP_S // HOUR:
-            meter.jumped_from, meter.jumped_to = latest, hour  # its energy is spread, but the clock may be wrong
-        else:
-            move_to(meter, work, rules, hour, interval_s or HOUR)
-        for channel in (IMPORT, EXPORT):  # an outage of the whole meter does not show that one channel has ended
-            if meter.heard[channel] < hour and is_heard(meter, rules, channel, latest):
-                meter.heard[channel] += hour - latest - JUMP_HOURS
-    # Netted or integrated, an error code could no longer be told from a load.
-    if is_sentinel(reading.value, interval_s or HOUR, rules) or (np.isnan(reading.value) and reading.kind != ENERGY):
-        return Outcome.ACCEPTED
-    work.counters[PAGES] += make_room(meter, work.entries, rules, start, work.counters[PAGES])
-    if meter.log_count > CROWDED and start < log_of(meter, work.entries)[0].start:
-        return Outcome.TOO_LATE
-    index = insert(meter, work.entries, reading, start, interval_s, rules.phase_s)
-    if index < 0:
-        return Outcome.REPEATED
-    is_late = _derive(meter, work, rules, index, reading.kind)
-    if hour <= meter.newest - rules.correction_hours:  # it may bound the newest hour that has no slots
-        _fill_around(meter, work, rules, hour)
-    note_weather(meter, reading, min(hour, meter.newest))
-    return Outcome.LATE if is_late else Outcome.ACCEPTED
+class Intervals(NamedTuple):
+    """Consecutive intervals of one length."""
+
+    offset_s: int  # of the first, from the start of the zone's hour 0
+    length_s: int
+    tallies: Array[Tally]
 
 
 @compiled
-def convert_old(meter: Record, work: Work, rules: Rules, reading: Record, offset_s: int, interval_s: int) -> Outcome:
-    """A reading too old for the slots may still fill the hour that it lies in, or a neighbour that it bounds."""
-    hour = offset_s // HOUR
-    start = offset_s + rules.phase_s
-    is_known = meter.heard[reading.channel] and meter.kinds[reading.channel] == reading.kind
-    is_wanted = _is_open(meter, hour) or (reading.kind != ENERGY and _is_open(meter, hour - 1))
-    is_void = np.isnan(reading.value) or is_sentinel(reading.value, interval_s or HOUR, rules)
-    if not (is_known and is_wanted) or is_void or meter.log_count >= CROWDED:
-        return Outcome.TOO_LATE
-    work.counters[PAGES] += make_room(meter, work.entries, rules, start, work.counters[PAGES])
-    if insert(meter, work.entries, reading, start, interval_s, rules.phase_s) < 0:
-        return Outcome.REPEATED
-    _fill_around(meter, work, rules, hour)
-    return Outcome.LATE
+def is_void(reading: Reading, rules: Rules, timing: Timing) -> bool:
+    """True for a raw reading that must be left out. Netted or integrated, an error code would pass for a load."""
+    is_null_moment = reading.kind != ENERGY and np.isnan(reading.value)
+    return is_null_moment or is_sentinel(reading.value, timing.length_s if timing.length_s else HOUR, rules)
 
 
 @compiled
-def _fill_around(meter: Record, work: Work, rules: Rules, hour: int) -> None:
-    """Straight into the history."""
-    first_s = (hour - 1) * HOUR + rules.phase_s
-    end_s = min(hour + 2, meter.newest - rules.correction_hours) * HOUR + rules.phase_s
-    for number, tally in enumerate(_net(meter, log_of(meter, work.entries), rules, first_s, end_s, HOUR, True)):
-        kwh = tally.kwh * meter.multiplier
-        filled = hour - 1 + number
-        is_open = has_room(meter, filled, True) if tally.estimated else _is_open(meter, filled)
-        if is_open and not tally.covered_s and is_believable(meter, rules, kwh, HOUR):
-            set_hour(meter, filled, kwh, tally.estimated)
-            if filled == hour:
-                meter.filling_hour = hour
-                meter.filling_kwh = 0
-                meter.filling_minutes = 0
+def is_whole(tally: Tally) -> bool:
+    """True if every channel that the meter had at the time covers the interval in full."""
+    return tally.expected_s > 0 and tally.covered_s == tally.expected_s
 
 
 @compiled
-def _is_open(meter: Record, hour: int) -> bool:
-    """One sample can cover the hour being filled and the next, so these stay open for the rest of theirs."""
-    is_filling = 0 <= hour - meter.filling_hour <= 1 and meter.closed - hour < HISTORY_HOURS
-    return bool(is_filling or has_room(meter, hour, False))
+def flags_of_converted(tally: Tally) -> int:
+    if not is_whole(tally):
+        return EMPTY
+    return RECEIVED | ESTIMATE if tally.estimated else RECEIVED
 
 
 @compiled
-def _derive(meter: Record, work: Work, rules: Rules, index: int, kind: int) -> bool:
-    """Write the slots that the log's entry at `index` may have changed. Returns whether a closed hour did."""
-    log = log_of(meter, work.entries)
-    if log[0].start == log[-1].start and log[0].channel != NET and len(log) == 1:
-        return False  # the other channel may be about to follow
-    slot_s, is_channels_first = _slot_s(meter, log, index, kind)
-    whole = kind == REGISTER or is_channels_first
-    first_s = log[0 if whole else max(index - NEIGHBOURS, 0)].start - rules.phase_s
-    last = log[-1 if whole else min(index + NEIGHBOURS, len(log) - 1)]
-    end_s = min(last.start + last.interval_s + slot_s - 1, log[-1].start + log[-1].interval_s) - rules.phase_s
-    end_s = end_s // slot_s * slot_s
-    first_s = max(first_s, (meter.newest - rules.correction_hours) * HOUR, end_s - 2 * LONGEST_GAP_S) // slot_s * slot_s
-    if end_s <= first_s:
-        return False
+def convert(meter: MeterState, reading: Reading, pool: PagePool, rules: Rules, timing: Timing) -> Intervals:
+    """Work out the intervals that a raw reading, which has just been kept, may have changed."""
+    kept = raw_readings_of(meter, pool)
+    if len(kept) == 1 and reading.channel != NET:  # The other channel may be about to follow.
+        return _empty_intervals(timing.offset_s, timing.offset_s, HOUR)
+    place = place_of(kept, timing.start, reading.channel)
+    previous = _nearest_of_channel(kept, place, -1)
+    following = _nearest_of_channel(kept, place, 1)
+    length_s = _length_of_intervals(meter, reading.kind, kept[previous], kept[place], kept[following])
 
-    slots = _net(meter, log, rules, first_s + rules.phase_s, end_s + rules.phase_s, slot_s, False)
-    first_late = 1 << 40
-    for number, slot in enumerate(slots):
-        offset_s = first_s + number * slot_s
-        hour = offset_s // HOUR
-        flags = (RECEIVED | ESTIMATE * slot.estimated) * (slot.covered_s == 0)
-        if flags or hour <= meter.newest:
-            ring = move_to(meter, work, rules, hour, slot_s)
-            if overwrite(meter, ring, offset_s, slot_s, slot.kwh, flags) and hour <= meter.closed:
-                first_late = min(first_late, hour)
-            if hour > meter.closed and is_complete(meter, ring, hour):
-                close_through(meter, ring, rules, hour, work.counters)
-    if first_late <= meter.closed:
-        ring = move_to(meter, work, rules, meter.newest, slot_s)
-        settle_from(meter, ring, rules, max(first_late, meter.newest - rules.correction_hours))
-    return bool(first_late <= meter.closed)
+    # A total can change the verdict on any other, and a channel's first reading changes what is waited for.
+    reach = len(kept) if reading.kind == REGISTER or previous == place else NEIGHBOURS
+    first = kept[max(place - reach, 0)]
+    last = kept[min(place + reach, len(kept) - 1)]
+    end_s = min(_end_of(last) + length_s - 1, _end_of(kept[-1])) - rules.phase_s
+    end_s -= end_s % length_s
+    first_s = max(first.start - rules.phase_s, oldest_correctable_hour(meter, rules) * HOUR, end_s - 2 * LONGEST_GAP_S)
+    intervals = _empty_intervals(first_s - first_s % length_s, end_s, length_s)
+    if len(intervals.tallies):
+        _add_channels(meter, kept, rules, intervals, is_old=False)
+    return intervals
 
 
 @compiled
-def _slot_s(meter: Record, log: Records, index: int, kind: int) -> tuple[int, bool]:
-    """The length of slots to work out, and whether the entry is its channel's earliest."""
-    entry = log[index]
+def convert_old_hours(meter: MeterState, pool: PagePool, rules: Rules, hour: int) -> Intervals:
+    """Work out this hour and its two neighbours, as far as they are too old for the ring."""
+    end_hour = min(hour + 2, oldest_correctable_hour(meter, rules))
+    hours = _empty_intervals((hour - 1) * HOUR, end_hour * HOUR, HOUR)
+    _add_channels(meter, raw_readings_of(meter, pool), rules, hours, is_old=True)
+    return hours
+
+
+@compiled
+def _empty_intervals(offset_s: int, end_s: int, length_s: int) -> Intervals:
+    return Intervals(offset_s, length_s, np.zeros(max(end_s - offset_s, 0) // length_s, TALLY))
+
+
+@compiled
+def _end_of(raw: RawReading) -> int:
+    return raw.start + raw.interval_s
+
+
+@compiled
+def _nearest_of_channel(kept: Array[RawReading], place: int, direction: int) -> int:
+    """Return the place of the same channel's nearest raw reading in that direction, or this place if it has none."""
+    other = place + direction
+    while 0 <= other < len(kept):
+        if kept[other].channel == kept[place].channel:
+            return other
+        other += direction
+    return place
+
+
+@compiled
+def _length_of_intervals(
+    meter: MeterState, kind: int, previous: RawReading, new: RawReading, following: RawReading
+) -> int:
+    """Choose a length that fits both the new raw reading and the meter's slots."""
+    slot_s = HOUR // meter.ring.slots_per_hour
+    if kind == ENERGY:
+        return math.gcd(int(new.interval_s), slot_s)
     step_s = HOUR
-    is_first = True
-    for direction in (-1, 1):
-        other = index + direction
-        while 0 <= other < len(log) and log[other].channel != entry.channel:
-            other += direction
-        if 0 <= other < len(log):
-            step_s = min(step_s, direction * log[other].start - direction * entry.start)
-            is_first &= direction > 0
-    wanted_s = entry.interval_s if kind == ENERGY else slot_for(step_s)
-    have_s = HOUR // meter.slots_per_hour
-    return np.gcd(wanted_s, have_s if kind == ENERGY or have_s >= 900 else 900), is_first
+    for neighbour in (previous, following):
+        if neighbour.start != new.start:
+            step_s = min(step_s, abs(seconds_between(neighbour, new)))
+    return math.gcd(slot_for(step_s), max(slot_s, QUARTER_S))
 
 
 @compiled
-def _net(meter: Record, log: Records, rules: Rules, first_s: int, end_s: int, slot_s: int, is_old: bool) -> Records:
-    """TALLY slots whose `covered_s` is 0 if every channel that the meter then had is there in full.
+def _add_channels(meter: MeterState, kept: Array[RawReading], rules: Rules, intervals: Intervals, is_old: bool) -> None:
+    """Add each channel's energy to the intervals, and note in which of them the channel is expected.
 
-    For old slots, the log no longer shows when a channel began.
+    That is from its first raw reading until it falls silent. For old intervals, the first has been dropped long ago.
     """
-    slots = np.zeros((end_s - first_s) // slot_s, TALLY)
-    newest = max(meter.heard[0], meter.heard[1], meter.heard[2])
-    expected = np.zeros(len(slots), np.int64)
-    own = np.empty(len(log), log.dtype)
+    first_s = intervals.offset_s + rules.phase_s
+    end_s = first_s + len(intervals.tallies) * intervals.length_s
+    own: Array[RawReading] = np.empty(len(kept), RAW_READING)
     for channel in range(len(CHANNELS)):
-        if not meter.heard[channel]:
+        if not has_channel(meter, channel):
             continue
-        kind = meter.kinds[channel]
-        count = 0
+        kind = meter.channels.kind[channel]
         begins_s = first_s if is_old else end_s
-        ends_s = end_s
-        for entry in log:
-            if entry.channel == channel:
-                begins_s = min(begins_s, entry.start)
-                if kind == REGISTER or first_s - LONGEST_STEP_S <= entry.start <= end_s + LONGEST_STEP_S:
-                    own[count] = entry
-                    count = count + 1
-        if not is_heard(meter, rules, channel, newest):
-            ends_s = (meter.heard[channel] + 1) * HOUR + rules.phase_s
-        expected[max(begins_s - first_s, 0) // slot_s : max(ends_s - first_s, 0) // slot_s] += slot_s
+        count = 0
+        for raw in kept:
+            if raw.channel == channel:
+                begins_s = min(begins_s, raw.start)
+                if kind == REGISTER or first_s - LONGEST_STEP_S <= raw.start <= end_s + LONGEST_STEP_S:
+                    own[count] = raw
+                    count += 1
+        is_silent = not is_live(meter, rules, channel, newest_hour_of_any_channel(meter))
+        ends_s = start_of(rules, meter.channels.newest_hour[channel] + 1) if is_silent else end_s
+        _expect(intervals, begins_s - first_s, ends_s - first_s)
         if count:
-            integrate(own[:count], kind, first_s, slot_s, slots, kind == REGISTER and (meter.hours < 0).any())
-    for number, seconds in enumerate(expected):
-        slots[number].covered_s = seconds - slots[number].covered_s if seconds else 1
-    return slots
+            has_exported = kind == REGISTER and bool((meter.history.kwh < 0).any())
+            integrate(own[:count], kind, first_s, intervals.length_s, intervals.tallies, has_exported)
+
+
+@compiled
+def _expect(intervals: Intervals, from_s: int, until_s: int) -> None:
+    """Expect one more channel between these times, which count from the start of the first interval."""
+    length_s = intervals.length_s
+    for tally in intervals.tallies[max(from_s, 0) // length_s : max(until_s, 0) // length_s]:
+        tally.expected_s += length_s

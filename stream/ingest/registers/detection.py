@@ -2,60 +2,78 @@
 
 import numpy as np
 
-from metercast.stream.arrays import Record, Records
 from metercast.stream.calendar import DAY
+from metercast.stream.ingest.clock_jumps import has_never_jumped
+from metercast.stream.ingest.registers.raw_readings import clear_raw_readings
 from metercast.stream.jit import compiled
-from metercast.stream.meters.history import set_hour
-from metercast.stream.meters.layout import HISTORY_HOURS
-from metercast.stream.readings import ENERGY, EXPORT
+from metercast.stream.meters.channels import forget_channel
+from metercast.stream.meters.history import mask_hours_from
+from metercast.stream.meters.layout import NEVER, MeterState
+from metercast.stream.meters.rules import Rules
+from metercast.stream.meters.slots import empty_ring, ring_of
+from metercast.stream.meters.store import PagePool
+from metercast.stream.readings import CHANNELS, ENERGY, EXPORT, Reading
 
-REGISTER_RISES = 24  # new highs over a day or more, with hardly a fall between them
-FALL_COST = 4  # of those
-# A new meter is known sooner, if it creeps up as no load does.
+REGISTER_RISES = 24  # This many new highs over a day or more, with hardly a fall between them, show a register.
+FALL_COST = 4  # A fall cancels this many highs.
+# A new meter is known sooner: after this many hours, if it has crept up by less than this share, as no load does.
 CREEP_HOURS = 6
 CREEP_SHARE = 0.03
-REFUSED = 255  # in place of the count of highs
+# A refused meter's count of highs is set far above any that it could reach, and falls count it down again.
+REFUSED = 255
 
 
 @compiled
-def is_still_refused(meter: Record, reading: Record) -> bool:
-    """Until the feed is put right, or its values fall a few times in a row, which shows that it was a load."""
-    if meter.records <= REFUSED - FALL_COST or reading.kind != ENERGY:
+def looks_like_register(meter: MeterState, kwh: float, hour: int) -> bool:
+    """Take note of the meter's newest energy, and return True if it has only risen for too long."""
+    rising = meter.rising
+    kwh = float(np.float32(kwh))  # as it is stored, so that a repeated value is no rise
+    if rising.first_hour != NEVER and kwh > rising.highest_kwh:
+        rising.highest_kwh = kwh
+        rising.highs = min(rising.highs + 1, 2 * REGISTER_RISES)
+    elif rising.first_hour == NEVER or kwh < rising.highest_kwh:
+        rising.highs = max(rising.highs - FALL_COST, 0)
+        if not rising.highs:
+            rising.highest_kwh = rising.first_kwh = kwh
+            rising.first_hour = hour
+
+    hours = hour - rising.first_hour
+    is_new_meter = has_never_jumped(meter) and rising.first_hour == meter.jump.to_hour
+    creeps = min(hours, rising.highs) >= CREEP_HOURS and rising.highest_kwh < (1 + CREEP_SHARE) * rising.first_kwh
+    return (is_new_meter and creeps) or (hours >= DAY and rising.highs >= REGISTER_RISES and kwh > 0)
+
+
+@compiled
+def refuse_as_register(meter: MeterState, pool: PagePool, rules: Rules) -> None:
+    """Refuse the meter's energy from now on, and mask the hours that it has spoilt."""
+    meter.rising.highs = REFUSED
+    mask_hours_from(meter, meter.rising.first_hour)
+    empty_ring(ring_of(meter, pool, rules))
+    clear_raw_readings(meter, pool)
+    for channel in range(len(CHANNELS)):  # Sent again as a register, it must not rank below this energy.
+        forget_channel(meter, channel)
+
+
+@compiled
+def is_still_refused(meter: MeterState, reading: Reading) -> bool:
+    """True for a refused meter's energy, until it halves or falls a few times in a row, which shows a real load."""
+    if reading.kind != ENERGY or not _is_refused(meter):
         return False
-    if reading.channel == EXPORT:  # alone, it would pass for the net energy
+    if reading.channel == EXPORT:  # Alone, it would pass for the net energy.
         return True
-    if np.float32(reading.value) >= meter.record_kwh:
-        meter.record_kwh = reading.value
-        meter.records = REFUSED
+    rising = meter.rising
+    if np.float32(reading.value) >= rising.highest_kwh:
+        rising.highest_kwh = reading.value
+        rising.highs = REFUSED
     elif reading.value != 0 and not np.isnan(reading.value):
-        meter.records -= FALL_COST if reading.value < meter.record_kwh / 2 else 1
-    if meter.records <= REFUSED - FALL_COST:
-        meter.records = meter.rising_from = 0
-    return bool(meter.records)
+        rising.highs -= FALL_COST if reading.value < rising.highest_kwh / 2 else 1
+    if _is_refused(meter):
+        return True
+    rising.highs = 0
+    rising.first_hour = NEVER
+    return False
 
 
 @compiled
-def only_rises(meter: Record, ring: Records, kwh: float, hour: int) -> bool:
-    """Takes note of a meter's newest reading. Once it is taken for a register, the hours it has spoilt are masked."""
-    value = np.float32(kwh)
-    if meter.rising_from and value > meter.record_kwh:
-        meter.record_kwh = value
-        meter.records = min(meter.records + 1, 2 * REGISTER_RISES)
-    elif not meter.rising_from or value < meter.record_kwh:
-        meter.records = max(meter.records - FALL_COST, 0)
-        if not meter.records:
-            meter.record_kwh = value
-            meter.rising_from_kwh = value
-            meter.rising_from = hour
-
-    hours = hour - meter.rising_from
-    is_new = not meter.jumped_from and meter.rising_from == meter.jumped_to
-    creeps = min(hours, meter.records) >= CREEP_HOURS and meter.record_kwh < (1 + CREEP_SHARE) * meter.rising_from_kwh
-    if not ((is_new and creeps) or (hours >= DAY and meter.records >= REGISTER_RISES and value > 0)):
-        return False
-    meter.records, meter.heard[:] = REFUSED, 0  # so that it may be sent again as a register
-    for spoilt in range(max(meter.rising_from, meter.closed + 1 - HISTORY_HOURS), meter.closed + 1):
-        set_hour(meter, spoilt, np.nan, False)
-    for slot in ring:
-        slot.flags = 0
-    return True
+def _is_refused(meter: MeterState) -> bool:
+    return meter.rising.highs > REFUSED - FALL_COST

@@ -1,63 +1,107 @@
 """From one channel's interval energy, register totals or power samples to the energy of equal slots.
 
-The engine does this on a meter's log, and the file reader on its whole series.
+The engine does this on a meter's recent raw readings, and the file reader on its whole series.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.arrays import Records
 from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.registers.steps import SKIPPED, register_steps
+from metercast.stream.ingest.registers.steps import register_steps
 from metercast.stream.jit import compiled, kernel
-from metercast.stream.meters.layout import HISTORY_HOURS
+from metercast.stream.meters.layout import HISTORY_HOURS, RawReading
 from metercast.stream.readings import ENERGY, EXPORT, REGISTER
+from metercast.stream.structs import Array, Bool, Float64, Int64, Struct, dtype_of
 
-TALLY = np.dtype([("kwh", "<f8"), ("covered_s", "<i8"), ("estimated", "?")], align=True)
-
-LONGEST_STEP_S = HOUR + HOUR // 10  # a power is held this long; a register's energy over longer is an estimate
+LONGEST_STEP_S = HOUR + HOUR // 10  # A power is held for this long. A register's energy over longer is an estimate.
 LONGEST_GAP_S = HISTORY_HOURS * HOUR  # that a register's energy is spread over
+
+
+class Tally(Struct):
+    """The energy of one slot, added up over the channels."""
+
+    kwh: Float64  # Export counts as negative.
+    covered_s: Int64
+    expected_s: Int64  # the slot's length, for each channel that the meter then had
+    estimated: Bool
+
+
+TALLY = dtype_of(Tally)
+
+
+class _Slots(NamedTuple):
+    first_s: int
+    length_s: int
+    tallies: Array[Tally]
+    is_export: bool  # of the channel that is being added
 
 
 @kernel
 def slot_for(step_s: int) -> int:
-    """The length of slots for totals or samples this far apart. Finer ones would show a shape that nobody measured."""
-    return 900 if step_s < 1500 else 1800 if step_s < 2700 else HOUR
+    """Return the slot length for totals or samples this far apart. Finer slots would show an unmeasured shape."""
+    if step_s < 25 * 60:
+        return HOUR // 4
+    return HOUR // 2 if step_s < 45 * 60 else HOUR
 
 
 @kernel
-def integrate(entries: Records, kind: int, first_s: int, slot_s: int, slots: Records, exports: bool = False) -> None:
-    """Add a channel's ENTRY rows, in time order, to TALLY slots that start at `first_s`. Export counts as negative."""
-    starts = entries["start"].astype(np.int64)
-    values = entries["value"].copy()
-    channel = entries[0].channel
-    steps = register_steps(starts, values, channel, exports) if kind == REGISTER else values
-    last = 0
-    for index in range(kind != ENERGY, len(entries)):
-        start = starts[last]
-        end = starts[index]
-        estimated = entries[last].estimated
-        if kind == ENERGY:
-            start = end
-            end = end + entries[index].interval_s
-            kwh = values[index]
-            estimated = entries[index].estimated
-        elif kind == REGISTER:
-            kwh = steps[index]
-            estimated = estimated or entries[index].estimated or end - start > LONGEST_STEP_S
-            if kwh == SKIPPED:
-                continue
-        else:
-            kwh = values[last] * (end - start) / HOUR
-        if 0 < end - start <= (LONGEST_GAP_S if kind == REGISTER else LONGEST_STEP_S):
-            _spread(-abs(kwh) if channel == EXPORT else kwh, start - first_s, end - first_s, estimated, slot_s, slots)
-        last = index
+def integrate(
+    readings: Array[RawReading], kind: int, first_s: int, slot_s: int, tallies: Array[Tally], has_exported: bool = False
+) -> None:
+    """Add one channel's raw readings, which are in time order, to slots that start at `first_s`."""
+    slots = _Slots(first_s, slot_s, tallies, readings[0].channel == EXPORT)
+    if kind == ENERGY:
+        for raw in readings:
+            _spread(slots, raw.value, raw.start, raw.start + raw.interval_s, raw.estimated)
+    elif kind == REGISTER:
+        _add_totals(slots, readings, has_exported)
+    else:
+        _add_samples(slots, readings)
 
 
 @compiled
-def _spread(kwh: float, start: int, end: int, estimated: bool, slot_s: int, slots: Records) -> None:
-    for number in range(max(start // slot_s, 0), min((end - 1) // slot_s + 1, len(slots))):
-        slot = slots[number]
-        seconds = min(end, (number + 1) * slot_s) - max(start, number * slot_s)
-        slot.kwh += kwh * seconds / (end - start)
-        slot.covered_s += seconds
-        slot.estimated |= estimated
+def _add_totals(slots: _Slots, totals: Array[RawReading], has_exported: bool) -> None:
+    steps = register_steps(totals, has_exported)
+    last = 0
+    for index in range(1, len(totals)):
+        if steps.is_believed[index]:
+            length_s = seconds_between(totals[last], totals[index])
+            estimated = totals[last].estimated or totals[index].estimated or length_s > LONGEST_STEP_S
+            if length_s <= LONGEST_GAP_S:
+                _spread(slots, steps.kwh[index], totals[last].start, totals[index].start, estimated)
+            last = index
+
+
+@compiled
+def _add_samples(slots: _Slots, samples: Array[RawReading]) -> None:
+    """Hold each power until the next sample."""
+    for index in range(1, len(samples)):
+        held = samples[index - 1]
+        length_s = seconds_between(held, samples[index])
+        if length_s <= LONGEST_STEP_S:
+            _spread(slots, held.value * length_s / HOUR, held.start, samples[index].start, held.estimated)
+
+
+@compiled
+def seconds_between(earlier: RawReading, later: RawReading) -> int:
+    return int(np.int64(later.start) - np.int64(earlier.start))  # The stamps are unsigned.
+
+
+@compiled
+def _spread(slots: _Slots, kwh: float, start: int, end: int, estimated: bool) -> None:
+    """Share energy among the slots that its time overlaps."""
+    if end <= start:
+        return
+    if slots.is_export:
+        kwh = -abs(kwh)
+    from_s = start - slots.first_s
+    until_s = end - slots.first_s
+    first = max(from_s // slots.length_s, 0)
+    stop = min((until_s - 1) // slots.length_s + 1, len(slots.tallies))
+    for number in range(first, stop):
+        overlap_s = min(until_s, (number + 1) * slots.length_s) - max(from_s, number * slots.length_s)
+        tally = slots.tallies[number]
+        tally.kwh += kwh * overlap_s / (until_s - from_s)
+        tally.covered_s += overlap_s
+        tally.estimated |= estimated

@@ -142,7 +142,7 @@ def test_totals_at_odd_moments_are_interpolated_to_the_hour_and_take_little_memo
     feed = Feed()
     feed.send(reading_rows(len(seconds), start=T0 + seconds, value=700 + seconds / 1800, kind=REGISTER))
     np.testing.assert_allclose(feed.history(range(1, 70)), 2, rtol=1e-6)
-    assert feed.store.meters["log_pages"][0] * 80 <= 10_240
+    assert feed.store.meter(0).pages.raw.count * 80 <= 10_240
 
 
 def test_a_power_is_held_until_the_next_sample_but_not_through_an_outage():
@@ -157,7 +157,7 @@ def test_a_sample_a_second_is_integrated_exactly_in_bounded_memory():
     kw = np.random.default_rng(0).uniform(0, 900, 5 * 3600 + 1)
     assert feed.send(reading_rows(len(kw), start=T0 + np.arange(len(kw)), value=kw, kind=POWER)) == list(range(5))
     np.testing.assert_allclose(feed.history(range(5)), kw[:-1].reshape(5, -1).mean(1), rtol=1e-6)
-    assert feed.store.meters["log_pages"][0] == 2048
+    assert feed.store.meter(0).pages.raw.count == 2048
 
 
 def test_channels_delivered_one_after_the_other_trigger_only_once_both_are_in():

@@ -1,0 +1,51 @@
+"""Running the model on the windows that it can serve. A model that fails never stops a forecast."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from metercast.stream.arrays import Floats, Ints
+from metercast.stream.calendar import DAY
+from metercast.stream.forecasting.features import KNOWN_HOURS
+from metercast.stream.forecasting.hourly import Basis
+from metercast.stream.meters.layout import OUTPUTS
+from metercast.stream.settings import MAX_HORIZON
+from metercast.stream.windows import Model, Windows, flatlined
+
+SHORT_HISTORY_HOURS = DAY
+FALLBACKS = [Basis.SHORT_HISTORY, Basis.FLATLINE, Basis.MODEL_ERROR]
+FAILURES = ("error", "out_of_memory", "not_a_number")
+
+
+class Prediction(NamedTuple):
+    forecasts: Floats  # (n, hours, OUTPUTS); NaN for the windows and hours that need a fallback
+    basis: Ints  # (n,) a Basis for each window
+    error: Exception | None  # that the model raised
+
+    @property
+    def failure(self) -> str | None:
+        """Which of FAILURES befell the model, if any did."""
+        if not (self.basis == Basis.MODEL_ERROR).any():
+            return None
+        if self.error is None:
+            return "not_a_number"
+        return "out_of_memory" if isinstance(self.error, MemoryError) or "out of memory" in str(self.error) else "error"
+
+
+def predict(model: Model, windows: Windows, hours: int) -> Prediction:
+    """Forecast the windows that have a day of history and are not flat. Hours past MAX_HORIZON stay NaN."""
+    forecasts = np.full((windows.size, hours, len(OUTPUTS)), np.nan, np.float32)
+    within_horizon = forecasts[:, :MAX_HORIZON]
+    is_short = windows.statistics[:, KNOWN_HOURS] < SHORT_HISTORY_HOURS
+    is_flat = flatlined(windows)
+    is_ready = ~(is_short | is_flat)
+    error = None
+    if is_ready.any():
+        try:
+            ready = windows if is_ready.all() else windows.take(is_ready)
+            within_horizon[is_ready] = model.predict(ready, min(hours, MAX_HORIZON))
+        except Exception as raised:
+            error = raised
+    is_missing = ~np.isfinite(within_horizon).all(axis=(1, 2))
+    forecasts[is_missing] = np.nan
+    return Prediction(forecasts, np.select([is_short, is_flat, is_missing], FALLBACKS, Basis.MODEL), error)

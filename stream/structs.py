@@ -1,0 +1,61 @@
+"""Records that are declared once, as classes, for both NumPy and mypy.
+
+Compiled code reads an element of a structured array by its attributes, as in `meter.history.closed_hour`. A subclass of
+`Struct` tells mypy what those attributes are, and `dtype_of` lays the same fields out in memory.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, get_args, get_type_hints, overload
+
+import numpy as np
+
+from metercast.stream.arrays import Records
+
+Bool: TypeAlias = Annotated[bool, "?"]
+UInt8: TypeAlias = Annotated[int, "u1"]
+Int16: TypeAlias = Annotated[int, "<i2"]
+Int32: TypeAlias = Annotated[int, "<i4"]
+UInt32: TypeAlias = Annotated[int, "<u4"]
+Int64: TypeAlias = Annotated[int, "<i8"]
+Float32: TypeAlias = Annotated[float, "<f4"]
+Float64: TypeAlias = Annotated[float, "<f8"]
+
+Element = TypeVar("Element")
+
+
+class Struct:
+    """The fields of a record. The class is never instantiated.
+
+    A field is one of the types above, another `Struct`, or an array such as `Annotated[Floats, "<f4", (24,)]`.
+    """
+
+
+class Array(Protocol[Element]):
+    """A structured array, as compiled code uses it. An element is a view: writing its fields changes the array."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Element]: ...
+    def __setitem__(self, index: int, element: Element, /) -> None: ...
+    @overload
+    def __getitem__(self, index: int | np.integer[Any], /) -> Element: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> "Array[Element]": ...
+
+
+def dtype_of(struct: type[Struct], align: bool = True) -> np.dtype[np.void]:
+    fields = [
+        (name, dtype_of(hint, align)) if isinstance(hint, type) else (name, *get_args(hint)[1:])
+        for name, hint in get_type_hints(struct, include_extras=True).items()
+    ]
+    return np.dtype(fields, align=align)
+
+
+def defaults_of(struct: type[Struct]) -> Records:
+    """Return an array of one record, which holds the values that the class gives its fields, and zero in the others."""
+    defaults: Records = np.zeros(1, dtype_of(struct))
+    for name, hint in get_type_hints(struct, include_extras=True).items():
+        if isinstance(hint, type):
+            defaults[name] = defaults_of(hint)
+        elif name in vars(struct):
+            defaults[name] = vars(struct)[name]
+    return defaults
