@@ -1,1 +1,1 @@
-"""The Kafka interface and its client: the only I/O in `stream`."""
+"""The interface to Kafka and its two clients. Nothing else in `stream` does I/O."""

@@ -5,13 +5,9 @@ from typing import NamedTuple, Protocol
 
 from metercast.stream.errors import ServiceError
 
-# Past either, a producer waits for the broker. Neither client would hold back by itself in time.
-UNSENT_MESSAGES = 50_000
-UNSENT_BYTES = 32 << 20
-
 
 class TransportError(ServiceError):
-    """A request failed. The state of what made it is then unknown, so that must be closed and never reused."""
+    """A request failed. The object that made it is then in an unknown state, and must be closed and never reused."""
 
 
 class Fenced(TransportError):
@@ -19,7 +15,7 @@ class Fenced(TransportError):
 
 
 class Messages(NamedTuple):
-    """Of one partition, in order."""
+    """Messages of one partition, in order, as columns."""
 
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
@@ -33,6 +29,8 @@ NO_MESSAGES = Messages((), (), ())
 
 
 class Outgoing(NamedTuple):
+    """Messages to be sent to one topic, as columns."""
+
     topic: str
     partitions: Sequence[int]
     keys: Sequence[bytes | None]
@@ -40,86 +38,93 @@ class Outgoing(NamedTuple):
 
 
 class Commit(NamedTuple):
+    """A group's next offset in one partition, and the text that Kafka stores beside it."""
+
     offset: int
     note: str = ""
 
 
 class Poll(NamedTuple):
-    messages: Mapping[int, Messages]  # by partition; none unless there is a membership and no new assignment
-    membership: object | None  # proof of owning the partitions, for the commit; None while the group rebalances
-    assignment: frozenset[int] | None  # if it was renewed; all its partitions are paused until `resume`
-    oldest_at: float = 0  # Kafka's own stamp on the message that has waited longest, in seconds
+    """What one poll of a subscription brought.
+
+    Attributes:
+        messages: The messages of each partition. There are none without a membership, or with a new assignment.
+        membership: The proof of owning the partitions, which a commit needs. It is None while the group rebalances.
+        assignment: The member's partitions, if they were just assigned. Each is paused until it is resumed.
+        oldest_at: Kafka's own stamp on the message that has waited longest, in seconds.
+    """
+
+    messages: Mapping[int, Messages]
+    membership: object | None
+    assignment: frozenset[int] | None
+    oldest_at: float = 0
+
+
+REBALANCING = Poll({}, membership=None, assignment=None)
 
 
 class Subscription(Protocol):
     """One member of a consumer group, on one topic."""
 
-    def poll(self, timeout_s: float) -> Poll: ...
-    def resume(self, partition: int, offset: int) -> None: ...
+    def poll(self, timeout_s: float) -> Poll:
+        """Wait for messages, or for news of a rebalance."""
+
+    def resume(self, partition: int, offset: int) -> None:
+        """Start to read an assigned partition at this offset, whatever the group's own offset is."""
+
     def position(self, partition: int) -> int:
-        """Past the last message polled, and any transaction markers after it."""
+        """Return the offset past the last message polled, and past any transaction markers after it."""
 
     def close(self) -> None: ...
 
 
 class Producer(Protocol):
+    """A sender of messages outside any transaction."""
+
     def send(self, batches: Iterable[Outgoing]) -> None:
-        """Returns once the broker has accepted every message."""
+        """Send the messages, and return once the broker has accepted every one."""
 
     def close(self) -> None: ...
 
 
 class Transactions(Protocol):
+    """A sender of messages that are committed together with the group's offsets."""
+
     def commit(
         self, batches: Iterable[Outgoing], topic: str, offsets: Mapping[int, Commit], membership: object
     ) -> None:
         """Publish the messages and advance the group's offsets on `topic`: all or nothing.
 
-        `offsets` is read once the batches are through. After any error, this object must be closed.
+        `offsets` is read only after the last batch was sent. After any error, this object must be closed.
         """
 
     def close(self) -> None: ...
 
 
 class Client(Protocol):
-    """For one thread."""
+    """A connection to the cluster on behalf of one group. Only one thread may use it."""
 
     def partition_count(self, topic: str) -> int:
-        """Zero if the topic is missing."""
+        """Return the topic's number of partitions, which is zero if the topic is missing."""
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        """It is no error if the topic is there."""
+        """Create the topic, unless it is there already."""
 
     def offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
-        """What each partition holds, open transactions included."""
+        """Return the offsets that each partition holds, those of open transactions included."""
 
     def committed(self, topic: str, partition: int, timeout_s: float) -> Commit | None:
-        """The group's offset, once no open transaction holds it. Raises TimeoutError if that takes too long."""
+        """Return the group's offset, once no open transaction holds it. Raise TimeoutError if that takes too long."""
 
     def member_count(self) -> int:
-        """Of the group."""
+        """Return the number of members in the group."""
 
     def read(self, topic: str, spans: Mapping[int, range]) -> Iterator[tuple[int, Messages]]:
-        """The committed messages of each partition's span, in batches."""
+        """Yield the committed messages of each partition's span, in batches, without joining the group."""
 
-    def subscribe(self, topic: str, max_messages: int) -> Subscription: ...
+    def subscribe(self, topic: str, max_messages: int) -> Subscription:
+        """Join the group. No poll brings more than `max_messages`."""
+
     def producer(self) -> Producer: ...
     def transactions(self) -> Transactions: ...
     def close(self) -> None: ...
-
-
-def loads(batches: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
-    """The messages in portions that a producer may hold unsent."""
-    load: list[Outgoing] = []
-    count = size = 0
-    for topic, *columns in batches:
-        for first in range(0, len(columns[0]), UNSENT_MESSAGES):
-            load.append(Outgoing(topic, *(column[first : first + UNSENT_MESSAGES] for column in columns)))  # type: ignore[arg-type]
-            count = count + len(load[-1].keys)
-            size = size + sum(map(len, filter(None, load[-1].values)))
-            if count >= UNSENT_MESSAGES or size >= UNSENT_BYTES:
-                yield load
-                load = []
-                count = 0
-                size = 0
-    yield load

@@ -1,9 +1,10 @@
 """Where the broker is, how to sign in to it, and what the topics are called."""
 
 import re
+import uuid
 from collections.abc import Container
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, FilePath, SecretStr, model_validator
 
@@ -13,7 +14,22 @@ from metercast.stream.settings import Duration, Section
 
 SECRET_OPTION = re.compile(r"password|secret|token|jaas|key\.pem|oauthbearer\.config")
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
-Servers = Annotated[str, BeforeValidator(lambda value: ",".join(map(str, value)) if isinstance(value, list) else value)]
+
+
+def _join_a_list(value: object) -> object:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+Servers = Annotated[str, BeforeValidator(_join_a_list)]
+
+
+def milliseconds(duration: timedelta) -> int:
+    return int(duration.total_seconds() * 1000)
+
+
+class Passwords(NamedTuple):
+    sasl: str | None
+    ssl_key: str | None
 
 
 class KafkaSettings(Section):
@@ -68,37 +84,56 @@ class KafkaSettings(Section):
 
     @property
     def protocol(self) -> str:
-        has_certificate = self.ssl_ca_file or self.ssl_cert_file
-        return self.security_protocol or (
-            "SASL_SSL" if self.sasl_username else "SSL" if has_certificate else "PLAINTEXT"
-        )
+        """The security protocol: the one that is set, or else the one that the credentials call for."""
+        if self.security_protocol:
+            return self.security_protocol
+        if self.sasl_username:
+            return "SASL_SSL"
+        if self.ssl_ca_file or self.ssl_cert_file:
+            return "SSL"
+        return "PLAINTEXT"
 
     @property
     def patience_s(self) -> float:
-        """For a request that may have to wait out a dead worker's transaction."""
+        """How long a request may take that has to wait out a dead worker's transaction."""
         return (self.transaction_timeout + 2 * self.timeout).total_seconds()
 
     @property
-    def passwords(self) -> tuple[str | None, str | None]:
-        """Of SASL and of the key. They are read anew for each connection, so a rotated file is picked up."""
-        sasl = secret_of(self.sasl_password, self.sasl_password_file)
-        return sasl, secret_of(self.ssl_key_password, self.ssl_key_password_file)
+    def passwords(self) -> Passwords:
+        """The passwords are read anew for each connection, so that a rotated file is picked up."""
+        return Passwords(
+            sasl=secret_of(self.sasl_password, self.sasl_password_file),
+            ssl_key=secret_of(self.ssl_key_password, self.ssl_key_password_file),
+        )
+
+    def new_transactional_id(self) -> str:
+        """Return an id that is merely unique, since it is the group's generation that fences a replaced worker."""
+        return f"{self.group_id}-{uuid.uuid4()}"
 
     def client_options(self, reserved: Container[str]) -> dict[str, str]:
-        if taken := [name for name in self.options if name in reserved]:
-            raise InputError(f"kafka.options: metercast sets {taken[0]} itself, from its settings or for its guarantee")
+        """Return `options` as plain text. None of them may have a reserved name."""
+        for name in self.options:
+            if name in reserved:
+                raise InputError(f"kafka.options: metercast sets {name} itself, from its settings or for its guarantee")
         return {name: value.get_secret_value() for name, value in self.options.items()}
 
     def hidden(self, text: object) -> str:
-        passed = [value for name, value in self.client_options(()).items() if SECRET_OPTION.search(name)]
-        return hide(text, *self.passwords, *passed)
+        """Return the text with every password and every secret option blanked out."""
+        secrets = [value.get_secret_value() for name, value in self.options.items() if SECRET_OPTION.search(name)]
+        return hide(text, *self.passwords, *secrets)
 
-    def unreachable(self, cause: object = "") -> str:
-        advice = "start it, or set kafka.bootstrap_servers; a broker that wants TLS needs kafka.security_protocol"
-        if self.protocol != "PLAINTEXT":
-            advice = f"check the address, the certificates and the credentials for {self.protocol}"
+    def failed(self, doing: str, cause: object) -> str:
+        """Return the message for a request that failed."""
+        return f"Kafka failed while {doing}: {self.hidden(cause)}"
+
+    def unreachable(self, cause: object) -> str:
+        """Return the message for a broker that does not answer, with advice on what to check."""
         waited = f"no Kafka broker answered at {self.bootstrap_servers} within {self.timeout.total_seconds():g} s"
-        return f"{waited}; {advice}" + (f" ({self.hidden(cause)})" if cause and self.protocol != "PLAINTEXT" else "")
+        if self.protocol == "PLAINTEXT":
+            advice = "start it, or set kafka.bootstrap_servers; a broker that wants TLS needs kafka.security_protocol"
+            return f"{waited}; {advice}"
+        message = f"{waited}; check the address, the certificates and the credentials for {self.protocol}"
+        return f"{message} ({self.hidden(cause)})" if cause else message
 
 
 class TopicSettings(Section):

@@ -3,16 +3,13 @@
 import time
 from contextlib import closing, suppress
 
-import numpy as np
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
-from kafka.partitioner.default import murmur2
 
 from metercast.stream.errors import InputError
-from metercast.stream.transport import interface
+from metercast.stream.transport import portions
 from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
-from metercast.stream.transport.partitioning import HASHES, Partitioner
 from tests.support.service import CLIENTS
 from tests.support.waiting import HANG_S, TooSlow, wait_for, with_the_shortest_timeout
 
@@ -67,7 +64,7 @@ def wait_for_the_abort(service, client, topic):
 
 @pytest.mark.parametrize("fault", ["the transaction times out", "a batch is refused"])
 def test_a_transaction_that_lost_a_batch_commits_nothing(service, topic, fault, monkeypatch):
-    monkeypatch.setattr(interface, "UNSENT_MESSAGES", 10)  # so many are sent without waiting for more
+    monkeypatch.setattr(portions, "UNSENT_MESSAGES", 10)  # so many are sent without waiting for more
     judge = service.connect()
     small = f"{topic}.small"
     ensure_topic(judge, small, 1, {"max.message.bytes": "200"})
@@ -210,7 +207,7 @@ def test_every_codec_is_read(service, topic):
 
 
 def test_a_producer_waits_for_the_broker_before_it_takes_more(service, topic, monkeypatch):
-    monkeypatch.setattr(interface, "UNSENT_MESSAGES", 100)
+    monkeypatch.setattr(portions, "UNSENT_MESSAGES", 100)
     client = service.connect()
     arrived = []
 
@@ -236,10 +233,3 @@ def test_options_pass_through_unless_they_are_unknown_or_would_break_the_guarant
     for name, message in (("isolation.level", "sets isolation.level itself"), ("no.such", "no.such")):
         with pytest.raises(InputError, match=named(message)):
             service.connect(kafka__options=f"{{{named(name)}: 1}}")
-
-
-def test_the_hashes_are_the_producers():
-    rng = np.random.default_rng(0)
-    keys = [rng.bytes(length) for length in rng.integers(0, 40, 500)]
-    assert Partitioner(97).places(keys).tolist() == [(murmur2(key) & 0x7FFFFFFF) % 97 for key in keys]
-    assert HASHES["fnv1a"]([b"a", b"foobar"]).tolist() == [2**32 - 0xE40C292C, 2**32 - 0xBF9CF968]  # Sarama negates

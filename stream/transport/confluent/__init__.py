@@ -1,0 +1,1 @@
+"""The transport on confluent-kafka, whose core is librdkafka."""

@@ -1,0 +1,81 @@
+"""Sending with confluent-kafka, with and without transactions."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from metercast.stream.errors import InputError
+from metercast.stream.transport.confluent.connection import Connection, error_of
+from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
+from metercast.stream.transport.portions import in_portions
+from metercast.stream.transport.settings import milliseconds
+
+_FENCED = (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS)
+
+
+class Producer:
+    def __init__(self, connection: Connection, options: Mapping[str, object]) -> None:
+        failures: list[KafkaError] = []
+        reports = {"delivery.report.only.error": True, "on_delivery": lambda error, _: failures.append(error)}
+        self._connection = connection
+        self._patience_s = connection.settings.patience_s
+        self._failures = failures
+        self._producer = connection.open(confluent_kafka.Producer, {**reports, **options})
+
+    def send(self, batches: Iterable[Outgoing]) -> None:
+        produce = self._producer.produce
+        for portion in in_portions(batches):
+            with self._connection.translated("publishing"):
+                for topic, partitions, keys, values in portion:
+                    for partition, key, value in zip(partitions, keys, values, strict=True):
+                        produce(topic, value, key, partition)
+                self._wait_for_the_broker()
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._producer.purge(blocking=False)
+            self._producer.flush(0)
+
+    def _wait_for_the_broker(self) -> None:
+        unsent = self._producer.flush(self._patience_s)
+        if unsent:
+            raise TransportError(f"Kafka did not accept messages within {self._patience_s:g} s")
+        if self._failures:
+            raise KafkaException(self._failures[0])
+
+
+class Transactions(Producer):
+    def __init__(self, connection: Connection) -> None:
+        options = {
+            "transactional.id": connection.settings.new_transactional_id(),
+            "transaction.timeout.ms": milliseconds(connection.settings.transaction_timeout),
+        }
+        super().__init__(connection, options)
+        with connection.translated("starting transactions"):
+            self._producer.init_transactions(self._patience_s)
+
+    def commit(
+        self, batches: Iterable[Outgoing], topic: str, offsets: Mapping[int, Commit], membership: object
+    ) -> None:
+        with self._connection.translated("committing"):
+            self._producer.begin_transaction()
+            try:
+                self.send(batches)
+            except (InputError, ValueError, KeyboardInterrupt):  # these come from the source of the batches
+                self._producer.abort_transaction(self._patience_s)
+                raise
+            self._send_offsets(topic, offsets, membership)
+            self._producer.commit_transaction(self._patience_s)
+
+    def _send_offsets(self, topic: str, offsets: Mapping[int, Commit], membership: object) -> None:
+        places = [TopicPartition(topic, partition, offset, note) for partition, (offset, note) in offsets.items()]
+        try:
+            self._producer.send_offsets_to_transaction(places, membership, self._patience_s)
+        except KafkaException as exception:
+            if error_of(exception).code() not in _FENCED:
+                raise
+            # Left open, the transaction would hold up the next owner until it timed out.
+            self._producer.abort_transaction(self._patience_s)
+            raise Fenced("the group rebalanced during a transaction") from None

@@ -1,0 +1,100 @@
+"""Sending with kafka-python, with and without transactions."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+
+from kafka import KafkaProducer, errors
+from kafka.structs import OffsetAndMetadata, TopicPartition
+
+from metercast.stream.errors import InputError
+from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
+from metercast.stream.transport.kafka_python.connection import CLOSE_S, Connection
+from metercast.stream.transport.portions import in_portions
+from metercast.stream.transport.settings import milliseconds
+
+# confluent-kafka ends a commit's note with this character, and reads on into other memory if it is not there.
+END_OF_NOTE = "\0"
+
+
+class Producer:
+    def __init__(self, connection: Connection, **options: object) -> None:
+        self._connection = connection
+        self._patience_s = connection.settings.patience_s
+        self._producer = connection.open(KafkaProducer, **options)
+
+    def send(self, batches: Iterable[Outgoing]) -> None:
+        send = self._producer.send
+        for portion in in_portions(batches):
+            with self._connection.translated("publishing"):
+                futures = [
+                    send(topic, value, key, partition=partition)
+                    for topic, partitions, keys, values in portion
+                    for partition, key, value in zip(partitions, keys, values, strict=True)
+                ]
+                self._producer.flush(self._patience_s)
+                # A commit goes through even after a batch was dropped, so each send has to be checked.
+                for future in futures:
+                    if not future.succeeded():
+                        future.get(self._patience_s)
+
+    def close(self) -> None:
+        # The client flushes before it closes, and stays open if that fails. What is unsent now is abandoned anyway.
+        self._producer.flush = lambda _: None
+        self._producer.close(CLOSE_S)
+
+
+class Transactions(Producer):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(
+            connection,
+            transactional_id=connection.settings.new_transactional_id(),
+            transaction_timeout_ms=milliseconds(connection.settings.transaction_timeout),
+        )
+        try:
+            with connection.translated("starting transactions"):
+                self._with_a_time_limit(self._producer.init_transactions)
+        except TransportError:
+            self.close()
+            raise
+
+    def commit(
+        self, batches: Iterable[Outgoing], topic: str, offsets: Mapping[int, Commit], membership: object
+    ) -> None:
+        with self._connection.translated("committing"):
+            self._producer.begin_transaction()
+            try:
+                self.send(batches)
+            except (InputError, ValueError, KeyboardInterrupt):  # these come from the source of the batches
+                self._with_a_time_limit(self._producer.abort_transaction)
+                raise
+            self._send_offsets(topic, offsets, membership)
+            self._with_a_time_limit(self._producer.commit_transaction)
+
+    def _send_offsets(self, topic: str, offsets: Mapping[int, Commit], membership: object) -> None:
+        places = {
+            TopicPartition(topic, partition): OffsetAndMetadata(offset, note + END_OF_NOTE)
+            for partition, (offset, note) in offsets.items()
+        }
+        try:
+            self._with_a_time_limit(self._producer.send_offsets_to_transaction, places, membership)
+        except errors.CommitFailedError:
+            # Left open, the transaction would hold up the next owner until it timed out.
+            self._with_a_time_limit(self._producer.abort_transaction)
+            raise Fenced("the group rebalanced during a transaction") from None
+
+    def _with_a_time_limit(self, request: Callable[..., object], *arguments: object) -> None:
+        """Make a transactional request on a thread that can be left behind, since the client would wait for ever."""
+        answer: Future[object] = Future()
+
+        def wait() -> None:
+            try:
+                answer.set_result(request(*arguments))
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=wait, daemon=True).start()
+        try:
+            answer.result(self._patience_s)
+        except TimeoutError:
+            raise TransportError(f"Kafka did not answer for a transaction within {self._patience_s:g} s") from None
