@@ -13,11 +13,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 POM = Path(__file__).with_name("pom.xml")
 HOME = POM.parents[2] / ".kafka"
 JARS = HOME / "jars"
-START_S = 300
+START_S = 300  # this only ends a start that hangs
+PORT = 9092
+CONTROLLER_PORT = 9093
 INSTALL_HINT = "Kafka needs Java 17+ and Maven: `apt install default-jre-headless maven` or `brew install maven`"
 
 PROPERTIES = """\
@@ -36,38 +39,45 @@ transaction.state.log.num.partitions=4
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 """
+# A later line of a properties file overrides an earlier one.
 JOINING = """\
 process.roles=broker
 node.id=2
 listeners=PLAINTEXT://127.0.0.1:{port}
 advertised.listeners=PLAINTEXT://127.0.0.1:{port}
 """
-CLUSTER = "metercast-local-kafkaA"  # 16 bytes in Base64
+CLUSTER_ID = "metercast-local-kafkaA"  # 16 bytes in Base64
 
 
 class BrokerError(Exception):
-    pass
+    """The broker cannot be fetched or started."""
 
 
 def is_available() -> bool:
+    """Return whether this machine has Java, and has the jars or can fetch them."""
     return bool(shutil.which("java") and (_is_fetched() or shutil.which("mvn")))
 
 
 def _is_fetched() -> bool:
-    return (JARS / POM.name).exists() and (JARS / POM.name).read_bytes() == POM.read_bytes()
+    """Look for the copy of the POM that marks a whole download of its version."""
+    fetched_pom = JARS / POM.name
+    return fetched_pom.exists() and fetched_pom.read_bytes() == POM.read_bytes()
 
 
 def fetch() -> None:
+    """Download Kafka's jars with Maven, unless they are here already."""
     if not is_available():
         raise BrokerError(INSTALL_HINT)
-    if not _is_fetched():
-        shutil.rmtree(JARS, ignore_errors=True)
-        goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={JARS}"]
-        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *goal], check=True)
-        shutil.copy(POM, JARS)
+    if _is_fetched():
+        return
+    shutil.rmtree(JARS, ignore_errors=True)
+    goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={JARS}"]
+    subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *goal], check=True)
+    shutil.copy(POM, JARS)
 
 
 def java(main_class: str, *arguments: object) -> list[str]:
+    """Return the command that runs one of Kafka's classes."""
     return ["java", "-Xmx1G", "-XX:+UseSerialGC", "-cp", f"{JARS}/*", main_class, *map(str, arguments)]
 
 
@@ -77,46 +87,46 @@ def _is_listening(port: int) -> bool:
 
 
 class Broker:
+    """A Kafka process that keeps its settings, data and log in one folder, and outlives the program that starts it."""
+
     def __init__(
         self, folder: Path, port: int, controller_port: int, extra_properties: str = "", joins: bool = False
     ) -> None:
-        """One that `joins` is a second broker of the node that has this controller port."""
+        """A broker that `joins` has no controller of its own, and is the second broker of the one on that port."""
         self.folder = folder
         self.port = port
         self.address = f"127.0.0.1:{port}"
-        self._properties = PROPERTIES.format(port=port, controller_port=controller_port, data=folder / "data")
-        self._properties += JOINING.format(port=port) * joins + extra_properties
-        self._format = ["format", "-t", CLUSTER, *(() if joins else ["--standalone"])]
+        self._joins = joins
+        self._data = folder / "data"
+        self._config_file = folder / "server.properties"
+        self._log_file = folder / "broker.log"
         self._pid_file = folder / "pid"
+        self._properties = PROPERTIES.format(port=port, controller_port=controller_port, data=self._data)
+        if joins:
+            self._properties += JOINING.format(port=port)
+        self._properties += extra_properties
 
     def start(self) -> None:
-        """Returns once the broker answers. Its data is kept from one start to the next."""
+        """Start the broker, and return once it answers. Its data is kept from one start to the next."""
         if self._running_pid():
             return
         if _is_listening(self.port):
             raise BrokerError(f"another program already listens on {self.address}")
         fetch()
         self.folder.mkdir(parents=True, exist_ok=True)
-        config = self.folder / "server.properties"
-        log_path = self.folder / "broker.log"
-        config.write_text(self._properties)
-        with log_path.open("w") as log:
-            if not (self.folder / "data").exists():
-                storage = java("kafka.tools.StorageTool", *self._format, "-c", config)
-                subprocess.run(storage, stdout=log, stderr=log, check=False)
+        self._config_file.write_text(self._properties)
+        with self._log_file.open("w") as log:
+            if not self._data.exists():
+                self._format_storage(log)
+            command = java("kafka.Kafka", self._config_file)
             process = subprocess.Popen(
-                java("kafka.Kafka", config), stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
         self._pid_file.write_text(str(process.pid))
-        deadline = time.monotonic() + START_S
-        # Kafka opens its client port only when it is ready to serve.
-        while not _is_listening(self.port):
-            if process.poll() is not None or time.monotonic() > deadline:
-                process.kill()
-                raise BrokerError(f"Kafka did not start; see {log_path}. {INSTALL_HINT}")
-            time.sleep(0.1)
+        self._wait_until_ready(process)
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        """Send the broker this signal, and return once it has ended and its port is free."""
         if pid := self._running_pid():
             os.kill(pid, how)
             while self._running_pid() or _is_listening(self.port):  # its threads close the port last
@@ -125,7 +135,7 @@ class Broker:
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """Its connections stay open, and nothing answers."""
+        """Suspend the broker for a while, so that its connections stay open and nothing answers."""
         pid = int(self._pid_file.read_text())
         os.kill(pid, signal.SIGSTOP)
         try:
@@ -133,8 +143,24 @@ class Broker:
         finally:
             os.kill(pid, signal.SIGCONT)
 
+    def _format_storage(self, log: TextIO) -> None:
+        """Prepare the data folder. If this fails, so does the start, and the log has the cause."""
+        arguments = ["format", "--cluster-id", CLUSTER_ID, "--config", self._config_file]
+        if not self._joins:
+            arguments.append("--standalone")
+        subprocess.run(java("kafka.tools.StorageTool", *arguments), stdout=log, stderr=log, check=False)
+
+    def _wait_until_ready(self, process: subprocess.Popen[bytes]) -> None:
+        """Wait for the client port, which Kafka opens only when it is ready to serve."""
+        deadline = time.monotonic() + START_S
+        while not _is_listening(self.port):
+            if process.poll() is not None or time.monotonic() > deadline:
+                process.kill()
+                raise BrokerError(f"Kafka did not start; see {self._log_file}. {INSTALL_HINT}")
+            time.sleep(0.1)
+
     def _running_pid(self) -> int | None:
-        """Only if the process is still this broker: after a reboot, the number may be another program's."""
+        """Return the stored process id if it is still this broker's. After a reboot, it may be another program's."""
         with suppress(FileNotFoundError, ValueError):
             pid = int(self._pid_file.read_text())
             listing = subprocess.run(["ps", "-ww", "-o", "args=", "-p", str(pid)], capture_output=True, check=False)
@@ -144,7 +170,8 @@ class Broker:
 
 
 def main(action: str = "", *arguments: str) -> int | str:
-    broker = Broker(HOME / "broker", 9092, 9093)
+    """Return the exit status, or a message with which to fail."""
+    broker = Broker(HOME / "broker", PORT, CONTROLLER_PORT)
     try:
         match action:
             case "fetch" if is_available():
