@@ -45,26 +45,33 @@ leader.imbalance.check.interval.seconds=5
 """
 
 
-def _key(certificate, encryption):
+def _private_key_pem(certificate, encryption):
     key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
     return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption)
 
 
+def _write_certificates(folder):
+    """Write an authority with the broker's and a client's certificate, and a second authority that signed neither."""
+    authority = trustme.CA()
+    server = authority.issue_cert("127.0.0.1", "localhost")
+    client = authority.issue_cert("worker.example")
+    files = {
+        "ca.pem": authority.cert_pem.bytes(),
+        "other-ca.pem": trustme.CA().cert_pem.bytes(),
+        "broker.pem": _private_key_pem(server, serialization.NoEncryption()) + server.cert_chain_pems[0].bytes(),
+        "client.pem": client.cert_chain_pems[0].bytes(),
+        "client.key": _private_key_pem(client, serialization.BestAvailableEncryption(KEY_PASSWORD.encode())),
+    }
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
 class SecuredBroker(Broker):
+    """One node with a plain listener, one that wants a client's certificate, and one for SASL."""
+
     def __init__(self, folder):
-        authority = trustme.CA()
+        _write_certificates(folder)
         ports = {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", "SSL", "SASL_SSL")}
-        server = authority.issue_cert("127.0.0.1", "localhost")
-        client = authority.issue_cert("worker.example")
-        files = {
-            "ca.pem": authority.cert_pem.bytes(),
-            "other-ca.pem": trustme.CA().cert_pem.bytes(),
-            "broker.pem": _key(server, serialization.NoEncryption()) + server.cert_chain_pems[0].bytes(),
-            "client.pem": client.cert_chain_pems[0].bytes(),
-            "client.key": _key(client, serialization.BestAvailableEncryption(KEY_PASSWORD.encode())),
-        }
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
         self.addresses = {name: f"127.0.0.1:{port}" for name, port in ports.items()}
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         modules = "org.apache.kafka.common.security"
@@ -73,15 +80,13 @@ class SecuredBroker(Broker):
 
 
 class Pair(ExitStack):
-    """Each holds every partition and leads half, so none is leaderless while the second restarts."""
+    """Two brokers. Each holds every partition and leads half, so none is leaderless while the second restarts."""
 
     def __init__(self, folder):
         super().__init__()
         controller_port = free_port()
-        first, self._second = (
-            Broker(folder / name, free_port(), controller_port, QUICK + REPLICATED, joins=name == "second")
-            for name in ("first", "second")
-        )
+        first = Broker(folder / "first", free_port(), controller_port, QUICK + REPLICATED)
+        self._second = Broker(folder / "second", free_port(), controller_port, QUICK + REPLICATED, joins=True)
         self.address = first.address
         for broker in (first, self._second):
             broker.start()
@@ -92,6 +97,10 @@ class Pair(ExitStack):
         self._second.start()
 
     def is_balanced(self):
+        """Return whether every partition is on both brokers, and led by its preferred one."""
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:
             partitions = [partition for topic in admin.describe_topics() for partition in topic["partitions"]]
-        return all(len(p["isr_nodes"]) == 2 and p["leader_id"] == p["replica_nodes"][0] for p in partitions)
+        return all(
+            len(partition["isr_nodes"]) == 2 and partition["leader_id"] == partition["replica_nodes"][0]
+            for partition in partitions
+        )

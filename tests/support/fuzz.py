@@ -20,7 +20,7 @@ from metercast.stream.state.changes import Changes
 from metercast.stream.transport.interface import Messages
 from tests.support.engines import forecasts_of, shipped_engine
 from tests.support.feeds import T0, fleet
-from tests.support.forecasts import assert_same_forecasts
+from tests.support.forecasts import KEY, VALUES, assert_same_forecasts
 
 NUMBERS = [0, -0.0, 1e-320, -1, 0.5, 7, 65535, 99999.9, 1e12, -1e12, 1e38, 1e308, -1e308, 2**63, 10**30]
 OTHERS = [
@@ -38,64 +38,112 @@ OTHERS = [
     "9999-12-31T23:59:59",
 ]
 FIELDS = ["meter_id", "timestamp", "kwh", "register_kwh", "kw", "interval_s", "channel", "temperature_c", "estimated"]
+GOOD_METER = "sim-000001"
+USUAL_KINDS = {"a": "kwh", "b": "register_kwh", "c": "kw"}  # the hostile meters, and what each mostly sends
+REGISTER_SIZE = 100_000
+POLLS = 31
+
+# Each of these maps a choice to its weight.
+CLOCK_STEPS_S = {900: 60, 3600: 20, 7: 9, 0: 3, -5400: 5, 50_000: 1, -400_000: 1, 400_000: 1, 3e7: 0.1}
+INTERVALS_S = {900: 60, 3600: 20, None: 20, 1200: 1, 60: 0.1, 1: 0.002}
 
 
-def hostile(rng, count):
-    """Most are valid, so that they reach the engine: wild clocks, intervals, kinds and sizes."""
-    clocks = dict.fromkeys("abc", T0)
-    totals = dict.fromkeys("abc", 99_000.0)
-    for _ in range(count):
-        meter_id = rng.choice("abc")
-        clocks[meter_id] += rng.choices(
-            [900, 3600, 7, 0, -5400, 50_000, -400_000, 400_000, 3e7], [60, 20, 9, 3, 5, 1, 1, 1, 0.1]
-        )[0]
-        totals[meter_id] = (totals[meter_id] + rng.random()) % 100_000
-        record = {"meter_id": meter_id, "timestamp": pd.Timestamp(clocks[meter_id], unit="s", tz="UTC").isoformat()}
-        record["timestamp"] = record["timestamp"] if rng.random() < 0.5 else record["timestamp"][:14] + "00:00Z"
-        kind = rng.choice(FIELDS[2:5]) if rng.random() < 0.01 else FIELDS[2 + "abc".index(meter_id)]
-        record[kind] = (
-            rng.choice(NUMBERS) if rng.random() < 0.1 else totals[meter_id] if "reg" in kind else rng.random()
-        )
-        record["interval_s"] = rng.choices([900, 3600, None, 1200, 60, 1], [60, 20, 20, 1, 0.1, 0.002])[0]
-        record["channel"] = rng.choice([None, "import", "export"]) if count % 2 else None
+def _draw(rng, weights):
+    (choice,) = rng.choices(list(weights), list(weights.values()))
+    return choice
+
+
+class HostileMeter:
+    """A meter whose records are mostly valid, and so reach the engine, with wild clocks, intervals, kinds and sizes."""
+
+    def __init__(self, meter_id, rng, has_channels):
+        self.meter_id = meter_id
+        self._rng = rng
+        self._has_channels = has_channels
+        self._clock = T0
+        self._register = 99_000.0
+
+    def next_record(self):
+        rng = self._rng
+        self._clock += _draw(rng, CLOCK_STEPS_S)
+        self._register = (self._register + rng.random()) % REGISTER_SIZE
+        record = {"meter_id": self.meter_id, "timestamp": self._stamp()}
+        kind = rng.choice(list(USUAL_KINDS.values())) if rng.random() < 0.01 else USUAL_KINDS[self.meter_id]
+        record[kind] = self._value(kind)
+        record["interval_s"] = _draw(rng, INTERVALS_S)
+        record["channel"] = rng.choice([None, "import", "export"]) if self._has_channels else None
         if rng.random() < 0.1:
             record[rng.choice(FIELDS)] = rng.choice(NUMBERS + OTHERS)
-        value = bytearray(json.dumps([record] * rng.randrange(3) if rng.random() < 0.02 else record).encode())
-        for _ in range(rng.choice([0, 0, 0, 0, 1, 3])):
-            value[rng.randrange(len(value))] = rng.choice(b'0123456789e-+.,:"[]{}\\\x00\xffZ')
-        yield rng.choice([meter_id.encode()] * 50 + [None, b"sim-000001"]), rng.choice([bytes(value)] * 200 + [None])
+        return record
+
+    def _stamp(self):
+        stamp = pd.Timestamp(self._clock, unit="s", tz="UTC")
+        return stamp.isoformat() if self._rng.random() < 0.5 else f"{stamp:%Y-%m-%dT%H}:00:00Z"
+
+    def _value(self, kind):
+        if self._rng.random() < 0.1:
+            return self._rng.choice(NUMBERS)
+        return self._register if kind == "register_kwh" else self._rng.random()
+
+
+def _damaged_json(rng, record):
+    """Encode a record, at times inside a list, and overwrite a few bytes of every third."""
+    document = [record] * rng.randrange(3) if rng.random() < 0.02 else record
+    value = bytearray(json.dumps(document).encode())
+    for _ in range(rng.choice([0, 0, 0, 0, 1, 3])):
+        value[rng.randrange(len(value))] = rng.choice(b'0123456789e-+.,:"[]{}\\\x00\xffZ')
+    return bytes(value)
+
+
+def hostile_messages(rng, count, has_channels):
+    """Yield keys and values. A few lack one of them, and a few have the good meter's key."""
+    meters = [HostileMeter(meter_id, rng, has_channels) for meter_id in USUAL_KINDS]
+    for _ in range(count):
+        meter = rng.choice(meters)
+        value = _damaged_json(rng, meter.next_record())
+        key = _draw(rng, {meter.meter_id.encode(): 50, None: 1, GOOD_METER.encode(): 1})
+        yield key, _draw(rng, {value: 200, None: 1})
 
 
 @cache
-def _good():
+def _good_meter():
+    """Return the good meter's messages, and the forecasts that they give alone."""
     readings = fleet(1, 3)
     return json_rows(readings_table(readings)), forecasts_of(shipped_engine(), readings)
 
 
-def check_isolation(seed, count):
-    rng = random.Random(seed)
-    (good, wanted) = _good()
-    messages = list(hostile(rng, count + seed % 2))
-    for place, value in zip(sorted(rng.sample(range(count), len(good))), good, strict=True):
-        messages[place] = b"sim-000001", value
+def _forecasts_in_random_polls(rng, messages):
+    """Decode and forecast as a worker does, and check that each message is either read or rejected."""
     decoder = Decoder(StampSettings(timezone="UTC"), True)
     engine = shipped_engine()
     store = MeterStore()
     parts = []
-    for indices in np.split(np.arange(len(messages)), sorted(rng.sample(range(1, count), 30))):
-        decoded = decoder.decode(0, Messages(*zip(*(messages[index] for index in indices), strict=True), indices))
-        assert len({*decoded.sources}) + len(decoded.rejections) == len(indices)
+    cuts = sorted(rng.sample(range(1, len(messages)), POLLS - 1))
+    for offsets in np.split(np.arange(len(messages)), cuts):
+        keys, values = zip(*(messages[offset] for offset in offsets), strict=True)
+        decoded = decoder.decode(0, Messages(keys, values, offsets))
+        assert len(set(decoded.sources)) + len(decoded.rejections) == len(offsets)
         for rejection in decoded.rejections:
             json.loads(rejection._replace(offset=0).encode("topic"))
         Changes(store, decoded.readings.meter_ids)
         parts.append(forecasts_of(engine, decoded.readings, store=store))
-    forecasts = pd.concat(parts)
-    assert np.isfinite(forecasts[["kwh", "q10", "q50", "q90"]]).all(axis=None)
-    assert not forecasts.duplicated(["meter_id", "target_start", "horizon"]).any()
-    assert_same_forecasts(forecasts[forecasts["meter_id"] == "sim-000001"], wanted)
+    return pd.concat(parts)
 
 
-if __name__ == "__main__":
+def check_isolation(seed, count):
+    rng = random.Random(seed)
+    good_values, wanted = _good_meter()
+    messages = list(hostile_messages(rng, count, has_channels=seed % 2 == 1))
+    places = sorted(rng.sample(range(count), len(good_values)))
+    for place, value in zip(places, good_values, strict=True):
+        messages[place] = (GOOD_METER.encode(), value)
+    forecasts = _forecasts_in_random_polls(rng, messages)
+    assert np.isfinite(forecasts[VALUES]).all(axis=None)
+    assert not forecasts.duplicated(KEY).any()
+    assert_same_forecasts(forecasts[forecasts["meter_id"] == GOOD_METER], wanted)
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=300)
     parser.add_argument("--messages", type=int, default=10_000)
@@ -103,3 +151,7 @@ if __name__ == "__main__":
     for seed in range(arguments.seeds):
         check_isolation(seed, arguments.messages)
     print(f"{arguments.seeds * arguments.messages:,} messages: no crash, and no other meter's forecast changed")
+
+
+if __name__ == "__main__":
+    main()

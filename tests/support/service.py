@@ -29,6 +29,7 @@ from metercast.settings import load_settings
 from metercast.stream.engine import Engine
 from metercast.stream.transport.clients import connect
 from tests.support.environment import free_port
+from tests.support.feeds import T0
 from tests.support.waiting import HANG_S, LONG_HANG_S, wait_for
 
 # The size of the usual feed, which the `wanted` fixture writes.
@@ -58,6 +59,7 @@ class Process:
 
     @property
     def output(self):
+        """What it has written so far, to both streams."""
         return self._log.read_text()
 
     def finish(self, status=0, how=None):
@@ -115,7 +117,8 @@ def _total(families, name, labels):
 
 
 def reading(meter_id, hour, **fields):
-    stamp = (pd.Timestamp("2026-01-05", tz="UTC") + pd.Timedelta(hours=hour)).isoformat()
+    """Return the message of an hourly reading, so many hours after the tests' usual start."""
+    stamp = (pd.Timestamp(T0, unit="s", tz="UTC") + pd.Timedelta(hours=hour)).isoformat()
     return json.dumps({"meter_id": meter_id, "timestamp": stamp, "kwh": 1.5, "interval_s": 3600} | fields).encode()
 
 
@@ -148,6 +151,7 @@ class Service(ExitStack):
         return self.enter_context(closing(connect(self.settings(**settings).kafka)))
 
     def start(self, *arguments, **settings):
+        """Start a command as a process of its own."""
         port = free_port()
         flags = self.flags(metrics__port=port, **settings)
         process = Process([*map(str, arguments), *flags], self.folder / f"{port}.log", port)
@@ -164,7 +168,8 @@ class Service(ExitStack):
         return Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress, clock)
 
     def in_background(self, worker):
-        running = self.enter_context(ThreadPoolExecutor(1)).submit(worker.run, None, False)
+        """Run a worker on a thread until the service is closed."""
+        running = self.enter_context(ThreadPoolExecutor(1)).submit(worker.run, None, until_idle=False)
         self.callback(running.result)
         self.callback(worker.stopping.set)
         return worker
@@ -178,11 +183,12 @@ class Service(ExitStack):
         if self.topics["readings"] not in admin.list_topics():
             admin.create_topics({self.topics["readings"]: {"num_partitions": 4}}, wait_for_metadata=True)
         with KafkaProducer(bootstrap_servers=self.broker.address, linger_ms=100, **options) as producer:
-            futures = [
-                producer.send(self.topics["readings"], value, key, None, *rest) for key, value, *rest in messages
-            ]
+            futures = [self._send(producer, *message) for message in messages]
             producer.flush()
         assert all(future.succeeded() for future in futures)
+
+    def _send(self, producer, key, value, partition=None):
+        return producer.send(self.topics["readings"], value, key, partition=partition)
 
     def read(self, topic):
         """Return the key and parsed value of each committed message, as a plain librdkafka consumer reads them."""
