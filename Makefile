@@ -1,24 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BROKER := $(PYTHON) deploy/kafka/broker.py
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist worksteal
 
-.PHONY: demo install test lint kafka kafka-stop
+.PHONY: demo install check test lint kafka kafka-stop
 
 demo: install
 	$(BIN)/metercast demo
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml hatch_build.py
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "metercast needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv; PyTorch is a download of several GB the first time."
 	$(BIN)/pip install --quiet --editable '.[avro,confluent,mqtt,trees,dev]'
 	@touch $@
 
-test: lint
+# This needs no Java, browser or public data. tests/conftest.py says which tests are slow.
+check: lint .venv/compiled
+	$(PYTEST) --numprocesses auto --maxprocesses 4 -m 'not slow'
+
+# Four workers suit even two cores, since the service's tests often wait for the broker.
+test: lint .venv/compiled
 	$(BROKER) fetch
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist worksteal
+	$(PYTEST) --numprocesses 4
+
+# numba compiles everything again after any change in stream/.
+.venv/compiled: .venv/installed $(shell find stream -name '*.py')
+	@echo "Compiling the kernels."
+	@$(BIN)/python -m tests.support.kernels >/dev/null
+	@touch $@
 
 lint: install
 	$(BIN)/ruff check .

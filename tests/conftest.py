@@ -1,9 +1,13 @@
+"""The fixtures that tests share, and the rule that says which tests are slow."""
+
+import gc
 import itertools
 import os
+import shutil
 import signal
 import time
-from collections import namedtuple
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,27 +18,61 @@ from metercast.cli.main import main
 from metercast.consumers.files.recording import read_files
 from metercast.consumers.settings import FileSettings
 from tests.support.broker import SecuredBroker
-from tests.support.environment import require
+from tests.support.browser import loaded_dom
+from tests.support.environment import ROOT, SHARED, require
 from tests.support.feeds import T0
 from tests.support.service import CLIENTS, DAYS, METERS, Service
 
-Result = namedtuple("Result", "status out err")
+# `make check` leaves out the tests in these folders, those with one of these fixtures, and those marked `slow`.
+SLOW_FOLDERS = [ROOT / "tests/service", ROOT / "tests/deploy"]
+SLOW_FIXTURES = {"broker", "in_a_browser", "public_fleets"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_in_a_slow_folder = any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS)
+        if is_in_a_slow_folder or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
 
 
 @pytest.fixture
 def cli(capfd, tmp_path, monkeypatch):
-    """Runs a command in this process, in a scratch folder."""
-    monkeypatch.chdir(tmp_path)
-    # A worker's watchdog would end the whole test run.
-    monkeypatch.setattr(
-        "metercast.consumers.progress.os", SimpleNamespace(_exit=lambda _: os.kill(os.getpid(), signal.SIGTERM))
-    )
+    """Give a function that runs a command in this process, in a scratch folder."""
+
+    def stop_the_command(status):
+        os.kill(os.getpid(), signal.SIGTERM)
 
     def run(*arguments):
         capfd.readouterr()
-        return Result(main(list(map(str, arguments))), *capfd.readouterr())
+        status = main(list(map(str, arguments)))
+        return Result(status, *capfd.readouterr())
 
-    return run
+    monkeypatch.chdir(tmp_path)
+    # A worker's watchdog would end the whole test run.
+    monkeypatch.setattr("metercast.consumers.progress.os", SimpleNamespace(_exit=stop_the_command))
+    yield run
+    gc.unfreeze()  # a worker freezes all that is alive, which would then never be freed
+
+
+@pytest.fixture(scope="session")
+def public_fleets():
+    if not SHARED.is_dir():
+        pytest.skip("the public fleets are not in ../shared")
+
+
+@pytest.fixture
+def in_a_browser(tmp_path):
+    """Give a function that loads an address in Chromium, and returns the page's DOM."""
+    browser = shutil.which("chromium")
+    require(browser, "needs Chromium: `apt install chromium`")
+    return lambda address: loaded_dom(browser, address, tmp_path)
 
 
 @pytest.fixture
@@ -60,7 +98,7 @@ def service(request, broker, tmp_path):
 
 @pytest.fixture
 def run(service, cli):
-    """Runs a command of the service in this process, and checks its exit status."""
+    """Give a function that runs a command of the service in this process, and checks its exit status."""
 
     def run(*arguments, status=0, **settings):
         result = cli(*arguments, *service.flags(**settings))
@@ -72,14 +110,14 @@ def run(service, cli):
 
 @pytest.fixture
 def wanted(cli, tmp_path):
-    """Writes all.csv and its halves, and gives what `forecast` makes of it."""
+    """Write all.csv and its halves, first.csv and second.csv, and give what `forecast` makes of it."""
     cli("simulate", "--meters", METERS, "--days", DAYS, "--output", "all.csv")
     table = pd.read_csv("all.csv")
     table.loc[table.sample(40, random_state=0).index, "kwh"] = [float("nan"), 65535] * 20
     table.to_csv("all.csv", index=False)
-    # The cut falls inside an hour.
-    table[: len(table) // 2 + 30].to_csv("first.csv", index=False)
-    table[len(table) // 2 + 30 :].to_csv("second.csv", index=False)
+    cut = len(table) // 2 + 30  # this falls inside an hour
+    table[:cut].to_csv("first.csv", index=False)
+    table[cut:].to_csv("second.csv", index=False)
     result = cli("forecast", "all.csv", "--output", "wanted.parquet")
     assert result.status == 0, result.err
     return pd.read_parquet("wanted.parquet")
@@ -87,7 +125,7 @@ def wanted(cli, tmp_path):
 
 @pytest.fixture
 def read(tmp_path):
-    """The readings of a file as (meter, seconds from T0, interval, kWh)."""
+    """Give a function that writes a file, and returns its readings as (meter, seconds from T0, interval, kWh)."""
 
     def read(content, name="readings.csv", **settings):
         path = tmp_path / name

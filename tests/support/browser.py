@@ -1,10 +1,8 @@
 """Loading a page in a real browser."""
 
 import os
-import shutil
 import subprocess
 
-from tests.support.environment import require
 from tests.support.waiting import HANG_S
 
 FLAGS = [
@@ -18,10 +16,8 @@ FLAGS = [
 ]
 
 
-def in_a_browser(address, folder):
-    """Return the page's DOM, as Chromium has it once loaded."""
-    browser = shutil.which("chromium")
-    require(browser, "needs Chromium: `apt install chromium`")
+def loaded_dom(browser, address, folder):
+    """Return the page's DOM, as Chromium has it once loaded. Its profile goes into the folder."""
     command = [browser, *FLAGS, f"--user-data-dir={folder / 'profile'}"]
     if os.geteuid() == 0:
         command.append("--no-sandbox")

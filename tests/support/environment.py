@@ -7,16 +7,22 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SHARED = ROOT.parent / "shared"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public fleets are not in ../shared")
+SHARED = ROOT.parent / "shared"  # the public fleets, which are not part of the repository
+
+needs_shared = pytest.mark.usefixtures("public_fleets")
 
 
 def require(present, hint):
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(hint)
+    """Skip the test if a program is missing, or fail it in CI, which has installed them all."""
+    if present:
+        return
+    if os.environ.get("CI"):
+        pytest.fail(hint)
+    pytest.skip(hint)
 
 
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        _, port = probe.getsockname()
+    return port

@@ -12,7 +12,6 @@ import pytest
 
 from metercast.monitoring.status import StatusPage
 from metercast.settings import MetricsSettings
-from tests.support.browser import in_a_browser
 from tests.support.service import DAYS, METERS
 from tests.support.waiting import wait_for
 
@@ -21,13 +20,13 @@ pytestmark = pytest.mark.parametrize("service", ["confluent"], indirect=True)
 HOSTILE = "\"><script>document.title='hacked'</script>"
 
 
-def test_the_page_in_a_browser_and_the_log_as_json(service, wanted, run, tmp_path):
+def test_the_page_in_a_browser_and_the_log_as_json(service, wanted, run, in_a_browser):
     worker = service.start("run", log__format="json")
     pd.read_csv("all.csv").replace("sim-000002", HOSTILE).to_csv("all.csv", index=False)
     run("replay", "all.csv")
     worker.wait_for_forecasts(METERS * DAYS * 24)
     wait_for(lambda: worker.metric("meters") == METERS and worker.metric("data_age_seconds"))
-    page = in_a_browser(f"http://127.0.0.1:{worker.port}/?meter={quote(HOSTILE)}", tmp_path)
+    page = in_a_browser(f"http://127.0.0.1:{worker.port}/?meter={quote(HOSTILE)}")
 
     assert f"<title>metercast: {service.group}</title>" in page
     assert "<script" not in re.sub(r'value="[^"]*"', "", page)

@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from tests.support.browser import in_a_browser
-
 
 def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
     result = cli("demo")
@@ -13,12 +11,12 @@ def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
     assert "200 synthetic meters" in Path("metercast-demo.html").read_text()
 
 
-def test_the_report_in_a_browser(cli, tmp_path):
+def test_the_report_in_a_browser(cli, tmp_path, in_a_browser):
     hostile = "<script>document.title='hacked'</script>$\\frac$"
     cli("simulate", "--meters", 3, "--days", 10, "--output", "in.csv")
     pd.read_csv("in.csv").replace("sim-000002", hostile).to_csv("in.csv", index=False)
     cli("backtest", "in.csv", "--from", "2026-01-12", "--delivery-every", "4h", "--report", "report.html")
-    page = in_a_browser((tmp_path / "report.html").as_uri(), tmp_path)
+    page = in_a_browser((tmp_path / "report.html").as_uri())
     assert "<title>metercast backtest: in.csv</title>" in page
     assert "<script" not in page
     assert "<td>&lt;script&gt;" in page
