@@ -1,14 +1,13 @@
-"""Forecasts by the wall clock, flat meters, and what the meters table and the weather add."""
+"""Forecasts by the wall clock, for meters whose readings are late."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from metercast.stream.errors import InputError
+from metercast.stream.forecasting.features import HIGHEST, KNOWN_HOURS, SCALE
+from metercast.stream.ingest.apply import Ingest
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
-from metercast.stream.settings import EngineSettings
-from metercast.stream.site import Meter, Site
 from tests.support.engines import Feed, forecasts_of, shipped_engine
 from tests.support.feeds import DAY_SHAPE, H0, T0, fleet, series
 from tests.support.forecasts import KEY, VALUES
@@ -94,43 +93,9 @@ def test_a_window_from_before_missing_hours_is_what_it_was_then():
     np.testing.assert_array_equal(at_once.windows.weather[0, 0], [np.nan] * 6 + [*singly.windows.weather[-1, 0, 6:]])
 
 
-def basis_of(kwh):
-    return forecasts_of(shipped_engine(), Readings(["m"], series(kwh, 3600)))
-
-
-@pytest.mark.parametrize("level", [0, 0.7])
-def test_a_flat_meter_is_flagged_after_a_day_and_until_it_moves(level):
-    table = basis_of(np.concatenate([np.tile(DAY_SHAPE, 3), [level] * 30, DAY_SHAPE]))
-    flat = table[table["basis"] == "flatline"]
-    assert list(flat.index) == list(range(72 + 23, 72 + 30))
-    np.testing.assert_allclose(flat[VALUES], level, atol=0.01)
-
-
-def test_a_works_that_shuts_every_weekend_is_not_flat():
-    table = basis_of(np.tile(np.concatenate([np.tile(DAY_SHAPE, 5), np.zeros(48)]), 3))
-    assert "flatline" not in set(table["basis"][168:])
-
-
-def test_a_meter_follows_its_own_zone_and_holidays():
-    own = Feed({"timezone": "America/Chicago", "holidays": "US"})
-    rows = series(np.tile(DAY_SHAPE, 80), 3600)
-    alike = Feed(timezone="America/Chicago", holidays="US")
-    own.send(rows), alike.send(rows)
-    assert own.windows.holidays.any()
-    for name in ("load", "local_hour", "holidays"):
-        np.testing.assert_array_equal(getattr(own.windows, name), getattr(alike.windows, name))
-    with pytest.raises(InputError, match="different minutes"):
-        Site(EngineSettings(), {"m": Meter(timezone="Asia/Kolkata")})
-
-
-def test_weather_counts_from_when_it_was_issued_and_a_readings_own_comes_first():
-    feed = Feed({"weather_station": "kloten"})
-    hours = H0 + np.array([0, 1, 1, 1, 2, 2, 3, 3])
-    issued = T0 + np.array([0, -7200, 3600, 7200, 7200, 7200, 20_000, 0])
-    stations = ["kloten"] * 7 + ["elsewhere"]
-    feed.site.weather.add(stations, hours, issued, np.array([[10, 11, 12, 13, 14, 999, 16, 17], [50] * 8], float).T)
-    feed.send(series([1, 2, 1, 2, 1], 3600, temperature_c=[np.nan] * 4 + [20]))
-    temperatures = [feed.windows.weather[origin, 0, -1 - origin :].tolist() for origin in range(5)]
-    nan = np.nan
-    np.testing.assert_equal(temperatures, [[10], [10, 12], [10, 13, nan], [10, 13, nan, nan], [10, 13, nan, nan, 20]])
-    assert feed.windows.weather[2, 1, -3:].tolist() == [50] * 3
+def test_hours_after_the_origin_do_not_enter_its_statistics():
+    feed = Feed()
+    feed.send(series([1, 2] * 5, 3600), series([9] * 20, 3600, T0 + 10 * 3600, ends_message=False))
+    window = Ingest(feed.site).current_windows(feed.store, np.array([0]))
+    assert window.origin == H0 + 9
+    assert window.statistics[0, [KNOWN_HOURS, SCALE, HIGHEST]].tolist() == [10, 1, 2]

@@ -1,0 +1,26 @@
+"""Flat meters, which the model does not serve."""
+
+import numpy as np
+import pytest
+
+from metercast.stream.readings import Readings
+from tests.support.engines import forecasts_of, shipped_engine
+from tests.support.feeds import DAY_SHAPE, series
+from tests.support.forecasts import VALUES
+
+
+def basis_of(kwh):
+    return forecasts_of(shipped_engine(), Readings(["m"], series(kwh, 3600)))
+
+
+@pytest.mark.parametrize("level", [0, 0.7])
+def test_a_flat_meter_is_flagged_after_a_day_and_until_it_moves(level):
+    table = basis_of(np.concatenate([np.tile(DAY_SHAPE, 3), [level] * 30, DAY_SHAPE]))
+    flat = table[table["basis"] == "flatline"]
+    assert list(flat.index) == list(range(72 + 23, 72 + 30))
+    np.testing.assert_allclose(flat[VALUES], level, atol=0.01)
+
+
+def test_a_works_that_shuts_every_weekend_is_not_flat():
+    table = basis_of(np.tile(np.concatenate([np.tile(DAY_SHAPE, 5), np.zeros(48)]), 3))
+    assert "flatline" not in set(table["basis"][168:])
