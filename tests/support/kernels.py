@@ -1,4 +1,4 @@
-"""Compile the engine's and the readers' kernels into numba's cache, or each of pytest's workers would do so at once.
+"""Compile the large kernels into numba's cache. Otherwise all of pytest's workers would compile them at once.
 
 usage: python -m tests.support.kernels
 """
@@ -6,21 +6,18 @@ usage: python -m tests.support.kernels
 import tempfile
 from pathlib import Path
 
-import pandas as pd
-
 from metercast.cli.main import main as metercast
+from tests.support.fuzz import check_isolation
 
 
 def main():
-    """Forecast a small file of energy and one of register totals, which between them call the large kernels."""
-    stamps = pd.date_range("2026-01-05", periods=48, freq="h", tz="UTC")
-    columns = {"kwh": [1, 2] * 24, "register_kwh": range(1000, 1048)}
+    """Forecast a file of plain energy, and then messages of every kind, for which ingest is compiled once more."""
     with tempfile.TemporaryDirectory() as folder:
-        for name, values in columns.items():
-            readings = Path(folder, f"{name}.csv")
-            pd.DataFrame({"meter_id": "m", "timestamp": stamps, name: values}).to_csv(readings, index=False)
-            status = metercast(["forecast", str(readings), "--output", str(Path(folder, "forecasts.csv"))])
-            assert status == 0
+        readings = str(Path(folder, "readings.csv"))
+        forecasts = str(Path(folder, "forecasts.csv"))
+        metercast(["simulate", "--meters", "1", "--days", "3", "--output", readings])
+        metercast(["forecast", readings, "--output", forecasts])
+    check_isolation(seed=0, count=1000)
 
 
 if __name__ == "__main__":
