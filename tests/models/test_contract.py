@@ -22,6 +22,8 @@ from tests.support.environment import ROOT
 from tests.support.feeds import DAY_SHAPE, T0, hourly_fleet, messy_fleet
 from tests.support.forecasts import assert_same_forecasts
 
+pytestmark = pytest.mark.slow  # these train models
+
 # Smaller than the papers', where the model has such an option.
 SMALL = {
     "width": 24,

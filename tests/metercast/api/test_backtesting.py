@@ -30,7 +30,7 @@ def test_a_notebook_gets_the_report_in_a_frame_of_its_own(plain):
 
 
 @pytest.mark.filterwarnings("ignore:.*nothing better was found")
-def test_a_trained_model_forecasts_and_is_not_scored_on_its_own_hours_in_silence():
+def test_a_trained_model_forecasts_and_is_not_scored_on_its_own_hours_in_silence(ticking_clock):
     readings = metercast.read(readings_table(fleet(5, 7)))
     tuned = metercast.train(readings, output="my-model", until=pd.Timestamp("2026-01-11"), minutes=0.01)
     assert tuned.facts["last_hour"] == "2026-01-10T23:00:00Z"

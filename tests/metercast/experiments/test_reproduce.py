@@ -10,6 +10,8 @@ from metercast.cli.main import PAPERS
 from tests.support.environment import SHARED
 from tests.support.feeds import DAY_SHAPE
 
+pytestmark = pytest.mark.slow  # these train models
+
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):

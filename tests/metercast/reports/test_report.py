@@ -2,8 +2,10 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 
+@pytest.mark.slow
 def test_the_demo_scores_the_model_ahead_of_every_baseline(cli):
     result = cli("demo")
     errors = {line.split()[0]: float(line.split()[1]) for line in result.out.splitlines()[1:]}

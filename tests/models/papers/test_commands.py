@@ -10,6 +10,8 @@ import pytest
 from metercast.models.folder import load_model
 from metercast.models.registry import ARCHITECTURES
 
+pytestmark = pytest.mark.slow  # these train models
+
 
 @pytest.fixture
 def readings(cli):

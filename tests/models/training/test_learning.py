@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
 
 from metercast.models.devices import CPU
@@ -16,6 +17,8 @@ from metercast.models.training.validation import hold_out, validation_error
 from metercast.stream.readings import Readings
 from tests.support.engines import examples_of
 from tests.support.feeds import fleet, series
+
+pytestmark = pytest.mark.slow  # these train models
 
 
 def test_pretraining_learns_from_nothing():
