@@ -1,12 +1,13 @@
-"""Source messages into plain ones: for each meter in a message one keyed message, or else a rejection."""
+"""Source messages into plain ones: a keyed message for each meter in a source message, or else a rejection."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
 
-from metercast.consumers.bridge.layout import Layout
+from metercast.consumers.bridge.extraction import ReadingExtractor
 from metercast.consumers.bridge.settings import BridgeSettings, MessageSettings
 from metercast.consumers.messages.cim import cim_readings
 from metercast.consumers.messages.limits import check_json_size, check_length
@@ -20,35 +21,44 @@ from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Client, Outgoing
 from metercast.stream.transport.settings import TopicSettings
 
-READINGS_PER_MESSAGE = 2000  # which keeps one under Kafka's megabyte
+READINGS_PER_MESSAGE = 2000  # This keeps a message under Kafka's megabyte.
 
 
 class Translated(NamedTuple):
-    topic: str
+    """What became of one source message: it has either readings or a rejection."""
+
+    topic: str  # the one that it came from
     readings: Sequence[Reading]
     rejection: Rejection | None
 
 
 class Translator:
+    """Turns a source message, in the format and the shape that the settings give, into plain readings."""
+
     def __init__(
-        self, message: MessageSettings, bridge: BridgeSettings, values: FileSettings, meters: Mapping[str, Meter]
+        self, message: MessageSettings, bridge: BridgeSettings, settings: FileSettings, meters: Mapping[str, Meter]
     ) -> None:
-        self._format = message.format
-        self._values = values
-        self._layout = Layout(message, values, meters)
-        self._decode = _avro_decoder(bridge) if message.format == "avro" else _json
+        self._is_cim = message.format == "cim"
+        self._settings = settings
+        self._extractor = ReadingExtractor(message, settings, meters)
+        self._decode = _avro_decoder(bridge) if message.format == "avro" else _decode_json
 
     def translate(self, topic: str, partition: int, offset: int, key: bytes | None, value: bytes | None) -> Translated:
+        content = value or b""
         try:
-            check_length(value or b"")
-            if self._format == "cim":
-                return Translated(topic, cim_readings(value or b"", self._values), None)
-            return Translated(topic, self._layout.readings(self._decode(value or b""), key, topic), None)
+            check_length(content)
+            if self._is_cim:
+                readings = cim_readings(content, self._settings)
+            else:
+                readings = self._extractor.extract(self._decode(content), key, topic)
         except Unusable as error:
-            return Translated(topic, (), Rejection(partition, offset, key, value, *error.args))
+            return Translated(topic, (), Rejection(partition, offset, key, value, error.reason, error.detail))
+        return Translated(topic, readings, None)
 
 
 class Outlet:
+    """Addresses translated messages to the readings topic, and rejections to the rejected topic."""
+
     def __init__(self, client: Client, topics: TopicSettings) -> None:
         self._topics = topics
         self._partitioner = readings_partitioner(client, topics)
@@ -56,28 +66,43 @@ class Outlet:
         self._encode = msgspec.json.Encoder().encode
 
     def batches(self, translated: Sequence[Translated]) -> list[Outgoing]:
-        keys: list[bytes] = []
-        values: list[bytes] = []
-        rejections: dict[str, list[Rejection]] = defaultdict(list)
-        for topic, readings, rejection in translated:
-            if rejection:
-                rejections[topic].append(rejection)
-            by_meter: dict[str, list[Reading]] = defaultdict(list)
-            for reading in readings:
-                by_meter[str(reading.meter_id)].append(reading)
-            for meter_id, own in by_meter.items():
-                own.sort(key=lambda reading: reading.timestamp)
-                for first in range(0, len(own), READINGS_PER_MESSAGE):
-                    keys.append(meter_id.encode())
-                    values.append(self._encode(own[first : first + READINGS_PER_MESSAGE] if len(own) > 1 else own[0]))
-        rejected = self._topics.rejected, self._rejected_partitions
+        return [self._readings_batch(translated), *self._rejected_batches(translated)]
+
+    def _readings_batch(self, translated: Sequence[Translated]) -> Outgoing:
+        keys = []
+        values = []
+        for message in translated:
+            for meter_id, payload in _payloads_by_meter(message.readings):
+                keys.append(meter_id.encode())
+                values.append(self._encode(payload))
+        return Outgoing(self._topics.readings, self._partitioner.places(keys).tolist(), keys, values)
+
+    def _rejected_batches(self, translated: Sequence[Translated]) -> list[Outgoing]:
+        by_source: dict[str, list[Rejection]] = defaultdict(list)
+        for message in translated:
+            if message.rejection:
+                by_source[message.topic].append(message.rejection)
         return [
-            Outgoing(self._topics.readings, self._partitioner.places(keys).tolist(), keys, values),
-            *(rejected_messages(some, topic, *rejected) for topic, some in rejections.items()),
+            rejected_messages(rejections, source, self._topics.rejected, self._rejected_partitions)
+            for source, rejections in by_source.items()
         ]
 
 
-def _json(value: bytes) -> object:
+def _payloads_by_meter(readings: Sequence[Reading]) -> Iterator[tuple[str, Reading | list[Reading]]]:
+    """Yield each meter's id with its only reading, or with its readings in time order, a message's worth at a time."""
+    by_meter: dict[str, list[Reading]] = defaultdict(list)
+    for reading in readings:
+        by_meter[str(reading.meter_id)].append(reading)
+    for meter_id, its_readings in by_meter.items():
+        if len(its_readings) == 1:
+            yield meter_id, its_readings[0]
+            continue
+        its_readings.sort(key=attrgetter("timestamp"))
+        for first in range(0, len(its_readings), READINGS_PER_MESSAGE):
+            yield meter_id, its_readings[first : first + READINGS_PER_MESSAGE]
+
+
+def _decode_json(value: bytes) -> object:
     check_json_size(value)
     try:
         return msgspec.json.decode(value)
@@ -90,4 +115,4 @@ def _avro_decoder(settings: BridgeSettings) -> Callable[[bytes], object]:
         from metercast.consumers.bridge.avro import AvroDecoder
     except ImportError:
         raise InputError("message.format: avro needs its extra: pip install 'metercast[avro]'") from None
-    return AvroDecoder(settings)
+    return AvroDecoder(settings).decode
