@@ -1,113 +1,105 @@
 """Each meter's freshest forecast for the hours whose totals are still open, or still to be scored."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from metercast.stream.arrays import Ints, Records
-from metercast.stream.settings import MAX_HORIZON
-from metercast.stream.site import Meter
+from metercast.stream.arrays import Flags, Ints, Records
+from metercast.stream.totals.members import Members
 
 FORECAST = np.dtype(
     [
-        ("row", "i8"),
-        ("hour", "i8"),
+        ("row", "i8"),  # the meter's, in `Members`
+        ("hour", "i8"),  # the target, in hours since 1970
         ("horizon", "i8"),
         ("kwh", "f8"),
-        ("width", "f8"),
-        ("last_kwh", "f8"),
-        ("issued", "f8"),
+        ("width", "f8"),  # q90 less q10
+        ("last_hour_kwh", "f8"),  # what the meter used in the hour `hour - horizon`; NaN if that is not known
+        ("issued_at", "f8"),  # seconds since 1970
     ]
 )
-CELL = np.dtype([("kwh", "f8"), ("width", "f4"), ("actual", "f4"), ("horizon", "u1")])  # horizon 0: no forecast
-FLEET = 0  # its number among the feeders, and that of meters on none
-FORGOTTEN_AFTER = MAX_HORIZON  # hours without a forecast, for a meter that the table lacks
+# A cell is one meter's hour: its freshest forecast, and its actual energy once that is known.
+CELL = np.dtype([("kwh", "f8"), ("width", "f4"), ("actual_kwh", "f4"), ("horizon", "u1")])
+_NO_FORECAST = 0  # in place of a cell's horizon
 
 
-class Members:
-    """The table's meters, and any other that has a forecast."""
-
-    def __init__(self, table: Mapping[str, Meter]) -> None:
-        names = {
-            meter_id: meter.feeder or (meter_id if meter.role == "feeder" else None)
-            for meter_id, meter in table.items()
-        }
-        self.feeders: list[str | None] = list(dict.fromkeys([None, *names.values()]))
-        numbers = {name: number for number, name in enumerate(self.feeders)}
-        self.feeder = np.array([numbers[name] for name in names.values()], int)
-        self.is_own = np.array([meter.role == "feeder" for meter in table.values()], bool)  # the feeder's own series
-        self.ratings: dict[str | None, float] = {
-            names[meter_id]: meter.rating_kw
-            for meter_id, meter in table.items()
-            if meter.rating_kw and meter.role == "feeder"
-        }
-        self.last_hour = np.full(len(table), np.iinfo(int).max)  # with a forecast; the table's are always expected
-        self.rows = [np.flatnonzero(self.feeder < 0), *_grouped(self.feeder, len(self.feeders))[1:]]  # by feeder
-        self._rows = {meter_id: row for row, meter_id in enumerate(table)}
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def rows_of(self, meter_ids: Sequence[str]) -> Ints:
-        rows = np.array([self._rows.setdefault(meter_id, len(self._rows)) for meter_id in meter_ids], int)
-        if new := len(self._rows) - len(self.feeder):
-            self.feeder, self.is_own, self.last_hour = (
-                np.pad(each, (0, new)) for each in (self.feeder, self.is_own, self.last_hour)
-            )
-        return rows
-
-    def of(self, feeder: int) -> Ints:
-        return np.flatnonzero(~self.is_own) if feeder == FLEET else self.rows[feeder]
+def has_forecast(cells: Records) -> Flags:
+    flags: Flags = cells["horizon"] != _NO_FORECAST
+    return flags
 
 
-def _grouped(numbers: Ints, count: int) -> list[Ints]:
-    return np.split(numbers.argsort(kind="stable"), np.bincount(numbers, minlength=count).cumsum()[:-1])
+def _empty_cells(count: int) -> Records:
+    cells = np.zeros(count, CELL)
+    cells["actual_kwh"] = np.nan
+    return cells
 
 
 @dataclass
-class Hour:
-    cells: Records = field(default_factory=lambda: np.zeros(0, CELL))  # by meter
-    first_offsets: dict[int, int] = field(default_factory=dict)  # by partition: where a restart has to read from
-    first_issued: float = math.inf
-    last_issued: float = 0
+class Page:
+    """What is known of one hour."""
 
-    def grown(self, count: int) -> Records:
-        if len(self.cells) < count:
-            self.cells = np.concatenate(
-                [self.cells, np.full(count + count // 8 - len(self.cells), np.array((0, 0, np.nan, 0), CELL))]
-            )
-        return self.cells[:count]
+    cells: Records = field(default_factory=lambda: _empty_cells(0))  # by meter; use `Book.cells`, which resizes it
+    first_offsets: dict[int, int] = field(default_factory=dict)  # where a restart has to read from, by partition
+    first_issued_at: float = math.inf
+    last_issued_at: float = 0
 
 
 class Book:
+    """A page for each hour, with a cell on it for each meter."""
+
     def __init__(self, members: Members) -> None:
         self.members = members
-        self.hours = dict[int, Hour]()
-        self.floor = 0  # earlier hours are done with
+        self.pages: dict[int, Page] = {}  # by hour
+        self._earliest_hour = 0
+
+    def cells(self, hour: int) -> Records:
+        """Return an hour's cells, one for each meter that is now known."""
+        page = self.pages[hour]
+        count = len(self.members)
+        if len(page.cells) < count:
+            capacity = count + count // 8  # The spare room saves a copy for each new meter.
+            page.cells = np.concatenate([page.cells, _empty_cells(capacity - len(page.cells))])
+        return page.cells[:count]
 
     def add(self, partition: int, offsets: Ints, forecasts: Records) -> None:
-        members = self.members
-        np.maximum.at(members.last_hour, forecasts["row"], forecasts["hour"])
-        for number, rows in _by(forecasts["hour"], np.flatnonzero(forecasts["hour"] >= self.floor)):
-            hour = self.hours.setdefault(number, Hour())
-            some = forecasts[rows]
-            hour.first_offsets.setdefault(partition, int(offsets[rows[0]]))
-            hour.first_issued = min(hour.first_issued, some["issued"].min())
-            hour.last_issued = max(hour.last_issued, some["issued"].max())
-            cells = hour.grown(len(members))
-            some = some[np.argsort(-some["horizon"], kind="stable")]
-            some = some[(some["horizon"] < cells["horizon"][some["row"]]) | (cells["horizon"][some["row"]] == 0)]
-            for name in ("kwh", "width", "horizon"):  # of two for one meter, the later in `some` stays
-                cells[name][some["row"]] = some[name]
-        known = forecasts["hour"] - forecasts["horizon"]
-        for number, rows in _by(known, np.flatnonzero(np.isfinite(forecasts["last_kwh"]))):
-            if number in self.hours:
-                self.hours[number].grown(len(members))["actual"][forecasts["row"][rows]] = forecasts["last_kwh"][rows]
+        """Enter FORECAST rows from one partition, in the order of their offsets."""
+        self.members.note_forecasts(forecasts["row"], forecasts["hour"])
+        for hour, indices in _group_by_hour(forecasts["hour"], wanted=forecasts["hour"] >= self._earliest_hour):
+            page = self.pages.setdefault(hour, Page())
+            for_hour = forecasts[indices]
+            page.first_offsets.setdefault(partition, int(offsets[indices[0]]))
+            page.first_issued_at = min(page.first_issued_at, for_hour["issued_at"].min())
+            page.last_issued_at = max(page.last_issued_at, for_hour["issued_at"].max())
+            _enter_freshest(self.cells(hour), for_hour)
+        self._enter_actuals(forecasts)
+
+    def forget_before(self, earliest_hour: int) -> None:
+        """Drop the earlier hours, and take no more forecasts for them."""
+        self._earliest_hour = earliest_hour
+        self.pages = {hour: page for hour, page in self.pages.items() if hour >= earliest_hour}
+
+    def _enter_actuals(self, forecasts: Records) -> None:
+        """Enter the energy that each forecast reports for the hour that it was made from."""
+        actual_kwh = forecasts["last_hour_kwh"]
+        for hour, indices in _group_by_hour(forecasts["hour"] - forecasts["horizon"], wanted=np.isfinite(actual_kwh)):
+            if hour in self.pages:
+                self.cells(hour)["actual_kwh"][forecasts["row"][indices]] = actual_kwh[indices]
 
 
-def _by(hours: Ints, rows: Ints) -> list[tuple[int, Ints]]:
-    rows = rows[hours[rows].argsort(kind="stable")]
-    numbers, firsts = np.unique(hours[rows], return_index=True)
-    return list(zip(numbers.tolist(), np.split(rows, firsts[1:]), strict=False))
+def _enter_freshest(cells: Records, forecasts: Records) -> None:
+    """Put each forecast in its meter's cell, unless that has one of the same or a lower horizon."""
+    # Of several for one meter, the one that is written last stays, so the lowest horizons go last.
+    forecasts = forecasts[np.argsort(-forecasts["horizon"], kind="stable")]
+    held_horizons = cells["horizon"][forecasts["row"]]
+    fresher = forecasts[(held_horizons == _NO_FORECAST) | (forecasts["horizon"] < held_horizons)]
+    for name in ("kwh", "width", "horizon"):
+        cells[name][fresher["row"]] = fresher[name]
+
+
+def _group_by_hour(hours: Ints, wanted: Flags) -> list[tuple[int, Ints]]:
+    """Return each different hour among the wanted ones, with the indices at which it stands, in their order."""
+    indices = np.flatnonzero(wanted)
+    indices = indices[hours[indices].argsort(kind="stable")]
+    different_hours, firsts = np.unique(hours[indices], return_index=True)
+    return list(zip(different_hours.tolist(), np.split(indices, firsts[1:]), strict=False))

@@ -5,7 +5,7 @@ from functools import partial
 from metercast.cli.console import TERMINAL
 from metercast.cli.retrying import retried
 from metercast.consumers.progress import Progress
-from metercast.consumers.totals import total_rounds
+from metercast.consumers.totals.service import total_rounds
 from metercast.inputs import site_of
 from metercast.monitoring.instruments import Instruments
 from metercast.settings import Settings

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from confluent_kafka import Producer
 
-from metercast.consumers.totals import total_rounds
+from metercast.consumers.totals.service import total_rounds
 from metercast.inputs import site_of
 from metercast.producers.keyed import keyed_messages
 from metercast.stream.transport.clients import ensure_topic

@@ -1,0 +1,1 @@
+"""The totals service: all of the forecasts topic in, totals out. `stream.totals` does the arithmetic."""
