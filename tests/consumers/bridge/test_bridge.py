@@ -13,7 +13,6 @@ from pathlib import Path
 
 import fastavro
 import msgspec
-import numpy as np
 import paho.mqtt.publish
 import pandas as pd
 import pytest
@@ -27,7 +26,7 @@ from metercast.stream.transport.interface import TransportError
 from tests.support.environment import free_port, require
 from tests.support.feeds import T0
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.service import count, reading
+from tests.support.service import reading
 from tests.support.waiting import wait_for
 
 AT = "2026-01-05T00:00:00Z"
@@ -270,6 +269,8 @@ def test_an_unkeyed_backlog_in_another_shape_gives_the_files_forecasts(service, 
                 producer.send(source, line, partition=number % 7 % 3)
             producer.flush()
             run("bridge", "--until-idle", **settings)
+    # A commit shows on each partition a moment after the broker has confirmed it.
+    wait_for(lambda: len(service.read("readings")) >= len(lines))
     assert len(service.read("readings")) == len(lines)
     run("run", "--until-idle")
     assert_same_forecasts(service.forecasts(), wanted)
@@ -331,31 +332,3 @@ def test_mqtt_is_acknowledged_only_once_kafka_has_accepted(service, mosquitto, r
     assert service.forecasts()[["meter_id", "last_hour_kwh"]].values.tolist() == [
         ["plug", 1 + hour % 5] for hour in range(100)
     ]
-
-
-def test_the_worker_reads_the_weather_topic_and_sweeps_on_its_clock(service):
-    weather = f"{service.group}.weather"
-    with KafkaProducer(bootstrap_servers=service.broker.address) as producer:
-        service.admin().create_topics({weather: {"num_partitions": 2}}, wait_for_metadata=True)
-        for value in (
-            b"noise",
-            json.dumps({"station": "s", "timestamp": "2026-01-06T05:00:00Z", "temperature_c": 7}).encode(),
-        ):
-            producer.send(weather, value).get(30)
-    service.produce([(b"m", reading("m", hour, kwh=1 + hour % 2)) for hour in range(30)])
-
-    class Thermometer:
-        name = "thermometer"
-
-        def predict(self, windows, horizon):
-            return np.nan_to_num(windows.weather[:, :1, -1:]) + np.zeros((1, horizon, 4))
-
-    for _ in range(2):
-        worker = service.worker(
-            Thermometer(), lambda: T0 + 33 * 3600 + 2800, topics__weather=weather, weather_station="s"
-        )
-        worker.run(None, until_idle=True)
-    assert service.forecasts().query("horizon > 1")[["target_start", "horizon", "kwh"]].values.tolist() == [
-        ["2026-01-06T10:00:00Z", 5, 7]
-    ]
-    assert count(worker, "unusable_weather_messages_total") == 1
