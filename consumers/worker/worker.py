@@ -120,7 +120,7 @@ class ActiveSession:
 
         self._transactor = Transactor(worker.engine, worker.limits, self._placement, self._partitions, self._publisher)
         self._backlog = Backlog()
-        self._awaits_rebalance = False
+        self._awaits_assignment = True
         self._next_check_at = 0.0
         worker.weather.read(client)
 
@@ -130,7 +130,10 @@ class ActiveSession:
             poll = self._subscription.poll(POLL_S)
             if poll.assignment is not None:
                 self._take_assignment(poll.assignment)
-            if poll.membership is None or self._awaits_rebalance:
+            if poll.membership is None:
+                # A client may show the next membership a moment before the assignment that goes with it.
+                self._awaits_assignment = True
+            if self._awaits_assignment:
                 self._wait_for_the_group()
                 continue
             try:
@@ -142,7 +145,7 @@ class ActiveSession:
             except Fenced as error:
                 # The consumer is about to hear of the rebalance. Leaving the group now would only cause another.
                 log.info("%s; it will be done again", error)
-                self._awaits_rebalance = True
+                self._awaits_assignment = True
                 self._publisher.renew()
             except InputError:
                 self._check_partition_count()  # New partitions would be the real cause.
@@ -167,7 +170,7 @@ class ActiveSession:
 
     def _take_assignment(self, assignment: frozenset[int]) -> None:
         self._check_partition_count()
-        self._awaits_rebalance = False
+        self._awaits_assignment = False
         self._backlog.caught_up.clear()
         self._next_check_at = 0
         self._partitions.assign(assignment)
