@@ -6,6 +6,7 @@ import numpy as np
 
 from metercast.consumers.admin.maintenance import Maintenance, Rewritten, sole_member, stored_partition_count
 from metercast.stream.errors import InputError
+from metercast.stream.meters.store import NO_ROW
 from metercast.stream.state.transfer import parcels, unpacked
 from metercast.stream.transport.interface import Client
 from metercast.stream.transport.settings import KafkaSettings
@@ -26,7 +27,7 @@ def _partitions_without(group: Maintenance, partition_count: int, meter_ids: Seq
         journal = group.journal(partition)
         store = journal.store
         rows = store.find(meter_ids)
-        erased_rows = rows[rows >= 0]
+        erased_rows = rows[rows != NO_ROW]
         if len(erased_rows) == 0:
             continue
         not_found.difference_update(store.ids[row] for row in erased_rows)

@@ -101,7 +101,7 @@ class Status(Versioned):
 
 
 class Record(Described):
-    """A record that states no layout has that of the record before it."""
+    """One message of the state topic. A record that states no layout has that of the record before it."""
 
     status: Status
     content: Content

@@ -23,10 +23,10 @@ NEXT_SWEEP_AT = STORED_AT + 3600
 LATER_MESSAGES_AT = STORED_AT + 5 * 3600
 
 
-def state_log():
+def state_log(folder=FOLDER):
     """Return the state topic's messages as (offset, key, value)."""
     log = []
-    with ZipFile(FOLDER / "state-topic.zip") as archive:
+    with ZipFile(folder / "state-topic.zip") as archive:
         for name in archive.namelist():
             offset, key = name.split()
             log.append((int(offset), key.encode(), archive.read(name) or None))

@@ -1,4 +1,4 @@
-"""What version 0.2 stored goes on working. tests/consumers/worker/test_upgrade.py does the same on a broker."""
+"""What earlier versions stored goes on working. tests/consumers/worker/test_upgrade.py does the same on a broker."""
 
 from zipfile import ZipFile
 
@@ -22,6 +22,7 @@ from metercast.stream.transport.interface import Messages
 from tests.stream.state import version_0_2
 from tests.stream.state.topics import Topic, contents
 from tests.support.engines import forecasts_of
+from tests.support.environment import ROOT
 from tests.support.forecasts import assert_same_forecasts
 
 
@@ -38,8 +39,8 @@ def topic():
     return topic
 
 
-def exported_parcel():
-    with ZipFile(version_0_2.FOLDER / "export.zip") as export:
+def exported_parcel(folder=version_0_2.FOLDER):
+    with ZipFile(folder / "export.zip") as export:
         return decode(export.read("0/0"), Parcel)
 
 
@@ -90,6 +91,13 @@ def test_a_state_topic_gives_the_forecasts_of_version_0_2(engine, topic, reading
     journal = topic.restored(from_note=reading == "from the note")
     assert journal.next_offset == version_0_2.group_commit().offset
     assert journal.ledger.record_count == topic.note.record_count
+    assert_goes_on_as_0_2_did(engine, journal.store)
+
+
+def test_the_same_state_as_version_0_3_stored_it_gives_them_too(engine):
+    folder = ROOT / "tests/fixtures/version-0.3"
+    assert_goes_on_as_0_2_did(engine, unpacked([exported_parcel(folder)]))
+    journal = Topic(version_0_2.state_log(folder), {"timezone": "Europe/Vienna"}).restored()
     assert_goes_on_as_0_2_did(engine, journal.store)
 
 
