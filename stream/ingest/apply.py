@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from metercast.stream.arrays import Ints, Records
+from metercast.stream.borrowing import borrowed
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.raw_readings import MOST_PAGES
 from metercast.stream.ingest.stages import MOST_WINDOWS, Converts, ingest_reading
@@ -108,6 +109,9 @@ def _needs_conversion(store: MeterStore, rows: Ints, readings: Readings) -> bool
 @kernel
 def _ingest(meters: _Meters, batch: _Batch, work: Work, rules: Rules, out: Windows, converts: Converts) -> int:
     """Apply readings until they end or `out` is full. Return how many pages the store needs to go on, if any."""
+    work = borrowed(work)
+    rules = borrowed(rules)
+    out = borrowed(out)
     counts = work.counts
     while counts.readings < len(batch.readings) and counts.windows + MOST_WINDOWS <= len(out.row):
         pages_needed = work.pool.used[0] + _most_new_pages(rules)
