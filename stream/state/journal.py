@@ -20,7 +20,18 @@ from metercast.stream.state.changes import Changes
 from metercast.stream.state.contents import blocks_of, image, patches
 from metercast.stream.state.description import RUNNING_LAYOUT, Layout
 from metercast.stream.state.note import OffsetNote
-from metercast.stream.state.records import FORMAT, Block, Content, Record, StateSettings, Status, encode, key_of
+from metercast.stream.state.records import (
+    FORMAT,
+    NO_LAYOUT,
+    Block,
+    Content,
+    Record,
+    StateSettings,
+    Status,
+    encode,
+    key_of,
+    packed_layout,
+)
 
 # Small records cost a restore more than their bytes, and a small block needs no fresh image each time.
 SMALLEST_PATCH_BYTES = 4096
@@ -54,7 +65,9 @@ class Ledger:
     def append(self, content: Content) -> Entry:
         """Return the next record, with a description of the layout if a reader may need one."""
         needs_layout = content.block is not None or self.layout != RUNNING_LAYOUT
-        record = Record(FORMAT, self.status, content, layout=RUNNING_LAYOUT if needs_layout else None)
+        record = Record(
+            FORMAT, self.status, content, layout=packed_layout(RUNNING_LAYOUT) if needs_layout else NO_LAYOUT
+        )
         key = key_of(self.record_count)
         self.record_count += 1
         self.layout = RUNNING_LAYOUT

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
@@ -21,6 +22,8 @@ FORMAT = 3
 _KEY = b"snapshot.%d.2.1"
 _KEY_PATTERN = re.compile(rb"snapshot\.([0-9]+)\.2\.1")
 
+NO_LAYOUT = msgspec.Raw()
+
 StateSettings: TypeAlias = dict[str, str | int]  # the settings that stored values depend on, by name
 
 
@@ -31,12 +34,23 @@ class Versioned(msgspec.Struct):
 class Described(Versioned, kw_only=True, omit_defaults=True):
     """Something that holds meters, and can say how they are laid out."""
 
-    layout: Layout | None = None
+    layout: msgspec.Raw = NO_LAYOUT  # It stays packed, since a restore meets the same one in every image.
 
     @property
     def stated_layout(self) -> Layout | None:
         """The layout that this carries, or that its format implies."""
-        return FORMAT_2_LAYOUT if self.format == 2 else self.layout
+        if self.format == 2:
+            return FORMAT_2_LAYOUT
+        return _unpacked_layout(bytes(self.layout)) if self.layout else None
+
+
+def packed_layout(layout: Layout) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.msgpack.encode(layout))
+
+
+@lru_cache(maxsize=8)
+def _unpacked_layout(packed: bytes) -> Layout:
+    return msgspec.msgpack.decode(packed, type=Layout)
 
 
 Body = TypeVar("Body", bound=Versioned)

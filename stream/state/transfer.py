@@ -10,7 +10,7 @@ from metercast.stream.meters.layout import METER
 from metercast.stream.meters.store import NO_ROW, PAGE, MeterStore, point_at_pages, words
 from metercast.stream.state.conversion import Conversion
 from metercast.stream.state.description import RUNNING_LAYOUT
-from metercast.stream.state.records import FORMAT, Described, StateSettings, Versioned
+from metercast.stream.state.records import FORMAT, Described, StateSettings, Versioned, packed_layout
 
 PARCEL_METERS = 2048
 
@@ -41,7 +41,7 @@ def parcels(store: MeterStore, rows: Ints) -> Iterator[Parcel]:
             ids=[store.ids[row] for row in some_rows.tolist()],
             meters=words(store.meters)[some_rows].tobytes(),
             pages=words(store.pages)[store.pages_of(some_rows)].tobytes(),
-            layout=RUNNING_LAYOUT,
+            layout=packed_layout(RUNNING_LAYOUT),
         )
 
 

@@ -8,7 +8,7 @@ from metercast.stream.errors import InputError
 from metercast.stream.readings import Readings
 from metercast.stream.state.changes import Changes
 from metercast.stream.state.journal import Journal
-from metercast.stream.state.records import FORMAT, Record, decode, encode, key_of
+from metercast.stream.state.records import FORMAT, NO_LAYOUT, Record, decode, encode, key_of
 from metercast.stream.state.transfer import parcels, unpacked
 from tests.stream.state.topics import SETTINGS, Topic, contents, state_bytes
 from tests.support.engines import Feed, forecasts_of, shipped_engine
@@ -154,13 +154,13 @@ def test_a_small_patch_carries_no_description():
     journal = Journal(SETTINGS)
     [(_, first)] = topic.commit(journal, Changes(journal.store, ["m"]), 1)
     [(_, second)] = topic.commit(journal, Changes(journal.store, ["m"]), 2)
-    assert decode(first, Record).layout is not None
+    assert decode(first, Record).stated_layout is not None
     assert len(second) < 300
 
 
 def test_records_that_no_description_explains_are_refused(topic):
     for index, (offset, key, value) in enumerate(topic.log):
-        topic.log[index] = (offset, key, encode(msgspec.structs.replace(decode(value, Record), layout=None)))
+        topic.log[index] = (offset, key, encode(msgspec.structs.replace(decode(value, Record), layout=NO_LAYOUT)))
     with pytest.raises(InputError, match="incomplete"):
         topic.restored()
 

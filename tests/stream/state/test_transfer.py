@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings
+from metercast.stream.state.records import NO_LAYOUT
 from metercast.stream.state.transfer import parcels, unpacked
 from tests.support.engines import Feed, forecasts_of, shipped_engine
 from tests.support.feeds import messy_fleet, series
@@ -20,7 +21,7 @@ def test_meters_forecast_alike_after_a_move():
     assert_same_forecasts(forecasts_of(engine, late, store=moved), forecasts_of(engine, late, store=store))
 
 
-@pytest.mark.parametrize("damage", [{"layout": None}, {"pages": b""}, {"ids": ["m", "n"]}, {"ids": ["m", "m"]}])
+@pytest.mark.parametrize("damage", [{"layout": NO_LAYOUT}, {"pages": b""}, {"ids": ["m", "n"]}, {"ids": ["m", "m"]}])
 def test_a_parcel_that_contradicts_itself_is_refused(damage):
     feed = Feed()
     feed.send(series(np.ones(8)))
