@@ -13,10 +13,11 @@ from metercast.models.hybrid.network import Hybrid
 from metercast.models.hybrid.trainer import Trainer
 from metercast.models.interface import Budget, Size, Weights
 from metercast.models.modules import restore_weights, size_of, train_with_early_stopping, weights_of
+from metercast.models.replaying import Replay
 from metercast.models.training.examples import Examples
 from metercast.models.training.validation import validation_error
 from metercast.stream.arrays import Floats
-from metercast.stream.windows import Windows
+from metercast.stream.windows import Windows, empty_windows
 
 CHUNK_WINDOWS = {"cpu": CPU_CHUNK, "cuda": 65_536}  # A GPU's chunk takes a few GB.
 CHUNK_HORIZON = 8  # The head's memory grows with the horizon, so a chunk is divided once more for each 8 hours.
@@ -36,8 +37,18 @@ class HybridModel:
         self.name = "hybrid"
         self.network = network.eval()
         self.device = device
+        self._replays: dict[int, Replay] = {}  # by horizon
+
+    def prepare_for_single_windows(self, horizon: int) -> None:
+        """Make forecasts of one window at a time several times faster, on a CPU. The model must stay as it is now."""
+        if self.device == CPU:
+            zeros = Windows._make(map(np.zeros_like, empty_windows(1)))
+            batch = to_batch(zeros, CPU)
+            self._replays[horizon] = Replay(lambda: self.predict_batch(batch, horizon), batch)
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
+        if windows.size == 1 and horizon in self._replays:
+            return self._replays[horizon]([getattr(windows, name) for name in Batch._fields])
         chunk_size = CHUNK_WINDOWS[self.device.type] // (1 + horizon // CHUNK_HORIZON)
         forecasts = []
         for first in range(0, windows.size, chunk_size):

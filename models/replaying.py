@@ -1,0 +1,158 @@
+"""Running a network on one tiny batch after another, without the overhead of PyTorch.
+
+For one window, nearly all of a network's time goes into dispatching some hundreds of small operations. So the network
+is run once while its operations are recorded, and each later batch is copied into the same tensors, as in a CUDA graph.
+A replay then skips views and whatever does not depend on the batch, and lets NumPy do the simplest operations in the
+same memory. The network must not branch on its data, and its weights must not change.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+Step: TypeAlias = Callable[[], object]
+
+_UFUNCS: dict[str, np.ufunc] = {
+    "abs": np.abs,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "floordiv": np.floor_divide,
+    "remainder": np.remainder,
+    "matmul": np.matmul,
+    "isnan": np.isnan,
+    "invert": np.invert,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "eq": np.equal,
+    "ge": np.greater_equal,
+    "lt": np.less,
+}
+_REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "amin": np.minimum, "amax": np.maximum}
+_BRANCHES = {"bool", "int", "item", "tolist", "index"}  # These would hand the batch's values to Python.
+
+
+class _Call(NamedTuple):
+    function: Any
+    arguments: Sequence[Any]
+    keywords: Mapping[str, Any]
+    result: Any
+
+    @property
+    def name(self) -> str:
+        return str(self.function.__name__).strip("_")
+
+    @property
+    def is_in_place(self) -> bool:
+        name = self.function.__name__
+        return bool(name == "__setitem__" or (name.endswith("_") and not name.endswith("__")))
+
+    @property
+    def reads(self) -> set[int]:
+        return _memory_of([*self.arguments, *self.keywords.values()])
+
+    @property
+    def writes(self) -> set[int]:
+        """The memory that the call fills. A view fills none."""
+        return _memory_of(self.arguments[0]) if self.is_in_place else _memory_of(self.result) - self.reads
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[_Call] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.calls.append(_Call(func, args, kwargs or {}, result))
+        return result
+
+
+class Replay:
+    """A recorded function of some tensors on the CPU. It takes arrays of their shapes, from one thread at a time."""
+
+    @torch.inference_mode()
+    def __init__(self, function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> None:
+        with _Recorder() as recorder:
+            output = function()
+        self._inputs = [tensor.numpy() for tensor in inputs]
+        self._output: NDArray[Any] = output.numpy()
+        self._steps: list[Step] = []
+        for call in _calls_to_repeat(recorder.calls, inputs):
+            self._steps += _numpy_steps(call) or [_torch_step(call)]
+
+    def __call__(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        for buffer, values in zip(self._inputs, inputs, strict=True):
+            np.copyto(buffer, values)
+        with torch.inference_mode(), np.errstate(all="ignore"):
+            for step in self._steps:
+                step()
+        return self._output.copy()
+
+
+def _calls_to_repeat(calls: list[_Call], inputs: Sequence[Tensor]) -> Iterator[_Call]:
+    """Yield the calls whose results depend on the inputs, or are overwritten in place and so must be made afresh."""
+    changing = _memory_of(inputs).union(*(call.writes for call in calls if call.is_in_place))
+    for call in calls:
+        if changing & (call.reads | call.writes):
+            if call.name in _BRANCHES and not isinstance(call.result, Tensor):
+                raise ValueError(f"a network that calls {call.function.__name__} on its data cannot be replayed")
+            if call.writes:
+                changing |= call.writes
+                yield call
+
+
+def _torch_step(call: _Call) -> Step:
+    repeat = partial(call.function, *call.arguments, **call.keywords)
+    if call.is_in_place:
+        return repeat
+    if isinstance(call.result, Tensor):
+        return lambda: call.result.copy_(repeat())
+    return lambda: [buffer.copy_(values) for buffer, values in zip(call.result, repeat(), strict=True)]
+
+
+def _numpy_steps(call: _Call) -> list[Step]:
+    """Return NumPy's way to repeat a call. There is none for a call that is not among the simplest."""
+    if not isinstance(call.result, Tensor):
+        return []
+    out = _as_numpy(call.result)
+    match call.name, _as_numpy(call.arguments), dict(call.keywords):
+        case name, operands, keywords if name in _UFUNCS and not keywords:
+            return [partial(_UFUNCS[name], *operands, out)]
+        case name, [values, int(axis)], keywords if name in _REDUCTIONS and keywords.keys() <= {"keepdim"}:
+            reduce = partial(_REDUCTIONS[name].reduce, values, axis, out=out, keepdims=values.ndim == out.ndim)
+            return [reduce, partial(np.divide, out, values.shape[axis], out)] if name == "mean" else [reduce]
+        case "cat", [parts, int(axis)], _:
+            return [partial(np.concatenate, parts, axis, out)]
+        case "stack", [parts, int(axis)], _:
+            return [partial(np.concatenate, [np.expand_dims(part, axis) for part in parts], axis, out)]
+        case "linear", [rows, weight, bias], _:
+            product = partial(np.matmul, rows, weight.T, out)
+            return [product] if bias is None else [product, partial(np.add, out, bias, out)]
+        case "relu", [values], _:
+            return [partial(np.maximum, values, 0, out=out)]
+        case "getitem", [values, index], _ if values[index].shape == out.shape:
+            return [lambda: np.copyto(out, values[index])]
+    return []
+
+
+def _as_numpy(value: Any) -> Any:
+    """Return a tensor, or those in a list or a tuple, as arrays that share their memory."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(_as_numpy, value))
+    return value.detach().numpy() if isinstance(value, Tensor) else value
+
+
+def _memory_of(value: Any) -> set[int]:
+    """Return the addresses of the storages of a tensor, or of those in a list or a tuple."""
+    if isinstance(value, list | tuple):
+        return set[int]().union(*map(_memory_of, value))
+    return {value.untyped_storage().data_ptr()} if isinstance(value, Tensor) else set()
