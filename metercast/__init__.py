@@ -11,6 +11,8 @@ Only the names in `__all__` are public. Bad input of any kind raises `InputError
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from metercast.surroundings import surroundings_kept
+
 if TYPE_CHECKING:
     from metercast.api.backtesting import BacktestResult, backtest
     from metercast.api.calls import DataWarning
@@ -53,7 +55,8 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'metercast' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"metercast.{_MODULES[name]}"), name)
+        with surroundings_kept():
+            globals()[name] = getattr(import_module(f"metercast.{_MODULES[name]}"), name)
         return globals()[name]
 
 

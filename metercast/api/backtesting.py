@@ -28,6 +28,7 @@ from metercast.reports.summary import as_json, score_tables
 from metercast.settings import Settings
 from metercast.stream.errors import InputError
 from metercast.stream.readings import Readings
+from metercast.surroundings import surroundings_kept
 
 Grouping = Literal["horizon", "meter_id", "hour_of_day"]
 
@@ -61,10 +62,12 @@ class BacktestResult:
                 raise InputError(f"scores cannot be grouped by {grouping!r}; choose from {get_args(Grouping)}")
         return self._backtest.by(*dict.fromkeys(groupings))
 
+    @surroundings_kept()
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the tables that the command prints, by their titles: hours, horizons, days, peaks and cost."""
         return score_tables(self._backtest, self._models)
 
+    @surroundings_kept()
     def to_json(self) -> str:
         """Return all scores as the command's `--json` prints them."""
         return as_json(self._backtest, self._models)
@@ -74,6 +77,7 @@ class BacktestResult:
         return self._report
 
     @cached_property
+    @surroundings_kept()
     def _report(self) -> str:
         from metercast.reports.report import render  # matplotlib is slow to import.
 

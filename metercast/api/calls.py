@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from metercast.reporter import Reporter
 from metercast.settings import FIELDS
 from metercast.stream.errors import InputError
+from metercast.surroundings import surroundings_kept
 
 # The flags of the commands, as keywords. Most are a setting's name.
 _KEYWORDS = {key: key for key in (*FIELDS, "until", "minutes", "delivery_every", "delay")}
@@ -36,7 +37,8 @@ def python_call() -> Iterator[Reporter]:
     """Surround the body of a public function. Its warnings are issued once the work is done."""
     reporter = _PythonReporter()
     try:
-        yield reporter
+        with surroundings_kept():
+            yield reporter
     except InputError as error:
         raise InputError(with_keywords(str(error))) from None
     except OSError as error:

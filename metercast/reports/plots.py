@@ -17,6 +17,7 @@ from metercast.stream.calendar import WEEK
 LARGEST_ERROR = 4  # in scales; the histogram's end bins hold all beyond
 ERROR_BINS = 61
 BAR_GROUP_WIDTH = 0.8
+BOX_WIDTH = 0.5
 DARK_CORRELATION = 0.6  # A stronger one needs white text.
 
 
@@ -89,9 +90,16 @@ def load_by_hour(points: pd.DataFrame, zone: str) -> Figure:
     if points["meter_id"].nunique() > 1:
         load = load / load.abs().groupby(points["meter_id"]).transform("mean")
         label = "load over the meter's mean"
-    hours = {hour: values.dropna().to_numpy() for hour, values in load.groupby(points["hour_of_day"])}
+    by_hour = load.groupby(points["hour_of_day"])
+    lowest, lower, median, upper, highest = (by_hour.quantile(level) for level in (0.05, 0.25, 0.5, 0.75, 0.95))
+    hours = median.index.to_numpy()
     figure, (axes,) = _figure(1, 3)
-    axes.boxplot(list(hours.values()), positions=list(hours), whis=(5, 95), sym="", medianprops={"color": FORECAST})
+    # matplotlib's own box plot would start pyplot, and so choose a backend for the caller's program.
+    axes.use_sticky_edges = False
+    axes.vlines(hours, lowest, highest, color=ACTUAL, linewidth=1, zorder=1)
+    axes.bar(hours, upper - lower, BOX_WIDTH, lower, color="white", edgecolor=ACTUAL, zorder=2)
+    axes.hlines(median, hours - BOX_WIDTH / 2, hours + BOX_WIDTH / 2, color=FORECAST, zorder=3)
+    axes.set_xticks(hours)
     axes.set(xlabel=f"hour of day, {zone}", ylabel=label)
     return figure
 
