@@ -1,13 +1,13 @@
 """From the paths and tables that a user gives to their rows, each of which can be traced back to its line."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from metercast.consumers.files.nem12 import Nem12Reader, nem12_delimiter
 from metercast.consumers.files.rows import MeterCodes, Reader
 from metercast.consumers.files.sources import Source, sources_of
-from metercast.consumers.files.tables.columns import SHEET
+from metercast.consumers.files.tables.columns import SHEET, Columns, choose_columns
 from metercast.consumers.files.tables.formats import BINARY_SUFFIXES, MemoryTable, Table, open_tables
 from metercast.consumers.files.tables.picker import NONE
 from metercast.consumers.files.tables.reader import TableReader
@@ -34,6 +34,17 @@ def tables_in(given: Input, encoding: str, known_name: str) -> list[Table]:
     return [table for source in sources_of(given) for table in open_tables(source, encoding, known_name)]
 
 
+class ColumnChoice(NamedTuple):
+    """The columns that were found in a table in memory. A later one of its shape, and no longer, needs no search."""
+
+    shape: Hashable
+    row_count: int
+    columns: Columns
+
+    def suits(self, table: MemoryTable) -> bool:
+        return table.row_count <= self.row_count and table.shape == self.shape
+
+
 class Inputs:
     """Reads some inputs once, and afterwards says where a row came from."""
 
@@ -45,6 +56,7 @@ class Inputs:
         if sum(len(self._sources[each]) if isinstance(each, Path) else 1 for each in self._inputs) > MOST_FILES:
             raise InputError(f"more than {MOST_FILES:,} files cannot be read at once")
         self.readers: list[Reader] = []
+        self.last_choice: ColumnChoice | None = None
 
     def rows(self, meters: MeterCodes, on_progress: Callable[[float], None] = lambda _: None) -> Iterator[Records]:
         """Yield the ROW rows of all inputs. Progress is the share of the files' bytes that has been read."""
@@ -53,7 +65,7 @@ class Inputs:
         for given in self._inputs:
             if isinstance(given, MemoryTable):
                 if given.row_count:
-                    yield from self._rows_of(self._table_reader(given), meters)
+                    yield from self._rows_of(self._memory_reader(given), meters)
                 continue
             for source in self._sources[given]:
                 for reader in self._file_readers(source):
@@ -92,16 +104,20 @@ class Inputs:
         if delimiter:
             return [Nem12Reader(source, settings.encoding, delimiter)]
         time_column = settings.time_column[0] if settings.time_column else None
-        return [self._table_reader(table) for table in open_tables(source, settings.encoding, time_column)]
+        tables = open_tables(source, settings.encoding, time_column)
+        return [TableReader(table, _with_nixtla_columns(settings, table), self._known_meters) for table in tables]
 
-    def _table_reader(self, table: Table) -> TableReader:
-        settings = self._settings
-        if isinstance(table, MemoryTable) and table.is_converted:
-            plain = FileSettings(
-                timezone=settings.timezone, stamp_timezone=settings.stamp_timezone, interval=settings.interval
+    def _memory_reader(self, table: MemoryTable) -> TableReader:
+        given = self._settings
+        if table.is_converted:
+            settings = FileSettings(
+                timezone=given.timezone, stamp_timezone=given.stamp_timezone, interval=given.interval
             )
-            return TableReader(table, plain, {})
-        return TableReader(table, _with_nixtla_columns(settings, table), self._known_meters)
+        else:
+            settings = _with_nixtla_columns(given, table)
+        if self.last_choice is None or not self.last_choice.suits(table):
+            self.last_choice = ColumnChoice(table.shape, table.row_count, choose_columns(table, settings))
+        return TableReader(table, settings, {} if table.is_converted else self._known_meters, self.last_choice.columns)
 
 
 def _with_nixtla_columns(settings: FileSettings, table: Table) -> FileSettings:

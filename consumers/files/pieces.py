@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.consumers.files.inputs import Input, Inputs
+from metercast.consumers.files.inputs import ColumnChoice, Input, Inputs
 from metercast.consumers.files.rows import LOCAL, PART, ROW, MeterCodes
 from metercast.consumers.files.timeline import Timeline, to_readings
 from metercast.consumers.settings import FileSettings
@@ -33,6 +33,7 @@ class Piece(NamedTuple):
     readings: Readings  # the new ones, as net interval energy in time order
     left_out: int  # the number of rows that have no interval
     tails: dict[str, bytes]  # of the piece's meters, as they are with it
+    column_choice: ColumnChoice | None
 
 
 class PieceReader:
@@ -41,15 +42,17 @@ class PieceReader:
         self._known_meters = known_meters
         self._correction_s = correction_hours * HOUR
         self.tails: dict[str, bytes] = {}  # ROW rows by meter, in the order of their stamps
+        self._column_choice: ColumnChoice | None = None
 
     def read(self, given: Sequence[Input]) -> Piece:
         """Convert and check a piece. Nothing changes until it is passed to `accept`."""
         inputs = Inputs(given, self._settings, self._known_meters)
+        inputs.last_choice = self._column_choice
         codes = MeterCodes(math.inf)
         rows = _joined(list(inputs.rows(codes)))
         meter_ids = list(codes)
         if not len(rows):
-            return Piece(Readings([], np.zeros(0, READING)), 0, {})
+            return Piece(Readings([], np.zeros(0, READING)), 0, {}, self._column_choice)
         self._check_long_series(rows, inputs)
         tails = self._tails_of(meter_ids)
         together = _by_meter_and_stamp(_joined([tails, rows]))
@@ -59,10 +62,12 @@ class PieceReader:
             earlier = self._converted(_ready(tails), inputs)
             now = self._converted(_ready(together), inputs)
             new = Timeline(_not_among(now.readings, earlier.readings), max(now.left_out - earlier.left_out, 0))
-        return Piece(Readings(meter_ids, new.readings), new.left_out, self._new_tails(together, meter_ids))
+        new_tails = self._new_tails(together, meter_ids)
+        return Piece(Readings(meter_ids, new.readings), new.left_out, new_tails, inputs.last_choice)
 
     def accept(self, piece: Piece) -> None:
         self.tails |= piece.tails
+        self._column_choice = piece.column_choice
 
     def _check_long_series(self, rows: Records, inputs: Inputs) -> None:
         """Refuse what a file would be refused for, in the meters of which the piece holds enough to tell."""
@@ -153,8 +158,9 @@ def _lacks_parts(rows: Records, is_new_stamp: Flags) -> Flags:
     meters = rows["reading"]["meter"][is_new_stamp]
     is_oldest = np.diff(meters, prepend=-1) != 0
     is_newest = np.diff(meters, append=-1) != 0
-    lacks_parts: Flags = is_newest & (is_oldest | (part_counts < np.roll(part_counts, 1)))
-    return lacks_parts.take(stamps)
+    lacks_parts = is_newest & (is_oldest | (part_counts < np.roll(part_counts, 1)))
+    is_in_such_a_stamp: Flags = lacks_parts[stamps]
+    return is_in_such_a_stamp
 
 
 def _is_ahead_of_other_direction(readings: Records) -> Flags:

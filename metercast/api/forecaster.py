@@ -1,21 +1,26 @@
 """`metercast.Forecaster`: the engine for a program that gets its readings bit by bit."""
 
-from typing import Self, Unpack
+from typing import Never, Self, Unpack
 
 import pandas as pd
 
 from metercast.api.calls import python_call
 from metercast.api.forecasting import Run
+from metercast.api.frames import FrameMaker
 from metercast.api.job import inputs_of, settings_and_site, warn_of_left_out
 from metercast.api.keywords import Keywords, PathLike, as_flag, as_path, settings_of
 from metercast.api.saved_state import State, read_state, write_state
-from metercast.api.tables import ReadingsLike, TableLike, as_input, as_optional_input
+from metercast.api.tables import ReadingsLike, TableLike, as_optional_input
 from metercast.api.tallies import ReadingTally
+from metercast.consumers.files.inputs import Input
 from metercast.consumers.files.pieces import Piece, PieceReader
 from metercast.consumers.files.site_tables import read_meters, read_weather
+from metercast.consumers.files.tables.formats import MemoryTable
 from metercast.inputs import Time, parse_time
+from metercast.models.hybrid.model import HybridModel
 from metercast.settings import Settings
 from metercast.stream.errors import InputError
+from metercast.stream.settings import MAX_HORIZON
 from metercast.stream.site import Site
 
 
@@ -57,13 +62,21 @@ class Forecaster:
         self._site = site
         self._start = start
         self._run = Run(settings, site, start)
+        self._as_frame = FrameMaker(self._run.schema)
+        if isinstance(self._run.model, HybridModel):
+            self._run.model.prepare_for_single_windows(MAX_HORIZON if settings.daily else settings.horizon)
         self._pieces = PieceReader(settings, site.meters, settings.cleaning.correction_hours)
 
     def __repr__(self) -> str:
         return f"<metercast.Forecaster: {len(self._pieces.tails):,} meters, {self._run.model.name}>"
 
     def update(
-        self, readings: "ReadingsLike | None" = None, *, weather: "TableLike | None" = None, latest: bool = False
+        self,
+        readings: "ReadingsLike | None" = None,
+        *,
+        weather: "TableLike | None" = None,
+        latest: bool = False,
+        **unknown: Never,
     ) -> pd.DataFrame:
         """Take more readings, and return the forecasts that they trigger.
 
@@ -82,12 +95,13 @@ class Forecaster:
             DataWarning: If readings were not used, such as those that came too late.
         """
         with python_call() as reporter:
+            if unknown:
+                raise InputError(f"update() has no keyword {min(unknown)!r}; settings are given to Forecaster()")
             latest = as_flag(latest, "latest")
             inputs = [] if readings is None else inputs_of(readings, self._settings, self._site, reporter)
             piece = self._pieces.read(inputs)
             self._check_room_for(piece)
-            if weather is not None:
-                read_weather(as_input(weather, "weather"), self._site, self._settings)
+            self._add_weather(as_optional_input(weather, "weather"))
 
             # Nothing is refused from here on.
             self._pieces.accept(piece)
@@ -95,8 +109,12 @@ class Forecaster:
             (table,) = self._run.forecasts([piece.readings], latest, tally)
             warn_of_left_out(piece.left_out, reporter)
             tally.warn_of_unused(reporter)
-            forecasts: pd.DataFrame = table.to_pandas()
-            return forecasts
+            return self._as_frame(table)
+
+    def _add_weather(self, weather: Input | None) -> None:
+        is_empty = isinstance(weather, MemoryTable) and not weather.row_count
+        if weather is not None and not is_empty:
+            read_weather(weather, self._site, self._settings)
 
     def _check_room_for(self, piece: Piece) -> None:
         known = self._pieces.tails

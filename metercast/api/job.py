@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import GeneratorType
 
 from metercast.api.conversions import is_converted, note_on
 from metercast.api.keywords import settings_of
@@ -68,7 +69,7 @@ def settings_and_site(function: str, keywords: Mapping[str, object], reporter: R
 
 def inputs_of(readings: object, settings: Settings, site: Site, reporter: Reporter) -> list[Input]:
     """Return the inputs for a table or a path, or for several of them."""
-    if isinstance(readings, list | tuple | Iterator) and not hasattr(readings, "__arrow_c_stream__"):
+    if isinstance(readings, list | tuple | GeneratorType | map):  # `Path.glob` gives one of the last two.
         labelled = {f"readings[{number}]": given for number, given in enumerate(readings)}
     else:
         labelled = {"readings": readings}

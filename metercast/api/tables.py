@@ -1,9 +1,10 @@
 """The tables that a Python caller holds, as inputs to the readers of files. A caller's table is never changed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -22,6 +23,7 @@ class ArrowStream(Protocol):
 
 TableLike: TypeAlias = "PathLike | pd.DataFrame | pd.Series[Any] | ArrowStream"
 ReadingsLike: TypeAlias = "TableLike | Sequence[TableLike]"
+Values: TypeAlias = Any  # an array of NumPy or of pandas
 
 UNNAMED_VALUES = "value"
 
@@ -49,11 +51,11 @@ def as_optional_input(given: object, label: str) -> Input | None:
 
 def _from_pandas(frame: pd.DataFrame, label: str) -> MemoryTable:
     names = _column_names(frame.columns)
-    columns = [_as_arrow(column) for _, column in frame.items()]
+    columns = list(map(_as_arrow, _column_values(frame)))
     for name, level in _index_levels(frame.index):
         if name not in names:
             names.append(name)
-            columns.append(_as_arrow(level))
+            columns.append(_as_arrow(level.array))
     return MemoryTable(label, names, columns)
 
 
@@ -81,22 +83,29 @@ def _index_levels(index: "pd.Index[Any]") -> Iterator[tuple[str, "pd.Index[Any]"
             yield f"level_{number}", level
 
 
-def _as_arrow(column: "pd.Series[Any] | pd.Index[Any]") -> pa.Array | pa.ChunkedArray:
-    dtype = column.dtype
-    if isinstance(dtype, pd.DatetimeTZDtype):  # Arrow does not know every zone that pandas can hold.
-        return pa.array(column.values, pa.timestamp(dtype.unit, "UTC"), from_pandas=True)
-    if isinstance(dtype, pd.PeriodDtype):
-        return pa.array(pd.PeriodIndex(column).start_time)
-    if isinstance(dtype, pd.CategoricalDtype):
-        codes = pd.Categorical(column).codes
-        return _as_arrow(dtype.categories).take(pa.array(codes, mask=codes < 0))
-    if isinstance(dtype, pd.SparseDtype):
-        return pa.array(column.to_numpy(), from_pandas=True)
-    is_mixed = pd.api.types.is_object_dtype(dtype) and pd.api.types.infer_dtype(column) != "string"
-    if is_mixed or dtype.kind in "mc" or isinstance(dtype, pd.IntervalDtype):
+def _column_values(frame: pd.DataFrame) -> Iterable[Values]:
+    """Return each column's array. Making a Series of each, the public way, takes a tenth of a one-meter update."""
+    quick_way = getattr(frame, "_iter_column_arrays", None)
+    if callable(quick_way):
+        return list(quick_way())
+    return [column.array for _, column in frame.items()]
+
+
+def _as_arrow(values: Values) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pd.arrays.NumpyExtensionArray):
+        values = values.to_numpy()
+    if isinstance(values, pd.arrays.DatetimeArray):  # Arrow does not know every zone that pandas can hold.
+        in_utc = np.asarray(values, f"datetime64[{values.unit}]")
+        return pa.array(in_utc, pa.timestamp(values.unit, None if values.tz is None else "UTC"), from_pandas=True)
+    if isinstance(values, pd.arrays.PeriodArray):
+        return _as_arrow(values.to_timestamp())
+    if isinstance(values, pd.Categorical):
+        return _as_arrow(values.categories.array).take(pa.array(values.codes, mask=values.codes < 0))
+    if isinstance(values, pd.arrays.SparseArray):
+        return _as_arrow(values.to_dense())
+    is_mixed = values.dtype == object and pd.api.types.infer_dtype(values) != "string"
+    if is_mixed or values.dtype.kind in "mc" or isinstance(values, pd.arrays.IntervalArray):
         # As text, each cell is judged as in a file. Arrow would take a naive stamp among aware ones for UTC.
-        cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+        cells = zip(values.tolist(), np.asarray(pd.isna(values)).tolist(), strict=True)
         return pa.array([None if is_missing else cell_text(cell) for cell, is_missing in cells], pa.string())
-    return pa.array(
-        column.array if isinstance(dtype, pd.api.extensions.ExtensionDtype) else column.values, from_pandas=True
-    )
+    return pa.array(values, from_pandas=True)

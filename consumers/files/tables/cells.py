@@ -62,7 +62,8 @@ class Cells:
 
     def text(self, place: int) -> pa.Array:
         """Return a column as text, in which a null is empty."""
-        return self.cast(place, self._arrays[place], pa.string(), "text").fill_null("")
+        array = self._arrays[place]
+        return array if is_text(array) else self.cast(place, array, pa.string(), "text").fill_null("")
 
     def stamp_texts(self) -> pa.Array:
         """Return each row's stamp as one text, joined from its columns of date, time and zone.
@@ -115,6 +116,8 @@ class Cells:
 
     def booleans(self, place: int) -> Flags:
         """Return a column of words such as yes and no as flags. An empty cell is false."""
+        if pa.types.is_boolean(self._arrays[place].type):
+            return _flags(self._arrays[place])
         return self.choices(place, _FALSE + _TRUE, "true or false") >= len(_FALSE)
 
     def cast(self, place: int, array: pa.Array, wanted: pa.DataType, expected: str) -> pa.Array:
@@ -171,14 +174,15 @@ def _trimmed(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if is_text(array) or pa.types.is_large_string(array.type) or pa.types.is_string_view(array.type):
-        return pc.ascii_trim_whitespace(array.cast(pa.string()).fill_null(""))
+        texts = array.cast(pa.string())
+        return pc.ascii_trim_whitespace(texts.fill_null("") if texts.null_count else texts)
     return array
 
 
 def _lacks_stamp(times: pa.Array) -> Flags:
     """Return which cells of the time column are blank, or are a title, a note or a total."""
     if not is_text(times):
-        return _flags(times.is_null())
+        return _flags(times.is_null()) if times.null_count else np.zeros(len(times), bool)
     # Usually every cell starts with a digit, which the first and the last in alphabetical order show quickly.
     extremes = pc.min_max(times)
     if len(times) == 0 or all(extremes[end].as_py()[:1].isdigit() for end in ("min", "max")):
@@ -207,5 +211,6 @@ def _first_that_fails_to_cast(array: pa.Array, wanted: pa.DataType) -> int:
 
 
 def _flags(array: pa.Array) -> Flags:
-    flags: Flags = array.fill_null(False).to_numpy(zero_copy_only=False)
+    filled = array.fill_null(False) if array.null_count else array
+    flags: Flags = filled.to_numpy(zero_copy_only=False)
     return flags

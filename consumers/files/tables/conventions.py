@@ -48,6 +48,9 @@ class Conventions:
     def batches(self) -> Iterator[Cells]:
         """Yield the table's batches that are not empty. While one is in use, another thread parses the next."""
         batches = self._parse_batches()
+        if self._table.is_in_memory:  # There is nothing to parse, and a thread costs more than a few rows do.
+            yield from batches
+            return
         with ThreadPoolExecutor(1) as parser:
             coming = parser.submit(next, batches, None)
             while (cells := coming.result()) is not None:

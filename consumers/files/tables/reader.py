@@ -6,7 +6,7 @@ import numpy as np
 
 from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, LOCAL, PART, REPEAT, MeterCodes, new_rows
 from metercast.consumers.files.tables.cells import Cells, Labels
-from metercast.consumers.files.tables.columns import SHEET, WEATHER_FIELDS, Layout, choose_columns
+from metercast.consumers.files.tables.columns import SHEET, WEATHER_FIELDS, Columns, Layout, choose_columns
 from metercast.consumers.files.tables.conventions import Conventions
 from metercast.consumers.files.tables.formats import Table
 from metercast.consumers.files.tables.layouts import ValueReader
@@ -30,13 +30,16 @@ _WEATHER_LIMIT = 1e9  # a wilder number could overflow its 32-bit field
 class TableReader:
     """Reads one table. `known` is the meters table, which may say what kind of values a meter has."""
 
-    def __init__(self, table: Table, settings: FileSettings, known: Mapping[str, Meter]) -> None:
+    def __init__(
+        self, table: Table, settings: FileSettings, known: Mapping[str, Meter], columns: Columns | None = None
+    ) -> None:
+        """The columns are found, unless they are known from an earlier table of the same shape."""
         self.label = table.label
         self.locate = table.locate
         self._table = table
         self._settings = settings
         self._known = known
-        self._columns = choose_columns(table, settings)
+        self._columns = columns or choose_columns(table, settings)
         self._conventions = Conventions(table, self._columns, settings)
         self._values = ValueReader(self._columns, self._conventions, settings)
 

@@ -83,6 +83,7 @@ def test_flags_become_keywords_but_quoted_commands_and_data_stay():
         (lambda frame: metercast.plot(frame, frame), "forecasts need the columns"),
         (lambda frame: metercast.plot(frame, output="out.txt"), "must end in .png"),
         (lambda frame: metercast.Forecaster(timezone="Mars/Olympus"), "not an IANA time zone"),
+        (lambda frame: metercast.Forecaster().update(frame, horizon=2), "update() has no keyword 'horizon'"),
         (lambda frame: metercast.Forecaster().save("absent/state"), "its folder does not exist"),
         (lambda frame: metercast.Forecaster.load("absent"), "absent: No such file"),
         (lambda frame: metercast.Forecaster.load(__file__), "this is not a saved Forecaster"),
@@ -110,9 +111,11 @@ def everything():
         "numba": {name: repr(value) for name, value in vars(numba.config).items() if name.isupper()},
         "logging": (root.level, root.handlers[:], logging.getLogger("matplotlib").level, logging.root.manager.disable),
         "warnings": warnings.filters[:],
-        "matplotlib": (repr(dict(dict.items(matplotlib.rcParams))), "matplotlib.pyplot" in sys.modules),
+        "pyplot": "matplotlib.pyplot" in sys.modules,
+        **{f"matplotlib's {name}": repr(value) for name, value in dict.items(matplotlib.rcParams)},
         "gc": (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()),
-        "process": (dict(os.environ), os.getcwd(), sys.path[:], locale.getlocale(), signal.getsignal(signal.SIGINT)),
+        **{f"${name}": value for name, value in os.environ.items()},
+        "process": (os.getcwd(), sys.path[:], locale.getlocale(), signal.getsignal(signal.SIGINT)),
     }
 
 before = everything()
@@ -128,7 +131,9 @@ live.update(readings)
 live.save("state")
 metercast.Forecaster.load("state")
 after = everything()
-assert before == after, {name: (before[name], after[name]) for name in before if before[name] != after[name]}
+for name in before | after:
+    if before.get(name) != after.get(name):
+        print(name, "was", before.get(name), "and is", after.get(name))
 """
 
 
@@ -136,11 +141,11 @@ assert before == after, {name: (before[name], after[name]) for name in before if
 def test_importing_and_calling_change_nothing_global_and_print_nothing(cli):
     cli("simulate", "--meters", 5, "--days", 7, "--output", "in.csv")
     done = subprocess.run([sys.executable, "-c", USERS_PROGRAM], capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert done.stdout + done.stderr == ""
 
 
 @pytest.mark.slow
-def test_a_type_checker_sees_the_functions_and_their_keywords(tmp_path):
+def test_a_type_checker_sees_the_functions_and_their_keywords():
     lines = [
         "import metercast",
         "forecasts = metercast.forecast('in.csv', horizon=24, cleaning={'outlier_factor': 30})",
@@ -149,7 +154,6 @@ def test_a_type_checker_sees_the_functions_and_their_keywords(tmp_path):
         "metercast.read('in.csv', stamp='middle')",
         "metercast.forcast",
     ]
-    command = [sys.executable, "-m", "mypy", "--config-file=", "--follow-imports=silent", "-c", "\n".join(lines)]
-    command.append(f"--cache-dir={ROOT / '.mypy_cache/as-a-user'}")
+    command = [sys.executable, "-m", "mypy", "-c", "\n".join(lines)]  # The project's own cache makes this quick.
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert re.findall(r"<string>:(\d+): error", done.stdout) == ["4", "5", "6"], done.stdout

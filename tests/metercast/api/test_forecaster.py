@@ -187,7 +187,16 @@ def test_an_update_without_a_complete_hour_gives_an_empty_table_of_the_same_type
     types = metercast.forecast(plain).dtypes
     for nothing in (None, [], plain[:0], plain[:3]):
         assert live.update(nothing).dtypes.equals(types)
-        assert live.update(nothing).empty
+        assert live.update(nothing, weather=weather_of(0, 0)).empty
+
+
+def test_a_caller_may_change_what_an_update_returned(plain):
+    live = metercast.Forecaster()
+    first = live.update(plain[:12])
+    first.loc[0, ["meter_id", "target_start", "kwh"]] = ["x", AUTUMN, 0]
+    first.columns.name = "mine"
+    assert first.loc[0, "target_start"] == AUTUMN
+    assert live.update(plain[12:24]).columns.name is None
 
 
 def test_a_reading_that_comes_too_late_is_pointed_out(plain):

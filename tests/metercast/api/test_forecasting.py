@@ -111,7 +111,7 @@ def test_a_start_without_an_offset_is_on_the_calendars_clock(plain, start):
 
 def test_tables_of_meters_and_weather_count_as_their_files_do(cli, plain):
     meters = pd.DataFrame({"meter_id": [1, 2], "multiplier": [2.5, None], "weather_station": [7, 7]})
-    hours = pd.date_range("2026-01-05", END, freq="h")
+    hours = pd.date_range(end=END, periods=73, freq="h")
     weather = pd.DataFrame({"station": 7, "timestamp": hours, "temperature_c": np.arange(len(hours)) % 24 - 5.5})
     for name, table in {"in": plain, "meters": meters, "weather": weather}.items():
         table.to_csv(f"{name}.csv", index=False)

@@ -70,6 +70,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_table_of_any_shape_gives_the_same_readings(plain, shape):
     reshape, keywords = SHAPES[shape]

@@ -21,6 +21,7 @@ class Table(ABC):
     kind: str  # the format, in words
     delimiter = ""  # of a text file
     sheet = ""  # of a workbook
+    is_in_memory = False
     header: Header
     sample: Sequence[Row]  # the first rows that are not blank, as text, each as wide as the header
 
