@@ -145,7 +145,7 @@ def test_importing_and_calling_change_nothing_global_and_print_nothing(cli):
 
 
 @pytest.mark.slow
-def test_a_type_checker_sees_the_functions_and_their_keywords():
+def test_a_type_checker_sees_the_functions_and_their_keywords(tmp_path):
     lines = [
         "import metercast",
         "forecasts = metercast.forecast('in.csv', horizon=24, cleaning={'outlier_factor': 30})",
@@ -154,6 +154,7 @@ def test_a_type_checker_sees_the_functions_and_their_keywords():
         "metercast.read('in.csv', stamp='middle')",
         "metercast.forcast",
     ]
-    command = [sys.executable, "-m", "mypy", "-c", "\n".join(lines)]  # The project's own cache makes this quick.
+    (tmp_path / "usage.py").write_text("\n".join(lines))
+    command = [sys.executable, "-m", "mypy", tmp_path / "usage.py"]  # The project's own cache makes this quick.
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert re.findall(r"<string>:(\d+): error", done.stdout) == ["4", "5", "6"], done.stdout
+    assert re.findall(r"usage\.py:(\d+): error", done.stdout) == ["4", "5", "6"], done.stdout + done.stderr
