@@ -139,6 +139,14 @@ def _numpy_steps(call: _Call) -> list[Step]:
             return [product] if bias is None else [product, partial(np.add, out, bias, out)]
         case "relu", [values], _:
             return [partial(np.maximum, values, 0, out=out)]
+        case "float" | "contiguous", [values], _:
+            return [partial(np.copyto, out, values)]
+        case "embedding", [indices, table], keywords if keywords.get("max_norm") is None:
+            return [partial(table.take, indices, 0, out)]
+        case "rsqrt", [values], _:
+            return [partial(np.sqrt, values, out), partial(np.reciprocal, out, out)]
+        case "rsub" | "rdiv" as name, [values, number], _:
+            return [partial(_UFUNCS[name.removeprefix("r")], number, values, out)]
         case "getitem", [values, index], _ if values[index].shape == out.shape:
             return [lambda: np.copyto(out, values[index])]
     return []
