@@ -87,6 +87,7 @@ def test_a_transaction_that_lost_a_batch_commits_nothing(service, topic, fault, 
             transactions.commit(batches(), topic, {0: Commit(7)}, poll.membership)
         if not first_batch_ends:
             raise TooSlow(raised.value)
+        assert "while publishing" in str(raised.value)  # the loss is noticed before any offset is sent
         return first_batch_ends[0]
 
     assert with_the_shortest_timeout(lose_the_second_batch) >= 10
