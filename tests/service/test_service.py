@@ -18,6 +18,7 @@ import pytest
 import torch
 from confluent_kafka import Producer
 from kafka import KafkaProducer, TopicPartition
+from kafka.errors import BrokerResponseError
 
 from metercast.consumers.worker import restorer
 from metercast.stream.state import journal
@@ -37,7 +38,10 @@ def delete_the_group(service):
 
 
 def has_settled_with(admin, group_id, members):
-    group = admin.describe_groups([group_id])[group_id]
+    try:
+        group = admin.describe_groups([group_id])[group_id]
+    except BrokerResponseError:  # a new broker has no coordinator for groups yet
+        return False
     return group["group_state"] == "Stable" and len(group["members"]) == members
 
 
@@ -78,6 +82,8 @@ def test_sigterm_ends_the_transaction_and_exits_0(service, wanted, run, monkeypa
 
 
 def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, wanted, run, monkeypatch):
+    # A worker that is not told the group's offset in this time restores even a partition that it remembers.
+    monkeypatch.setattr("metercast.consumers.worker.partitions.ASK_S", HANG_S)
     first = service.in_background(service.worker())
     second = service.in_background(service.worker())
     admin = service.admin()
@@ -85,6 +91,7 @@ def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, want
     run("replay", "first.csv")
     wait_for(lambda: count(first, "meters") + count(second, "meters") == METERS)
     own = count(first, "meters")
+    restored = count(first, "restored_partitions_total")
     go_on = threading.Event()
     restore = restorer.restore
     monkeypatch.setattr(restorer, "restore", lambda *arguments: go_on.wait() and restore(*arguments))
@@ -98,7 +105,7 @@ def test_a_restore_does_not_stall_the_partitions_that_a_worker_has(service, want
     assert first.progress.problem == "restoring 2 partitions"
     go_on.set()
     wait_for(lambda: count(first, "forecasts_total") + count(second, "forecasts_total") == TOTAL)
-    assert count(first, "restored_partitions_total") <= 6
+    assert count(first, "restored_partitions_total") == restored + 2
     assert_same_forecasts(service.forecasts(), wanted)
 
 
