@@ -22,7 +22,9 @@ def _without_owners(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
         members = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
         return context.make_tuple(builder, kind, [_without_owners(context, builder, *member) for member in members])
-    return value
+    if isinstance(kind, types.Number | types.Boolean | types.Record):
+        return value
+    raise TypeError(f"{kind} cannot be borrowed, since numba would free it while it is in use")
 
 
 def _borrow(_typing_context: Any, kind: Any) -> Any:
@@ -32,6 +34,6 @@ def _borrow(_typing_context: Any, kind: Any) -> Any:
     return kind(kind), generate
 
 
-# `borrowed(value)` gives the same array, or tuple of arrays, as views that own nothing. Use it only on a kernel's own
-# arguments, which Python keeps alive for the whole call, and never return what it gives.
+# `borrowed(value)` gives the same array, or tuple of arrays and numbers, as views that own nothing. Use it only on a
+# kernel's own arguments, which Python keeps alive for the whole call, and never return what it gives.
 borrowed = cast(Callable[[Value], Value], intrinsic(_borrow))

@@ -28,7 +28,7 @@ from metercast.stream.forecasting.sweeping import Due, due_meters
 from metercast.stream.ingest.apply import Ingest, Receipt
 from metercast.stream.meters.coverage import census, note_swept
 from metercast.stream.meters.expiry import idle_rows, note_seen
-from metercast.stream.meters.layout import BASELINES, EXPERTS, HISTORY_HOURS, KWH, OUTPUTS
+from metercast.stream.meters.layout import BASELINES, EXPERTS, KWH, OUTPUTS
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings, reading_rows
 from metercast.stream.settings import MAX_HORIZON, EngineSettings
@@ -92,6 +92,8 @@ class _Part(NamedTuple):
 
 
 class Engine:
+    """Makes forecasts for the meters of any store. It holds the settings and the model, and no meter's state."""
+
     def __init__(
         self,
         site: Site,
@@ -135,7 +137,7 @@ class Engine:
         return due_meters(store if is_time else MeterStore(), coming_hour, self.settings.horizon)
 
     def sweep(self, store: MeterStore, due: Due, now: float) -> Step:
-        """Forecast the coming hours of meters that are behind. They note that it was done, and learn nothing."""
+        """Forecast the coming hours of meters that are behind. Only their coverage changes, and not their blend."""
         step = Step()
         windows = self._ingest.current_windows(store, due.rows)
         horizons = np.arange(1, due.last.max() + 1)
@@ -147,15 +149,16 @@ class Engine:
         return step
 
     def outlook(self, store: MeterStore, hours: int) -> tuple[Windows, Floats, Basis] | None:
-        """Return the window and the next hours of the store's first meter, or None if its last hour is not known."""
+        """Return the window and the next hours of the store's first meter, or None if it has no origin yet."""
         meter = store.meter(0)
-        closed_hour = meter.history.closed_hour
-        if not meter.ring.slots_per_hour or np.isnan(meter.history.kwh[closed_hour % HISTORY_HOURS]):
+        if not meter.ring.slots_per_hour:
             return None
         windows = self._ingest.current_windows(store, np.zeros(1, int))
+        if np.isnan(windows.load[0, -1]):
+            return None
         prediction, _ = self._forecast_unblended(windows, hours, Step())
         (forecasts,) = prediction.forecasts
-        if meter.blend.pending_hour == closed_hour + 1:  # The next hour is shown as it was published.
+        if meter.blend.pending_hour == meter.coverage.origin + 1:  # The next hour is shown as it was published.
             forecasts[0] = meter.blend.pending
         return windows, forecasts, Basis(prediction.basis[0])
 
@@ -270,12 +273,13 @@ def _with_backtest_columns(table: pa.Table, baselines: Floats, trigger_hours: In
 
 
 def compile_kernels(model: Model) -> None:
-    """Compile what every worker runs. The first time after an install, this takes too long to do inside a group."""
+    """Compile the engine for plain energy. The first time after an install, that takes too long to do in a group."""
     store = MeterStore()
-    hours = np.array([400_000, 400_001])
+    starts = HOUR * np.array([400_000, 400_001])
+    now = float(starts[-1] + 3 * HOUR - 1)  # A sweep is due then.
     engine = Engine(Site(EngineSettings()), model)
-    engine.step([(store, Readings(["m"], reading_rows(2, start=HOUR * hours, interval_s=HOUR, value=1)))])
-    engine.due(store, now=0)
-    census([store], hour=0)
-    note_seen(store, store.used_rows, now=0)
-    idle_rows(store, now=0, idle_for=timedelta(days=1))
+    engine.step([(store, Readings(["m"], reading_rows(2, start=starts, interval_s=HOUR, value=1)))])
+    engine.sweep(store, engine.due(store, now), now)
+    census([store], engine.calendar.hour_of(int(now)))
+    note_seen(store, store.used_rows, now)
+    idle_rows(store, now, timedelta(days=1))

@@ -6,11 +6,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from metercast.stream.arrays import Ints, Records
+from metercast.stream.arrays import Ints
 from metercast.stream.borrowing import borrowed
 from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.registers.raw_readings import MOST_PAGES
-from metercast.stream.ingest.stages import MOST_WINDOWS, Converts, ingest_reading
+from metercast.stream.ingest.registers.raw_readings import MOST_PAGES, is_raw
+from metercast.stream.ingest.stages import MOST_WINDOWS, NeedsConversion, ingest_reading
 from metercast.stream.ingest.work import COUNTS, Counts, Work
 from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.facts import copy_meter_settings
@@ -18,7 +18,7 @@ from metercast.stream.meters.layout import PAGE_SLOTS, Facts, MeterState
 from metercast.stream.meters.rules import Rules, rules_of
 from metercast.stream.meters.slots import ring_of, ring_pages
 from metercast.stream.meters.store import MeterStore, PagePool
-from metercast.stream.readings import ENERGY, NET, Reading, Readings
+from metercast.stream.readings import Reading, Readings
 from metercast.stream.site import Site
 from metercast.stream.structs import Array
 from metercast.stream.windows import HOLIDAY_DAYS, Windows, empty_windows, write_window
@@ -48,17 +48,19 @@ class _Batch(NamedTuple):
 
 
 class Ingest:
+    """The first pass of the engine. It holds no meter's state, so one serves any number of stores."""
+
     def __init__(self, site: Site, first_origin: int = 0) -> None:
         """Hours before `first_origin` go into the history, but trigger no forecast."""
         self._site = site
         self._rules = rules_of(site, first_origin)
-        self._converts: Converts = None
+        self._converts: NeedsConversion = None
 
     def windows(self, store: MeterStore, readings: Readings, receipt: Receipt) -> Iterator[Windows]:
         """Apply the readings, yielding at most `batch_size` windows at a time, and fill in the receipt."""
         rows = store.rows_of(readings.meter_ids)
         meters = _Meters(store.meters, rows, self._site.facts(readings.meter_ids))
-        if not self._converts and _needs_conversion(store, rows, readings):
+        if not self._converts and _has_raw_readings(store.meters, rows, readings.rows):
             self._converts = True
         receipt.outcomes = np.empty(len(readings), np.uint8)
         batch = _Batch(readings.rows, receipt.outcomes)
@@ -83,8 +85,8 @@ class Ingest:
         windows = empty_windows(min(self._site.settings.batch_size, len(batch.readings) + MOST_WINDOWS))
         counts.windows = 0
         # The kernel cannot grow the store, so it pauses whenever it is short of pages.
-        while pages := _ingest(meters, batch, Work(store.pool, counts), self._rules, windows, self._converts):
-            store.reserve_pages(pages)
+        while not _ingest(meters, batch, Work(store.pool, counts), self._rules, windows, self._converts):
+            store.reserve_pages(counts.pages_needed)
         return windows.take(slice(counts.windows))
 
     def _with_site_inputs(self, windows: Windows) -> Windows:
@@ -99,24 +101,30 @@ class Ingest:
         return windows
 
 
-def _needs_conversion(store: MeterStore, rows: Ints, readings: Readings) -> bool:
-    """True if these readings, or those that their meters hold, are anything but net interval energy."""
-    held = store.meters["held"]
-    candidates: list[Records] = [readings.rows, held["readings"][rows[held["count"][rows] > 0]]]
-    return any(((some["kind"] != ENERGY) | (some["channel"] != NET)).any() for some in candidates)
+@kernel
+def _has_raw_readings(meters: Array[MeterState], rows: Ints, readings: Array[Reading]) -> bool:
+    """True if any of these readings needs converting, or any that their meters hold."""
+    for reading in readings:
+        held = meters[rows[reading.meter]].held
+        for index in range(held.count):
+            if is_raw(held.readings[index]):
+                return True
+        if is_raw(reading):
+            return True
+    return False
 
 
 @kernel
-def _ingest(meters: _Meters, batch: _Batch, work: Work, rules: Rules, out: Windows, converts: Converts) -> int:
-    """Apply readings until they end or `out` is full. Return how many pages the store needs to go on, if any."""
+def _ingest(meters: _Meters, batch: _Batch, work: Work, rules: Rules, out: Windows, converts: NeedsConversion) -> bool:
+    """Apply readings until they end or `out` is full. Return False if the store needs more pages first."""
     work = borrowed(work)
     rules = borrowed(rules)
     out = borrowed(out)
     counts = work.counts
     while counts.readings < len(batch.readings) and counts.windows + MOST_WINDOWS <= len(out.row):
-        pages_needed = work.pool.used[0] + _most_new_pages(rules)
-        if pages_needed * PAGE_SLOTS > len(work.pool.slots):
-            return int(pages_needed)
+        counts.pages_needed = work.pool.used[0] + _most_new_pages(rules)
+        if counts.pages_needed * PAGE_SLOTS > len(work.pool.slots):
+            return False
         reading = batch.readings[counts.readings]
         row = meters.rows[reading.meter]
         meter = meters.states[row]
@@ -127,7 +135,7 @@ def _ingest(meters: _Meters, batch: _Batch, work: Work, rules: Rules, out: Windo
             out.row[window] = row
             out.trigger_hour[window] = meter.ring.newest_hour
         counts.readings += 1
-    return 0
+    return True
 
 
 @compiled

@@ -80,7 +80,7 @@ def _start_gathering(meter: MeterState, hour: int) -> None:
 
 @compiled
 def _has_room(meter: MeterState, hour: int, estimated: bool) -> bool:
-    """True if the hour is in the history and holds nothing as good as an estimate, or as an actual."""
+    """True if an hour of the history is masked, or is estimated while the new value is actual."""
     known_kwh = kwh_at(meter, hour) if estimated else actual_at(meter, hour)
     return is_in_history(meter, hour) and np.isnan(known_kwh)
 

@@ -23,6 +23,7 @@ from metercast.stream.meters.slots import (
     SENTINEL,
     flags_at,
     is_complete,
+    judge_slot,
     oldest_correctable_hour,
 )
 from metercast.stream.readings import Reading
@@ -119,10 +120,10 @@ def _clean_hour(meter: MeterState, ring: Array[Slot], rules: Rules, hour: int) -
         if not flags_at(meter, ring, slot) & RECEIVED or np.isnan(stored.kwh):
             gaps += 1
         elif _is_faulty(meter, ring, rules, slot):
-            stored.flags |= FAULTY
+            judge_slot(stored, is_faulty=True)
             outliers += 1
         else:
-            stored.flags &= ~FAULTY
+            judge_slot(stored, is_faulty=False)
             good += 1
             good_kwh += stored.kwh
             has_estimate |= stored.flags & ESTIMATE != 0

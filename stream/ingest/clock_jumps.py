@@ -112,7 +112,7 @@ def _newest_hour(meter: MeterState, reading: Reading) -> int:
 
 @compiled
 def _hours_read_since_jump(meter: MeterState, newest_hour: int) -> int:
-    """Count the real hours since the jump. All that it spans count too, but for two that may have been cut short."""
+    """Count the actual hours since the jump. The result is at least the hours that have passed, less two."""
     real_hours = 0
     for hour in range(meter.jump.to_hour, newest_hour + 1):
         real_hours += not np.isnan(actual_at(meter, hour))

@@ -57,11 +57,8 @@ def _is_other_series(earlier: Reading, reading: Reading) -> bool:
 
 
 @compiled
-def clear_held(meter: MeterState) -> int:
-    """Stop holding, and return how many readings were held. They can still be read until another is held."""
-    count = int(np.int64(meter.held.count))  # numba would keep it as a byte.
+def clear_held(meter: MeterState) -> None:
     meter.held.count = 0
-    return count
 
 
 @compiled

@@ -6,49 +6,51 @@ This file holds the order of the stages, and each stage is a module of its own. 
 from typing import Literal, TypeAlias
 
 from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.admission import admit, check_source, check_timing, go_back, timing_of
+from metercast.stream.ingest.admission import admit
 from metercast.stream.ingest.backfill import backfill_converted, backfill_energy, can_backfill_raw
 from metercast.stream.ingest.cleaning import clean_again_from, flags_of
+from metercast.stream.ingest.held import clear_held
 from metercast.stream.ingest.hour_closing import advance_to, close_if_complete, resume_after_silence
+from metercast.stream.ingest.placement import place
 from metercast.stream.ingest.registers.conversion import convert, convert_old_hours, flags_of_converted, is_void
-from metercast.stream.ingest.registers.raw_readings import keep_raw_reading
+from metercast.stream.ingest.registers.raw_readings import is_raw, keep_raw_reading
 from metercast.stream.ingest.triggers import trigger
 from metercast.stream.ingest.work import Timing, Work
 from metercast.stream.jit import compiled, inlined
-from metercast.stream.meters.channels import latest_hour
 from metercast.stream.meters.layout import MAX_HELD, NEVER, MeterState
 from metercast.stream.meters.recent_weather import note_weather
 from metercast.stream.meters.rules import Rules
 from metercast.stream.meters.slots import EMPTY, oldest_correctable_hour, ring_of, store_converted, store_received
-from metercast.stream.readings import ENERGY, NET, Outcome, Reading
+from metercast.stream.readings import Outcome, Reading
 from metercast.stream.windows import Windows
 
 MOST_WINDOWS = MAX_HELD + 1  # that one reading can trigger, by releasing those that were held
 
 # None says that every reading is net interval energy. numba leaves out a branch that `is None` rules out, so such a
 # feed does not wait for the conversion to compile. False would not have that effect.
-Converts: TypeAlias = Literal[True] | None
+NeedsConversion: TypeAlias = Literal[True] | None
 
 
 @inlined
 def ingest_reading(
-    meter: MeterState, reading: Reading, work: Work, rules: Rules, out: Windows, converts: Converts
+    meter: MeterState, reading: Reading, work: Work, rules: Rules, out: Windows, converts: NeedsConversion
 ) -> Outcome:
     """Take a reading through every stage, and write a window to `out` for each forecast that it triggers."""
-    # Admit. The reading may have to wait, or it may be the one that earlier readings were waiting for.
+    # Admit. The reading may have to wait, or it may be the one that held readings were waiting for.
     admission = admit(meter, reading, work, rules)
     outcome = admission.outcome
-    for index in range(admission.released):
-        held = meter.held.readings[index]
-        held_outcome = _apply(meter, held, work, rules, admission.goes_back, converts)
-        if held.start == reading.start:
-            outcome = held_outcome
-        if held.ends_message:
-            trigger(meter, work, rules, out)
+    if admission.releases_held:
+        for held in meter.held.readings[: meter.held.count]:
+            held_outcome = _route(meter, held, work, rules, admission.goes_back, converts)
+            if held.start == reading.start:
+                outcome = held_outcome
+            if held.ends_message:
+                trigger(meter, work, rules, out)
+        clear_held(meter)
 
-    # Convert, store, clean and close the hour.
+    # Place it in time, then convert, store, clean and close the hour.
     if admission.outcome == Outcome.ACCEPTED:
-        outcome = _apply(meter, reading, work, rules, admission.goes_back, converts)
+        outcome = _route(meter, reading, work, rules, admission.goes_back, converts)
 
     # Trigger.
     if reading.ends_message:
@@ -57,38 +59,31 @@ def ingest_reading(
 
 
 @compiled
-def _apply(
-    meter: MeterState, reading: Reading, work: Work, rules: Rules, goes_back: bool, converts: Converts
+def _route(
+    meter: MeterState, reading: Reading, work: Work, rules: Rules, goes_back: bool, converts: NeedsConversion
 ) -> Outcome:
-    """Finish admitting a reading, and send it one of four ways, by its kind and its age."""
-    timing = timing_of(meter, reading, rules)
-    outcome = check_timing(reading, timing)
-    if outcome != Outcome.ACCEPTED:
-        return outcome
-    if goes_back:
-        go_back(meter, work, rules, timing)
-
-    is_raw = reading.kind != ENERGY or reading.channel != NET
-    if timing.hour < oldest_correctable_hour(meter, rules):
-        if converts is not None and is_raw:
+    """Place an admitted reading in time, and send it one of four ways, by its kind and its age."""
+    placement = place(meter, reading, work, rules, goes_back)
+    if placement.outcome != Outcome.ACCEPTED:
+        return placement.outcome
+    timing = placement.timing
+    if converts is not None and is_raw(reading):
+        if placement.is_past_correcting:
             return _backfill_raw(meter, reading, work, rules, timing)
-        return backfill_energy(meter, reading, work, rules, timing)
-
-    previous_hour = latest_hour(meter)
-    outcome = check_source(meter, reading, work, rules, timing)
-    if outcome != Outcome.ACCEPTED:
-        return outcome
-    if converts is not None and is_raw:
-        resume_after_silence(meter, reading, work, rules, timing, previous_hour)
+        resume_after_silence(meter, reading, work, rules, timing, placement.previous_hour)
         return _apply_raw(meter, reading, work, rules, timing)
+    if placement.is_past_correcting:
+        return backfill_energy(meter, reading, work, rules, timing)
     return _apply_energy(meter, reading, work, rules, timing)
 
 
 @inlined
 def _apply_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Outcome:
     """Apply net interval energy, which is what most meters send. It needs no converting."""
-    # Store.
+    # The first reading of an hour opens it, and closes any earlier one that never became complete.
     ring = advance_to(meter, work, rules, timing.hour, timing.length_s)
+
+    # Store.
     note_weather(meter, reading, timing.hour)
     flags = flags_of(reading, rules, timing.length_s)
     if not store_received(meter, ring, timing.offset_s, timing.length_s, reading.value, flags):
@@ -99,7 +94,7 @@ def _apply_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules,
         clean_again_from(meter, ring, rules, timing.hour)
         return Outcome.LATE
 
-    # Close the hour, which cleans it for the first time.
+    # Close the hour, which includes cleaning it.
     close_if_complete(meter, ring, rules, timing.hour, work.counts)
     return Outcome.ACCEPTED
 

@@ -19,6 +19,7 @@ from metercast.stream.windows import Windows, write_window
 
 @compiled
 def trigger(meter: MeterState, work: Work, rules: Rules, out: Windows) -> None:
+    """Write the meter's next window to `out`, unless it has no new hour that may be forecast from."""
     if meter.history.closed_hour <= meter.coverage.origin or _awaits_other_channel(meter):
         return
     ring = ring_of(meter, work.pool, rules)

@@ -11,6 +11,7 @@ class Counts(Struct):
 
     readings: Int64  # that are done
     windows: Int64  # that are written
+    pages_needed: Int64  # in the store, to go on
     gaps: Int64  # slots that were replaced because nothing came
     outliers: Int64  # slots that were replaced because what came was faulty
     discarded: Int64  # readings that had been set aside, and were given up

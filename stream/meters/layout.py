@@ -3,8 +3,9 @@
 The fields come in groups. Any module may read a group, and only the one that its docstring names writes it. Every field
 of a new meter is zero. Hours are counted since 1970, so hour 0 can stand for "never".
 
-These records are also what is stored. A field can be added freely: stored meters that lack it get zero, or the value
-that its class gives it. Renaming or removing one needs a line in `state/description.py`.
+These records are also what is stored. A field can be added freely. Stored meters that lack it get zero, or the value
+that its class gives it; a new meter still starts at zero. Renaming or removing a field needs a line in
+`state/description.py`.
 """
 
 from typing import Annotated
@@ -78,14 +79,15 @@ class Rising(Struct):
     highest_kwh: Float32
     first_kwh: Float32  # when the rise began
     first_hour: Int32
-    highs: UInt8  # new highs since then, less a penalty for each fall
+    highs: UInt8  # new highs since then, less a penalty for each fall; near REFUSED while the meter is refused
 
 
 class Channels(Struct):
     """How the meter tells its net energy, its import and its export. See `meters/channels.py`."""
 
     kind: Annotated[Ints, "u1", (len(CHANNELS),)]
-    newest_hour: Annotated[Ints, "<i4", (len(CHANNELS),)]  # that had a value, or NEVER
+    # The hour that each channel's silence counts from, or NEVER: that of its newest value, or later after an outage.
+    newest_hour: Annotated[Ints, "<i4", (len(CHANNELS),)]
     register_start: Int64  # the stamp of a register's total that gave way to power samples
 
 
@@ -128,8 +130,8 @@ class Coverage(Struct):
     """Which hours have their forecast. See `meters/coverage.py`."""
 
     origin: Int32  # the newest hour that a forecast was made from
-    late_hour: Int32  # the last hour that a sweep found the meter behind for
-    published_horizon: UInt8  # the furthest that was published from `origin`
+    late_hour: Int32  # the last hour that a sweep found the meter behind for; NEVER before its first, else LONG_AGO
+    published_horizon: UInt8  # the furthest that was published from `origin`, or SILENCED
 
 
 class Activity(Struct):

@@ -129,6 +129,11 @@ def empty_ring(ring: Array[Slot]) -> None:
 
 
 @compiled
+def judge_slot(stored: Slot, is_faulty: bool) -> None:
+    stored.flags = stored.flags | FAULTY if is_faulty else stored.flags & ~FAULTY
+
+
+@compiled
 def store_received(meter: MeterState, ring: Array[Slot], offset_s: int, length_s: int, kwh: float, flags: int) -> bool:
     """Store a reading in each of its slots that holds nothing better. Return True if that changed anything.
 

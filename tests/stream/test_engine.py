@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from metercast.stream.meters.store import MeterStore
-from metercast.stream.readings import Readings
+from metercast.stream.readings import IMPORT, Readings
 from tests.support.engines import forecasts_of, shipped_engine
-from tests.support.feeds import T0, fleet, messy_fleet, series
+from tests.support.feeds import H0, T0, fleet, messy_fleet, series
 from tests.support.forecasts import VALUES, assert_same_forecasts
 
 SEEDS = range(12)
@@ -113,6 +113,19 @@ def test_each_horizon_is_published_once_from_the_given_time():
     }
     assert len(forecasts) == len(rows)
     assert rows == {(origin + ahead, ahead) for origin in range(50) for ahead in range(1, 49) if origin + ahead >= 60}
+
+
+def test_the_outlook_starts_at_the_last_known_hour_and_needs_one():
+    engine = shipped_engine()
+    waiting = MeterStore()
+    forecasts_of(engine, Readings(["m"], series(np.ones(10), 3600, channel=IMPORT)), store=waiting)
+    assert engine.outlook(waiting, 24) is None
+
+    store = MeterStore()
+    published = forecasts_of(engine, Readings(["m"], series([1, 2] * 20 + [np.nan] * 8, 3600)), store=store)
+    windows, forecasts, _ = engine.outlook(store, 24)
+    assert windows.origin == H0 + 42  # Three hours were filled in.
+    np.testing.assert_allclose(forecasts[0], published[VALUES].iloc[-1], rtol=1e-6)
 
 
 def test_scores_pair_each_forecast_with_its_real_outcome():

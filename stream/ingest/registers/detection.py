@@ -24,8 +24,8 @@ REFUSED = 255
 
 
 @compiled
-def looks_like_register(meter: MeterState, kwh: float, hour: int) -> bool:
-    """Take note of the meter's newest energy, and return True if it has only risen for too long."""
+def follow_rise(meter: MeterState, kwh: float, hour: int) -> None:
+    """Count the meter's newest energy as a new high or a fall."""
     rising = meter.rising
     kwh = float(np.float32(kwh))  # as it is stored, so that a repeated value is no rise
     if rising.first_hour != NEVER and kwh > rising.highest_kwh:
@@ -37,6 +37,11 @@ def looks_like_register(meter: MeterState, kwh: float, hour: int) -> bool:
             rising.highest_kwh = rising.first_kwh = kwh
             rising.first_hour = hour
 
+
+@compiled
+def looks_like_register(meter: MeterState, kwh: float, hour: int) -> bool:
+    """True if the meter's energy, up to this newest one, has only risen for longer than a load would."""
+    rising = meter.rising
     hours = hour - rising.first_hour
     is_new_meter = has_never_jumped(meter) and rising.first_hour == meter.jump.to_hour
     creeps = min(hours, rising.highs) >= CREEP_HOURS and rising.highest_kwh < (1 + CREEP_SHARE) * rising.first_kwh
@@ -55,25 +60,22 @@ def refuse_as_register(meter: MeterState, pool: PagePool, rules: Rules) -> None:
 
 
 @compiled
-def is_still_refused(meter: MeterState, reading: Reading) -> bool:
-    """True for a refused meter's energy, until it halves or falls a few times in a row, which shows a real load."""
-    if reading.kind != ENERGY or not _is_refused(meter):
-        return False
-    if reading.channel == EXPORT:  # Alone, it would pass for the net energy.
-        return True
+def follow_refused(meter: MeterState, reading: Reading) -> None:
+    """Lift a meter's refusal once its energy halves, or falls a few times in a row, which shows a real load."""
+    if not is_refused(meter, reading) or reading.channel == EXPORT:
+        return
     rising = meter.rising
     if np.float32(reading.value) >= rising.highest_kwh:
         rising.highest_kwh = reading.value
         rising.highs = REFUSED
     elif reading.value != 0 and not np.isnan(reading.value):
         rising.highs -= FALL_COST if reading.value < rising.highest_kwh / 2 else 1
-    if _is_refused(meter):
-        return True
-    rising.highs = 0
-    rising.first_hour = NEVER
-    return False
+    if not is_refused(meter, reading):
+        rising.highs = 0
+        rising.first_hour = NEVER
 
 
 @compiled
-def _is_refused(meter: MeterState) -> bool:
-    return meter.rising.highs > REFUSED - FALL_COST
+def is_refused(meter: MeterState, reading: Reading) -> bool:
+    """True for any energy of a refused meter. Its export alone would pass for the net energy."""
+    return reading.kind == ENERGY and meter.rising.highs > REFUSED - FALL_COST

@@ -42,6 +42,16 @@ def take_as_source(meter: MeterState, reading: Reading, pool: PagePool, hour: in
 
 
 @compiled
+def note_passed_over(meter: MeterState, reading: Reading) -> None:
+    """Remember a total that gave way to power samples. If another follows it soon enough, the register takes over."""
+    if reading.kind != REGISTER or np.isnan(reading.value) or _since_last_total(meter, reading) <= LONGEST_STEP_S:
+        return
+    for channel in range(len(CHANNELS)):
+        if _is_rival(meter, reading, channel) and meter.channels.kind[channel] == POWER:
+            note_register_stamp(meter, reading.start)
+
+
+@compiled
 def _is_gap_in_source(meter: MeterState, null: Reading) -> bool:
     """True if a null belongs to the series that counts. For a meter with none, that is net interval energy."""
     if has_channel(meter, null.channel):
@@ -69,19 +79,15 @@ def _gives_way(meter: MeterState, reading: Reading, pool: PagePool, channel: int
     """True if this channel's rival is more exact. A register read too seldom to tell hours ranks below power."""
     rival_kind = meter.channels.kind[channel]
     if reading.kind == REGISTER and rival_kind == POWER:
-        return not _follows_soon(meter, reading)
+        return not SAME_READ_S <= _since_last_total(meter, reading) <= LONGEST_STEP_S
     if reading.kind == POWER and rival_kind == REGISTER:
         return _is_read_often(meter, pool, channel, reading.start)
     return _rank(rival_kind, channel) < _rank(reading.kind, reading.channel)
 
 
 @compiled
-def _follows_soon(meter: MeterState, total: Reading) -> bool:
-    """True if a total comes soon enough after the last one. If it comes later, the next is measured from it."""
-    step_s = abs(total.start - meter.channels.register_start)
-    if step_s > LONGEST_STEP_S:
-        note_register_stamp(meter, total.start)
-    return SAME_READ_S <= step_s <= LONGEST_STEP_S
+def _since_last_total(meter: MeterState, total: Reading) -> int:
+    return abs(total.start - meter.channels.register_start)
 
 
 @compiled

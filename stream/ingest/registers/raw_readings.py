@@ -11,7 +11,7 @@ from metercast.stream.meters.channels import is_live
 from metercast.stream.meters.layout import PAGE_RAW_READINGS, MeterState, RawReading
 from metercast.stream.meters.rules import Rules, hour_of
 from metercast.stream.meters.store import PagePool, take_pages
-from metercast.stream.readings import CHANNELS, REGISTER, Outcome, Reading
+from metercast.stream.readings import CHANNELS, ENERGY, NET, REGISTER, Outcome, Reading
 from metercast.stream.structs import Array
 
 FIRST_PAGES = 4
@@ -28,6 +28,12 @@ class _Neighbours(NamedTuple):
 
     number: int
     nearest: int  # its index, if there are any
+
+
+@compiled
+def is_raw(reading: Reading) -> bool:
+    """True for anything but net interval energy."""
+    return reading.kind != ENERGY or reading.channel != NET
 
 
 @compiled

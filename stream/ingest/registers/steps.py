@@ -71,11 +71,11 @@ def register_steps(readings: Array[RawReading], has_exported: bool) -> Steps:
         elif -JITTER_KWH <= step.kwh < 0:
             kwh = 0.0
         else:
-            back_on_course = _end_of_glitch(register, step)
-            if back_on_course > index:
+            glitch_length = _glitch_length(register, step)
+            if glitch_length:
                 # Small dips that recur are no glitches.
                 has_exported |= _may_be_export(register, step) and -step.kwh <= step.most_kwh / STEP_FACTOR
-                index = back_on_course
+                index += glitch_length
                 continue
             if _is_doubtful(register, step):
                 index += 1
@@ -148,10 +148,10 @@ def _is_newest(register: _Register, step: _Step) -> bool:
 
 
 @compiled
-def _end_of_glitch(register: _Register, step: _Step) -> int:
-    """Return the index of the first total after the glitch that this step begins. A glitch may be empty.
+def _glitch_length(register: _Register, step: _Step) -> int:
+    """Count the totals, from this step's on, that are a glitch.
 
-    A glitch ends where the register leaps back to its old course. A new meter that creeps up to that course is none.
+    A glitch ends where the register leaps back to its old course. A new meter that creeps up to it is not a glitch.
     """
     starts = register.starts
     totals = register.totals
@@ -161,8 +161,9 @@ def _end_of_glitch(register: _Register, step: _Step) -> int:
         if 0 <= totals[index] - step.level <= register.limit_kw * (starts[index] - starts[step.last]) / HOUR:
             most_kwh = register.limit_kw * (starts[index] - starts[index - 1]) / HOUR
             leaps = abs(totals[index] - totals[index - 1]) > most_kwh
-            return index if leaps or index == step.later + 1 or totals[index - 1] == 0 else step.later
-    return step.later
+            length = index - step.later
+            return length if leaps or length == 1 or totals[index - 1] == 0 else 0
+    return 0
 
 
 @compiled
