@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import time
+from collections import defaultdict
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -26,13 +27,18 @@ from tests.support.service import CLIENTS, DAYS, METERS, Service
 # `make check` leaves out the tests in these folders, those with one of these fixtures, and those marked `slow`.
 SLOW_FOLDERS = [ROOT / "tests/service", ROOT / "tests/deploy"]
 SLOW_FIXTURES = {"broker", "in_a_browser", "public_fleets"}
+# Of a test that is marked `sampled`, it runs only every so many cases.
+SAMPLE_EVERY = 7
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    cases_seen = defaultdict(itertools.count)
     for item in items:
         is_in_a_slow_folder = any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS)
         if is_in_a_slow_folder or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+        if item.get_closest_marker("sampled") and next(cases_seen[item.function]) % SAMPLE_EVERY:
             item.add_marker("slow")
 
 

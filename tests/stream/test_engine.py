@@ -25,6 +25,7 @@ class Stub:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("future", ["deleted", "changed"])
+@pytest.mark.sampled
 def test_the_future_does_not_change_a_forecast(seed, future):
     rng = np.random.default_rng(seed)
     readings = fleet(4, 25, seed)
@@ -54,6 +55,7 @@ def test_the_future_does_not_change_a_forecast(seed, future):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled
 def test_batch_boundaries_do_not_change_a_forecast(seed):
     readings = messy_fleet(seed)
     cuts = np.sort(np.random.default_rng(seed).integers(0, len(readings), 40))

@@ -22,6 +22,7 @@ def test_the_scores_are_those_of_the_command(cli, plain):
     assert "last_hour" in repr(result)
 
 
+@pytest.mark.slow
 def test_a_notebook_gets_the_report_in_a_frame_of_its_own(plain):
     result = metercast.backtest(plain, "2026-01-07", report="report.html")
     frame = re.fullmatch(r'<iframe [^<>]*sandbox[^<>]* srcdoc="([^<>"]*)"></iframe>', result._repr_html_())

@@ -129,6 +129,7 @@ def fed_in_pieces(pieces, rng, **keywords):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("feed", FEEDS)
+@pytest.mark.sampled
 def test_pieces_give_the_forecasts_of_the_whole_and_of_the_command(cli, feed, seed):
     frame, keywords = FEEDS[feed](seed)
     keywords["horizon"] = 2

@@ -34,6 +34,7 @@ def live(engine, readings, every_h, delay_s, hours):
 @pytest.mark.parametrize(
     ("every_h", "delay_s", "horizon"), [(4, 0, 1), (4, 1800, 1), (4, 3000, 3), (2, 300, 1), (24, 7200, 1)]
 )
+@pytest.mark.sampled
 def test_every_hour_of_a_late_feed_is_forecast_before_it_starts_and_never_twice(every_h, delay_s, horizon):
     table = live(shipped_engine(horizon=horizon), fleet(3, 6), every_h, delay_s, range(74, 130))
     assert not table.duplicated(KEY).any()

@@ -201,6 +201,7 @@ class Releases:
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.sampled
 def test_no_value_is_lost_as_fields_are_added_reordered_and_nested(seed, small_records, monkeypatch):
     rng = np.random.default_rng(seed)
     # Blocks shrink as the record grows, images are rare in some runs, and a conversion takes several chunks.

@@ -17,6 +17,7 @@ from tests.support.forecasts import assert_same_forecasts
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.sampled
 def test_a_restart_or_a_failed_transaction_anywhere_changes_nothing(seed, small_records):
     engine = shipped_engine()
     readings = messy_fleet(seed)
@@ -49,6 +50,7 @@ def test_a_restart_or_a_failed_transaction_anywhere_changes_nothing(seed, small_
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.sampled
 def test_meters_that_come_and_go_reuse_their_memory_and_leave_nothing_behind(seed, small_records):
     engine = shipped_engine()
     rng = np.random.default_rng(seed)
@@ -70,6 +72,7 @@ def test_meters_that_come_and_go_reuse_their_memory_and_leave_nothing_behind(see
     assert (len(journal.store), len(journal.store.ids), journal.store.page_count) == (3, 4, 4 * 15)
 
 
+@pytest.mark.slow
 def test_transactions_stay_small_and_the_topic_holds_about_twice_the_state():
     engine = shipped_engine()
     readings = fleet(1000, 17, interval_s=3600)
