@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from metercast.cli.main import PAPERS
+from metercast.cli.parser import PAPERS
 from tests.support.environment import SHARED
 from tests.support.feeds import DAY_SHAPE
 
