@@ -34,6 +34,7 @@ class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
         # The I/O thread writes only the first count, and `poll` only the second.
         self._assignments = 0
         self._reported_assignments = 0
+        self._assigned_generation: int | None = None
         self._consumer.subscribe([topic], listener=self)
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
@@ -44,6 +45,7 @@ class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
         for place in assigned:
             self._consumer.seek(place, 0)  # without some position, a partition with no committed offset raises
         self._assignments += 1
+        self._assigned_generation = self._consumer.group_metadata().generation_id
 
     def poll(self, timeout_s: float) -> Poll:
         with self._connection.translated(f"reading {self._topic}"):
@@ -77,9 +79,12 @@ class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
         close_consumer(self._consumer)
 
     def _membership(self) -> object | None:
-        # After a missed poll the generation is -1, which the broker would accept without fencing.
         metadata = self._consumer.group_metadata()
-        return metadata if metadata.state == MemberState.STABLE and metadata.generation_id > 0 else None
+        # The client calls a new generation stable just before it reports that generation's partitions.
+        has_assignment = metadata.generation_id == self._assigned_generation
+        # After a missed poll the generation is -1, which the broker would accept without fencing.
+        is_member = metadata.state == MemberState.STABLE and metadata.generation_id > 0
+        return metadata if is_member and has_assignment else None
 
 
 def read_spans(

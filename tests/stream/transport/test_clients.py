@@ -10,7 +10,7 @@ from metercast.stream.errors import InputError
 from metercast.stream.transport import portions
 from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
-from tests.support.service import CLIENTS
+from tests.support.service import CLIENTS, Service
 from tests.support.waiting import HANG_S, TooSlow, wait_for, with_the_shortest_timeout
 
 
@@ -234,3 +234,21 @@ def test_options_pass_through_unless_they_are_unknown_or_would_break_the_guarant
     for name, message in (("isolation.level", "sets isolation.level itself"), ("no.such", "no.such")):
         with pytest.raises(InputError, match=named(message)):
             service.connect(kafka__options=f"{{{named(name)}: 1}}")
+
+
+def test_kafka_python_shows_no_membership_before_its_listener_has_the_partitions(broker, tmp_path):
+    with Service(broker, tmp_path, "kafka-python") as service:
+        client = service.connect()
+        ensure_topic(client, service.topics["readings"], 1)
+        subscription = client.subscribe(service.topics["readings"], 1)
+        seen_early = []
+        on_assigned = subscription.on_partitions_assigned
+
+        def look_first(assigned):
+            seen_early.append(subscription._membership())
+            on_assigned(assigned)
+
+        subscription.on_partitions_assigned = look_first
+        wait_for(lambda: subscription.poll(0.1).assignment)
+        subscription.close()
+    assert seen_early == [None]
