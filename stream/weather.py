@@ -36,11 +36,16 @@ class StationValues(NamedTuple):
     values: Records  # of VALUE, whose `station` is an index into `stations`
 
 
+class _Sorted(NamedTuple):
+    keys: Ints
+    values: Floats  # (n, 2) temperature and humidity
+
+
 class Weather:
     def __init__(self) -> None:
         self.stations: dict[str, int] = {}  # the code of each station that some meter has, counted from 0
-        self._keys = np.array([_FIRST_KEY], np.int64)
-        self._values = np.full((1, 2), np.nan, np.float32)
+        # The keys and values are replaced as one, since the status page reads them from another thread.
+        self._known = _Sorted(np.array([_FIRST_KEY], np.int64), np.full((1, 2), np.nan, np.float32))
 
     def add(self, stations: Sequence[str], hours: Ints, issued_s: Ints, values: Floats) -> None:
         """Add rows of temperature and humidity. Of two with one station, hour and minute of issue, the later wins."""
@@ -51,24 +56,27 @@ class Weather:
         fits_a_key = (codes != _UNKNOWN_STATION) & (hours >> _HOUR_BITS == 0) & (minutes >> _MINUTE_BITS == 0)
         plausible = np.where((values >= LOWEST) & (values <= HIGHEST), values, np.nan)
         self._insert(_key(codes, hours, minutes)[fits_a_key], plausible[fits_a_key])
-        if len(self._keys) > MOST_VALUES:
+        if len(self._known.keys) > MOST_VALUES:
             self._drop_oldest_hours()
 
     def _insert(self, keys: Ints, values: Floats) -> None:
         # Of equal keys only the last is kept, so that a table which is sent again and again takes no more room.
         keys, places_from_end = np.unique(keys[::-1], return_index=True)
         values = values[::-1][places_from_end]
-        places = self._keys.searchsorted(keys)
-        is_known = self._keys.take(places, mode="clip") == keys
-        self._values[places[is_known]] = values[is_known]
-        self._keys = np.insert(self._keys, places[~is_known], keys[~is_known])
-        self._values = np.insert(self._values, places[~is_known], values[~is_known], axis=0)
+        known = self._known
+        places = known.keys.searchsorted(keys)
+        is_new = known.keys.take(places, mode="clip") != keys
+        known.values[places[~is_new]] = values[~is_new]
+        self._known = _Sorted(
+            np.insert(known.keys, places[is_new], keys[is_new]),
+            np.insert(known.values, places[is_new], values[is_new], axis=0),
+        )
 
     def _drop_oldest_hours(self) -> None:
-        hours = _hour_in(self._keys)
-        is_kept = (hours > np.quantile(hours, DROPPED_SHARE)) | (self._keys == _FIRST_KEY)
-        self._keys = self._keys[is_kept]
-        self._values = self._values[is_kept]
+        keys, values = self._known
+        hours = _hour_in(keys)
+        is_kept = (hours > np.quantile(hours, DROPPED_SHARE)) | (keys == _FIRST_KEY)
+        self._known = _Sorted(keys[is_kept], values[is_kept])
 
     def last_day(self, stations: Ints, origins: Ints, phase_s: int) -> Floats:
         """Return the 24 hours up to each origin, as they were last issued before that hour ended.
@@ -78,18 +86,19 @@ class Weather:
         distinct, inverse = np.unique(_key(stations.astype(np.int64), origins, 0), return_inverse=True)
         end_minutes = (_hour_in(distinct) + 1) * 60 + phase_s // 60
         wanted = distinct[:, None] + (np.arange(1 - DAY, 1) << _MINUTE_BITS)
-        found = (self._keys.searchsorted(wanted + end_minutes[:, None]) - 1).clip(0)
-        is_same_hour = self._keys[found] >> _MINUTE_BITS == wanted >> _MINUTE_BITS
-        days: Floats = np.where(is_same_hour[:, :, None], self._values[found], np.nan).swapaxes(1, 2)[inverse]
+        keys, values = self._known
+        found = (keys.searchsorted(wanted + end_minutes[:, None]) - 1).clip(0)
+        is_same_hour = keys[found] >> _MINUTE_BITS == wanted >> _MINUTE_BITS
+        days: Floats = np.where(is_same_hour[:, :, None], values[found], np.nan).swapaxes(1, 2)[inverse]
         return days
 
     def contents(self) -> StationValues:
-        keys = self._keys[1:]
+        keys = self._known.keys[1:]
         values = np.zeros(len(keys), VALUE)
         values["station"] = keys >> (_HOUR_BITS + _MINUTE_BITS)
         values["hour"] = _hour_in(keys)
         values["issued_s"] = keys % (1 << _MINUTE_BITS) * 60
-        values["temperature_c"], values["humidity_pct"] = self._values[1:].T
+        values["temperature_c"], values["humidity_pct"] = self._known.values[1:].T
         return StationValues(list(self.stations), values)
 
     def restore(self, contents: StationValues) -> None:
