@@ -68,7 +68,7 @@ def history(count: int) -> Iterator[Parcel]:
 def write_export(count: int, path: Path) -> None:
     """Write that state as a file for `metercast state import`."""
     with ZipFile(path, "w") as export:
-        export.writestr(MANIFEST, encode(Manifest(FORMAT, "", EngineSettings().state_meaning, [], None)))
+        export.writestr(MANIFEST, encode(Manifest(FORMAT, "", EngineSettings().state_settings, [], None)))
         for number, parcel in enumerate(history(count)):
             export.writestr(f"0/{number}", encode(parcel))
 

@@ -5,11 +5,11 @@ from typing import TypeVar
 from torch import Tensor
 
 from metercast.stream.arrays import Ints
+from metercast.stream.calendar import THURSDAY
 
 Days = TypeVar("Days", int, Ints, Tensor)
 
 DAYS_A_WEEK = 7
-THURSDAY = 3  # Day 0, the first of January 1970, was a Thursday.
 SATURDAY = 5
 
 

@@ -18,6 +18,7 @@ from metercast.stream.readings import LATEST_START
 HOUR = 3600
 DAY = 24
 WEEK = 168
+THURSDAY = 3  # Weekdays count from 0 on Monday. Day 0, the first of January 1970, was a Thursday.
 
 _HOURS = LATEST_START // HOUR + WEEK
 _PHASE_REFERENCE = 1_751_328_000  # mid-2025. It is a fixed moment, so that stored hours keep their meaning.

@@ -98,6 +98,6 @@ class EngineSettings(StampSettings):
     blend: BlendSettings = BlendSettings()
 
     @property
-    def state_meaning(self) -> dict[str, str | int]:
+    def state_settings(self) -> dict[str, str | int]:
         """The settings that stored state depends on."""
         return {"timezone": self.timezone or "UTC", "cleaning.correction_hours": self.cleaning.correction_hours}

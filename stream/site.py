@@ -9,10 +9,12 @@ from pydantic import Field
 from metercast.stream.arrays import Flags, Ints, Records
 from metercast.stream.calendar import DAY, Calendar
 from metercast.stream.errors import InputError
+from metercast.stream.meters.layout import Facts
 from metercast.stream.settings import EngineSettings, Section, Zone
+from metercast.stream.structs import dtype_of
 from metercast.stream.weather import Weather
 
-FACTS = np.dtype([("multiplier", "<f8"), ("calendar", "<i4"), ("station", "<i4")])
+FACTS = dtype_of(Facts)
 NO_STATION = -1
 _UNLISTED = 0  # the row of facts for a meter that the table lacks
 
@@ -31,6 +33,8 @@ class Meter(Section):
 
 
 class Site:
+    """The settings, with each meter's calendar, multiplier and weather station."""
+
     def __init__(self, settings: EngineSettings, meters: Mapping[str, Meter] | None = None) -> None:
         self.settings = settings
         self.meters = meters or {}

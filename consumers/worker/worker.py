@@ -111,7 +111,7 @@ class ActiveSession:
 
         self._publisher = Publisher(client, worker.kafka, worker.topics, partition_count, settings.daily)
         resources.callback(self._publisher.close)
-        restorer = Restorer(worker.kafka, self._topic, settings.state_meaning, worker.progress.made)
+        restorer = Restorer(worker.kafka, self._topic, settings.state_settings, worker.progress.made)
         resources.callback(restorer.close)
         self._subscription = client.subscribe(self._topic, self._max_messages)
         resources.callback(self._subscription.close)

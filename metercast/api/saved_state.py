@@ -65,8 +65,8 @@ class SavedState(NamedTuple):
     tails: dict[str, bytes]
 
     def check_fits(self, settings: Settings) -> None:
-        for key, saved in settings_from(self.assignments).state_meaning.items():
-            if settings.state_meaning[key] != saved:
+        for key, saved in settings_from(self.assignments).state_settings.items():
+            if settings.state_settings[key] != saved:
                 raise InputError(f"the state was saved with {key} {saved}, which cannot be changed; start afresh")
 
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from metercast.producers.simulator.dice import Dice
 from metercast.stream.arrays import Floats
-from metercast.stream.calendar import DAY
+from metercast.stream.calendar import DAY, THURSDAY
 
-THURSDAY = 3  # Day 0, the first of January 1970, was a Thursday.
 DAYS_A_YEAR = 365.25
 WARMEST_HOUR = 15
 WEATHER_MEMORY = np.array([0.99, 0.93, 0.97])  # from hour to hour: of warmth, cloud and damp

@@ -143,5 +143,6 @@ def test_every_query_has_data_when_compose_s_commands_run(promtool, broker, tmp_
 
         assert wait_for(lambda: query("metercast_meters")) == [METERS]
         assert 0.3 < wait_for(lambda: query("fleet:metercast_error_to_best_baseline:ratio1d"))[0] < 1
-        assert wait_for(lambda: query("fleet:metercast_coverage:ratio1d")) == [pytest.approx(0.8, abs=0.05)]
+        # The fleet is simulated up to today, so the figure varies with the season.
+        assert wait_for(lambda: query("fleet:metercast_coverage:ratio1d")) == [pytest.approx(0.8, abs=0.1)]
         assert query('ALERTS{alertstate="firing", severity!="info"}') == []

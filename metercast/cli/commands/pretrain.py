@@ -4,8 +4,6 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 from metercast.cli.console import TERMINAL
 from metercast.consumers.files.recording import read_files
 from metercast.consumers.settings import FileSettings
@@ -14,6 +12,7 @@ from metercast.models.devices import choose_device
 from metercast.models.folder import FORMAT, Card, check_destination, save_model
 from metercast.models.hybrid.model import HybridModel
 from metercast.models.hybrid.network import Hybrid, HybridSettings
+from metercast.models.seeding import seeded
 from metercast.models.training.augment import to_fleet
 from metercast.models.training.pretraining import STEPS, Source, pretrain
 from metercast.producers.simulator.fleet import simulate
@@ -62,9 +61,8 @@ def main(arguments: Namespace, settings: Settings) -> None:
     steps = arguments.steps or STEPS
     sources = [_real(data, arguments.data, settings) for data in sets] + list(map(_simulated, range(SIMULATED_FLEETS)))
     device = choose_device(settings.device)
-    torch.manual_seed(0)
     steps_done = count(1)
-    with TERMINAL.progress("pretraining", steps) as bar:
+    with seeded(0, device), TERMINAL.progress("pretraining", steps) as bar:
         network = pretrain(Hybrid(HybridSettings()), sources, steps, device, 0, lambda: bar.update(next(steps_done)))
     training = {
         "steps": steps,

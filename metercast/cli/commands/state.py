@@ -18,7 +18,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
                 count = export_state(client, kafka, topics.readings, path)
             print(f"{count:,} meters of {kafka.group_id} written to {arguments.output}")
         elif arguments.action == "import":
-            count = import_state(client, kafka, topics, settings.state_meaning, arguments.file, arguments.from_start)
+            count = import_state(client, kafka, topics, settings.state_settings, arguments.file, arguments.from_start)
             print(f"{count:,} meters imported into {kafka.group_id}")
         else:
             count = erase_meters(client, kafka, topics.readings, arguments.meter_ids)
