@@ -5,7 +5,7 @@ Compiled code reads an element of a structured array by its attributes, as in `m
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, get_args, get_type_hints, overload
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, get_args, get_origin, get_type_hints, overload
 
 import numpy as np
 
@@ -54,8 +54,16 @@ def defaults_of(struct: type[Struct]) -> Records:
     """Return an array of one record, which holds the values that the class gives its fields, and zero in the others."""
     defaults: Records = np.zeros(1, dtype_of(struct))
     for name, hint in get_type_hints(struct, include_extras=True).items():
-        if isinstance(hint, type):
-            defaults[name] = defaults_of(hint)
+        if inner := _struct_in(hint):
+            defaults[name] = defaults_of(inner)
         elif name in vars(struct):
             defaults[name] = vars(struct)[name]
     return defaults
+
+
+def _struct_in(hint: Any) -> type[Struct] | None:
+    """Return the class of a field that is a record, or an `Array` of records."""
+    if isinstance(hint, type):
+        return hint
+    declared = get_args(hint)[0]
+    return get_args(declared)[0] if get_origin(declared) is Array else None

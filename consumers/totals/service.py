@@ -44,9 +44,9 @@ def total_rounds(
         # The state topic's one partition serves as a lock: whoever the group gives it to does the work.
         with closing(client.subscribe(kafka.state_topic, 1)) as lock, closing(client.transactions()) as transactions:
             session = None
-            is_idle = True
+            is_caught_up = True
             while True:
-                poll = lock.poll(POLL_S if is_idle else 0)
+                poll = lock.poll(POLL_S if is_caught_up else 0)
                 if poll.assignment is not None:
                     session = ActiveSession(client, site, kafka, topics, deadline_s) if poll.assignment else None
                 if poll.membership is None:
@@ -57,12 +57,12 @@ def total_rounds(
                     continue
 
                 totals = session.advance(clock(), until_idle)
-                is_idle = session.is_caught_up
+                is_caught_up = session.is_caught_up
                 if totals:
                     # The offset means nothing. Committing one lets the broker refuse an instance that lost the lock.
                     offsets = {STATE_PARTITION: Commit(0)}
                     transactions.commit(session.messages_to_commit(totals), kafka.state_topic, offsets, poll.membership)
-                yield totals if totals or is_idle else None
+                yield totals if totals or is_caught_up else None
 
 
 class ActiveSession:

@@ -135,7 +135,7 @@ class Transactor:
     def _admit_meters(self, partition: int, changes: Changes, now: float) -> None:
         """Check that the new meters belong in this partition, and keep all the batch's meters from expiring."""
         store = changes.store
-        self._placement.check(partition, (store.ids[row] for row in changes.renamed_rows))
+        self._placement.check(partition, (store.ids[row] for row in changes.added_or_erased_rows))
         note_seen(store, changes.rows, now)
 
     def _commit(self, step: Step, rejections: list[Rejection], changes: dict[int, Changes], membership: object) -> None:

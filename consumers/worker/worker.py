@@ -131,7 +131,7 @@ class ActiveSession:
             if poll.assignment is not None:
                 self._take_assignment(poll.assignment)
             if poll.membership is None:
-                # A client may show the next membership a moment before the assignment that goes with it.
+                # The next membership comes with an assignment, and nothing may be done before that is taken.
                 self._awaits_assignment = True
             if self._awaits_assignment:
                 self._wait_for_the_group()

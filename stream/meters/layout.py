@@ -3,9 +3,9 @@
 The fields come in groups. Any module may read a group, and only the one that its docstring names writes it. Every field
 of a new meter is zero. Hours are counted since 1970, so hour 0 can stand for "never".
 
-These records are also what is stored. A field can be added freely. Stored meters that lack it get zero, or the value
-that its class gives it; a new meter still starts at zero. Renaming or removing a field needs a line in
-`state/description.py`.
+These records are also what is stored. A field can be added freely to MeterState or any of its groups. Stored meters
+that lack it get zero, or the value that its class gives it; a new meter still starts at zero. docs/guarantees.md says
+what other changes need.
 """
 
 from typing import Annotated
@@ -101,6 +101,7 @@ class PageSpan(Struct):
 class Pages(Struct):
     """Where the meter's slots and raw readings lie. See `meters/store.py`."""
 
+    # An export holds the pages in this order, so a new span may be added only at the end.
     ring: PageSpan
     raw: PageSpan
 

@@ -42,7 +42,7 @@ class Changes:
         self.store.erase(rows)
 
     @property
-    def renamed_rows(self) -> list[int]:
+    def added_or_erased_rows(self) -> list[int]:
         """The rows whose meter was added or erased."""
         return list(self._old_ids)
 

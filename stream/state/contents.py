@@ -24,8 +24,8 @@ MOST_BLOCK_METER_BYTES = 720_000  # which leaves room for the ids and the layout
 
 def patches(changes: Changes) -> Iterator[Content]:
     """Yield at least one patch, so that the offset is stored even if nothing changed."""
-    renamed = changes.renamed_rows
-    row_groups = [renamed[first : first + PATCH_IDS] for first in range(0, len(renamed), PATCH_IDS)] or [[]]
+    named = changes.added_or_erased_rows
+    row_groups = [named[first : first + PATCH_IDS] for first in range(0, len(named), PATCH_IDS)] or [[]]
     meter_pieces = _pieces(changes.meter_difference())
     page_pieces = _pieces(changes.page_difference())
     for some_rows, meter_words, page_words in zip_longest(row_groups, meter_pieces, page_pieces):

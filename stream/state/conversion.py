@@ -28,7 +28,10 @@ class Conversion:
         sources = _matches(source.meter, target.meter)
         for field in source.meter.fields:
             if field not in sources.values() and field.name not in target.retired_names:
-                raise _unreadable(f"the field {field.name}, which this version does not know")
+                raise _too_new(f"the field {field.name}, which this version does not know")
+        for field in target.meter.fields:
+            if field.name in source.retired_names:
+                raise _too_new(f"given up the field {field.name}, which this version needs")
         for wanted, stored in sources.items():
             if stored.shape != wanted.shape or not _holds_every_value(wanted.type, stored.type):
                 raise _unreadable(f"{stored.name} as {_spelt(stored)}, and this version keeps {_spelt(wanted)}")
@@ -101,4 +104,8 @@ def _spelt(field: Field) -> str:
 
 
 def _unreadable(what: str) -> InputError:
+    return InputError(f"the stored state has {what}; run the version that wrote it, or upgrade metercast")
+
+
+def _too_new(what: str) -> InputError:
     return InputError(f"the stored state has {what}; a newer version wrote it, so upgrade metercast")

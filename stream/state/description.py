@@ -65,11 +65,20 @@ def describe(
     raw_readings = np.zeros(1, [("raw_readings", RAW_READING, (PAGE_RAW_READINGS,))])
     page_fields = (*_fields(slots, former_names), *_fields(raw_readings, former_names))
     meter_fields = tuple(_fields(meter_defaults, former_names))
+    _check_no_name_is_reused(meter_fields, retired_names)
     return Layout(
         meter=RecordLayout(meter_defaults.itemsize, meter_fields),
         page=RecordLayout(slots.itemsize, page_fields),
         retired_names=retired_names,
     )
+
+
+def _check_no_name_is_reused(fields: tuple[Field, ...], retired_names: tuple[str, ...]) -> None:
+    """A new field under an old name would be given the old field's stored values."""
+    old_names = {*retired_names, *(name for field in fields for name in field.former_names)}
+    for field in fields:
+        if field.name in old_names:
+            raise ValueError(f"{field.name} was once the name of another field")
 
 
 def _fields(

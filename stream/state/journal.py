@@ -54,7 +54,8 @@ class Ledger:
 
     status: Status
     record_count: int = 0  # which is also the next record's number
-    layout: Layout | None = None  # of the latest record
+    layout: Layout | None = None  # of the latest record; None before a first description
+    must_describe_layout: bool = False  # in the next record, so that a restore can start there
     rebuilt_from: dict[Block, int] = field(default_factory=dict)  # the first record that each needs; oldest first
     image_credit_bytes: int = 0  # which patches earn and images spend
 
@@ -64,18 +65,15 @@ class Ledger:
 
     def append(self, content: Content) -> Entry:
         """Return the next record, with a description of the layout if a reader may need one."""
-        needs_layout = content.block is not None or self.layout != RUNNING_LAYOUT
+        needs_layout = content.block is not None or self.must_describe_layout or self.layout != RUNNING_LAYOUT
         record = Record(
             FORMAT, self.status, content, layout=packed_layout(RUNNING_LAYOUT) if needs_layout else NO_LAYOUT
         )
         key = key_of(self.record_count)
         self.record_count += 1
         self.layout = RUNNING_LAYOUT
+        self.must_describe_layout = False
         return key, encode(record)
-
-    def describe_layout_again(self) -> None:
-        """Make the next record one that a restore can start at."""
-        self.layout = None
 
     def tombstones(self, most: int) -> list[Entry]:
         """Return the tombstones of the oldest records that no restore needs."""
@@ -118,18 +116,19 @@ class Journal:
         ledger.image_credit_bytes += max(sum(map(_size, entries)), SMALLEST_PATCH_BYTES)
         entries += self._fresh_images(ledger)
         entries += ledger.tombstones(len(entries) + MOST_TOMBSTONES)
-        # Only the next transaction says so and deletes, which makes any committed prefix of the topic consistent.
+        # The fresh images make older records needless. Only the next transaction states that and deletes them, which
+        # makes any committed prefix of the topic consistent.
         ledger.update_status(needs_from=next(iter(ledger.rebuilt_from.values()), ledger.record_count - 1))
         return entries, ledger
 
     def rewrite(self, store: MeterStore, next_offset: int | None, moved_until: int) -> Iterator[Entry]:
-        """Yield entries that put this store in place of the state, and delete all of the old."""
+        """Yield entries that put this store in place of the state, and delete all of the old. The journal is spent."""
         self.store = store
         ledger = self.ledger
         ledger.record_count += 1  # At a gap in the numbers, a restore starts afresh.
         self._begin(ledger, next_offset)
         ledger.update_status(moved_until=moved_until, needs_from=ledger.record_count)
-        ledger.describe_layout_again()
+        ledger.must_describe_layout = True
         yield from ledger.tombstones(ledger.record_count)
         for patch in patches(Changes(store, [])):
             yield ledger.append(patch)
@@ -147,7 +146,7 @@ class Journal:
         new_blocks = [block for block in blocks if block not in ledger.rebuilt_from]
         ledger.rebuilt_from |= dict.fromkeys(new_blocks, ledger.record_count)
         if new_blocks or not blocks:  # An empty store is restored from its latest record.
-            ledger.describe_layout_again()
+            ledger.must_describe_layout = True
 
     def _fresh_images(self, ledger: Ledger) -> list[Entry]:
         """Spend the credit on images of the blocks that need the oldest records."""

@@ -38,8 +38,6 @@ class Rebuild:
             return  # A tombstone needs no undoing, since later records overwrite what it deletes.
         try:
             self._apply(offset, number_of(key), decode(value, Record))
-        except InputError:
-            raise
         except (ValueError, LookupError):
             raise IncompleteState from None
 
@@ -53,6 +51,7 @@ class Rebuild:
             self._convert(ledger.layout, RUNNING_LAYOUT)
             journal.store.meters = journal.store.meters.view(METER)
             journal.store.pages = journal.store.pages.view(PAGE)
+        ledger.status.settings = self._settings | ledger.status.settings  # Newer settings are stored from now on.
         self._order_blocks()
         return journal
 

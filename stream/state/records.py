@@ -152,9 +152,12 @@ def decode(encoded: bytes, kind: type[Body]) -> Body:
 
 
 def check_settings(stored: StateSettings, wanted: StateSettings) -> None:
-    """Raise InputError unless the state was stored under each of the wanted settings."""
+    """Raise InputError unless the state was stored under each of the wanted settings that it names.
+
+    A setting that is newer than the state is taken to fit it.
+    """
     for setting, value in wanted.items():
-        if stored[setting] != value:
+        if stored.get(setting, value) != value:
             raise InputError(
                 f"the stored state was made with {setting} {stored[setting]}, not {value}; "
                 "change it back, or start afresh under a new kafka.group_id"

@@ -49,7 +49,8 @@ class Poll(NamedTuple):
 
     Attributes:
         messages: The messages of each partition. There are none without a membership, or with a new assignment.
-        membership: The proof of owning the partitions, which a commit needs. It is None while the group rebalances.
+        membership: The proof of owning the partitions, which a commit needs. It is None while the group rebalances,
+            and a new one comes together with its assignment.
         assignment: The member's partitions, if they were just assigned. Each is paused until it is resumed.
         oldest_at: Kafka's own stamp on the message that has waited longest, in seconds.
     """

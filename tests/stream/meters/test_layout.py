@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from typing import get_type_hints
 
-from metercast.stream.meters.layout import MeterState
+from metercast.stream.meters.layout import METER, MeterState
 from tests.support.environment import ROOT
 
 GROUPS = get_type_hints(MeterState)
@@ -33,6 +33,10 @@ def groups_written_by(function):
     for node in ast.walk(function):
         if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
             yield group_of(node, aliases)
+
+
+def test_the_spans_of_pages_keep_the_order_of_released_exports():
+    assert METER["pages"].names[:2] == ("ring", "raw")
 
 
 def test_each_group_is_written_only_by_the_module_that_it_names():

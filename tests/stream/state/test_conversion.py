@@ -60,6 +60,18 @@ def test_what_would_be_lost_or_misread_is_refused(stored, running, message):
         Conversion.between(layout_of(*stored), layout_of(*running))
 
 
+def test_an_older_version_refuses_state_that_has_given_up_a_field():
+    newer = layout_of(("a", "<i4"), retired_names=("b",))
+    with pytest.raises(InputError, match=r"given up the field b.*upgrade metercast"):
+        Conversion.between(newer, layout_of(("a", "<i4"), ("b", "<i4")))
+
+
+@pytest.mark.parametrize("history", [{"former_names": {"b": ("a",)}}, {"retired_names": ("a",)}])
+def test_a_name_cannot_be_used_again(history):
+    with pytest.raises(ValueError, match="a was once the name of another field"):
+        layout_of(("a", "<i4"), ("b", "<i4"), **history)
+
+
 @pytest.mark.parametrize("change", [{"name": "slots.other"}, {"type": "<i4"}, {"offset": 1}])
 def test_pages_of_another_form_are_refused(change):
     replace = msgspec.structs.replace

@@ -136,6 +136,10 @@ def test_a_setting_that_the_state_depends_on_is_refused(topic, setting):
         topic.restored(SETTINGS | setting)
 
 
+def test_a_setting_that_is_newer_than_the_state_is_adopted(topic):
+    assert topic.restored(SETTINGS | {"new": 3}).ledger.status.settings == SETTINGS | {"new": 3}
+
+
 def test_state_from_a_newer_version_is_refused():
     newer = zstandard.compress(msgspec.msgpack.encode({"format": FORMAT + 1}))
     with pytest.raises(InputError, match="upgrade metercast"):
