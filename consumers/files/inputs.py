@@ -1,12 +1,13 @@
 """From the paths and tables that a user gives to their rows, each of which can be traced back to its line."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from metercast.consumers.files.nem12 import Nem12Reader, nem12_delimiter
 from metercast.consumers.files.rows import MeterCodes, Reader
 from metercast.consumers.files.sources import Source, sources_of
+from metercast.consumers.files.table_settings import settings_for
 from metercast.consumers.files.tables.columns import SHEET, Columns, choose_columns
 from metercast.consumers.files.tables.formats import BINARY_SUFFIXES, MemoryTable, Table, open_tables
 from metercast.consumers.files.tables.picker import NONE
@@ -20,7 +21,6 @@ from metercast.stream.site import Meter
 Input: TypeAlias = Path | MemoryTable
 
 MOST_FILES = 60_000  # A row numbers its file in two bytes.
-NIXTLA_COLUMNS = {"meter_column": "unique_id", "time_column": ("ds",), "value_column": ("y",)}
 
 
 def label_of(given: Input) -> str:
@@ -35,9 +35,13 @@ def tables_in(given: Input, encoding: str, known_name: str) -> list[Table]:
 
 
 class ColumnChoice(NamedTuple):
-    """The columns that were found in a table in memory. A later one of its shape, and no longer, needs no search."""
+    """The columns that were found in a table in memory, kept to spare the next table the search.
 
-    shape: Hashable
+    They suit a table with the same names, types and note. One with more rows is searched afresh, since its larger
+    sample may show what this one did not.
+    """
+
+    shape: object
     row_count: int
     columns: Columns
 
@@ -105,27 +109,12 @@ class Inputs:
             return [Nem12Reader(source, settings.encoding, delimiter)]
         time_column = settings.time_column[0] if settings.time_column else None
         tables = open_tables(source, settings.encoding, time_column)
-        return [TableReader(table, _with_nixtla_columns(settings, table), self._known_meters) for table in tables]
+        known = self._known_meters
+        return [TableReader(table, settings_for(table, settings, known), known) for table in tables]
 
     def _memory_reader(self, table: MemoryTable) -> TableReader:
-        given = self._settings
-        if table.is_converted:
-            settings = FileSettings(
-                timezone=given.timezone, stamp_timezone=given.stamp_timezone, interval=given.interval
-            )
-        else:
-            settings = _with_nixtla_columns(given, table)
+        settings = settings_for(table, self._settings, self._known_meters)
         if self.last_choice is None or not self.last_choice.suits(table):
             self.last_choice = ColumnChoice(table.shape, table.row_count, choose_columns(table, settings))
-        return TableReader(table, settings, {} if table.is_converted else self._known_meters, self.last_choice.columns)
-
-
-def _with_nixtla_columns(settings: FileSettings, table: Table) -> FileSettings:
-    """Take `unique_id`, `ds` and `y` for the meter, the stamp and the kWh, unless settings or a unit say otherwise."""
-    names = {name.lower() for name in table.header.names}
-    if not {"unique_id", "ds", "y"} <= names or "kwh" in names or settings.wide:
-        return settings
-    defaults = dict(NIXTLA_COLUMNS)
-    if "unit" not in names and settings.value_column in ((), ("y",)):
-        defaults["unit"] = "kWh"
-    return settings.model_copy(update={key: value for key, value in defaults.items() if not getattr(settings, key)})
+        known = {} if table.note else self._known_meters  # After `read`, every meter's values are energy.
+        return TableReader(table, settings, known, self.last_choice.columns)

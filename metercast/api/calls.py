@@ -1,5 +1,6 @@
 """What every public function does around its work: one kind of error, and warnings in a Python caller's words."""
 
+import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,9 @@ _KEYWORDS = {key: key for key in (*FIELDS, "until", "minutes", "delivery_every",
 _KEYWORDS |= {"from": "start", "option": "options", "meters_table": "meters", "weather_file": "weather"}
 _FLAG = re.compile(r"`[^`]*`|--set (?P<key>\w+)=(?P<value>\w+)|(?<![^\s(])--(?P<flag>[a-z-]+)")
 _CALLERS_FRAME = 4  # above this module's generator, contextlib and the public function
+
+# Python prints an error that no handler takes. A program that sets up logging, as the commands do, still gets them.
+logging.getLogger("metercast").addHandler(logging.NullHandler())
 
 
 class DataWarning(UserWarning):

@@ -3,21 +3,26 @@
 from typing import Never, Self, Unpack
 
 import pandas as pd
+import pyarrow as pa
 
 from metercast.api.calls import python_call
 from metercast.api.forecasting import Run
 from metercast.api.frames import FrameMaker
 from metercast.api.job import inputs_of, settings_and_site, warn_of_left_out
 from metercast.api.keywords import Keywords, PathLike, as_flag, as_path, settings_of
+from metercast.api.latest import latest_of
+from metercast.api.notes import attrs_of_forecasts
 from metercast.api.saved_state import State, read_state, write_state
 from metercast.api.tables import ReadingsLike, TableLike, as_optional_input
-from metercast.api.tallies import ReadingTally
+from metercast.api.tallies import ForecastTally, ReadingTally
 from metercast.consumers.files.inputs import Input
 from metercast.consumers.files.pieces import Piece, PieceReader
 from metercast.consumers.files.site_tables import read_meters, read_weather
 from metercast.consumers.files.tables.formats import MemoryTable
 from metercast.inputs import Time, parse_time
 from metercast.models.hybrid.model import HybridModel
+from metercast.producers.records import issued
+from metercast.reporter import Reporter
 from metercast.settings import Settings
 from metercast.stream.errors import InputError
 from metercast.stream.settings import MAX_HORIZON
@@ -33,7 +38,7 @@ class Forecaster:
 
     However a table is cut into pieces, they give the forecasts of `metercast.forecast` on the whole, as long as each
     meter's readings come in time order. A late or corrected reading counts from the meter's next forecast on.
-    Use a Forecaster from one thread at a time.
+    It keeps every meter, however long that has been silent. Use it from one thread at a time.
 
     Args:
         start: Give nothing for earlier hours, which makes a long history quick to feed.
@@ -63,6 +68,8 @@ class Forecaster:
         self._start = start
         self._run = Run(settings, site, start)
         self._as_frame = FrameMaker(self._run.schema)
+        self._attrs = attrs_of_forecasts(site)
+        self._undelivered: pa.Table | None = None  # the forecasts of an update that raised after its step
         if isinstance(self._run.model, HybridModel):
             self._run.model.prepare_for_single_windows(MAX_HORIZON if settings.daily else settings.horizon)
         self._pieces = PieceReader(settings, site.meters, settings.cleaning.correction_hours)
@@ -92,7 +99,8 @@ class Forecaster:
             InputError: If a table is wrong or ambiguous. The state is then as it was.
 
         Warns:
-            DataWarning: If readings were not used, such as those that came too late.
+            DataWarning: If readings were not used, such as those that came too late, or the model failed. If a
+                filter makes the warning an error, the readings still count, and the next update gives their forecasts.
         """
         with python_call() as reporter:
             if unknown:
@@ -103,13 +111,28 @@ class Forecaster:
             self._check_room_for(piece)
             self._add_weather(as_optional_input(weather, "weather"))
 
-            # Nothing is refused from here on.
-            self._pieces.accept(piece)
+            # Nothing is refused from here on. If the step is interrupted, the same readings can be given again.
             tally = ReadingTally()
-            (table,) = self._run.forecasts([piece.readings], latest, tally)
+            table = issued(self._run.step(piece.readings, tally))
+            self._pieces.accept(piece)
             warn_of_left_out(piece.left_out, reporter)
             tally.warn_of_unused(reporter)
-            return self._as_frame(table)
+            self._warn_of_model_errors(table, reporter)
+
+            if self._undelivered is not None:
+                table = pa.concat_tables([self._undelivered, table])
+            self._undelivered = latest_of(table) if latest else table
+            forecasts = self._as_frame(self._undelivered)
+            forecasts.attrs.update(self._attrs)
+        self._undelivered = None  # The warnings are issued as the block ends, and may raise.
+        return forecasts
+
+    def _warn_of_model_errors(self, forecasts: pa.Table, reporter: Reporter) -> None:
+        if self._run.has_model_failed:
+            tally = ForecastTally()
+            tally.add(forecasts)
+            if tally.by_basis["model_error"]:
+                tally.warn_of_fallbacks(reporter)
 
     def _add_weather(self, weather: Input | None) -> None:
         is_empty = isinstance(weather, MemoryTable) and not weather.row_count
@@ -135,12 +158,22 @@ class Forecaster:
             write_state(as_path(path, "path"), state)
 
     @classmethod
-    def load(cls, path: PathLike, *, meters: "TableLike | None" = None, **settings: Unpack[Keywords]) -> Self:
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        start: Time | None = None,
+        meters: "TableLike | None" = None,
+        weather: "TableLike | None" = None,
+        **settings: Unpack[Keywords],
+    ) -> Self:
         """Go on from a file that `save` wrote.
 
         Args:
             path: The file.
+            start: A time to take the place of the saved `start`.
             meters: A meters table to take the place of the saved one.
+            weather: Weather to add to the saved weather.
             **settings: Settings to change, such as `model` or `horizon`. The state depends on `timezone` and
                 `cleaning.correction_hours`, so these must stay.
 
@@ -154,11 +187,10 @@ class Forecaster:
             table = as_optional_input(meters, "meters") or chosen.meters_table
             site = Site(chosen, read_meters(table, chosen) if table else saved.meters)
             site.weather.restore(saved.weather)
-            if chosen.weather_file:
-                read_weather(chosen.weather_file, site, chosen)
 
             forecaster = cls.__new__(cls)
-            forecaster._set_up(chosen, site, saved.start)
+            forecaster._set_up(chosen, site, saved.start if start is None else parse_time(start, "start", chosen))
+            forecaster._add_weather(as_optional_input(weather, "weather") or chosen.weather_file)
             forecaster._run.store = saved.store
             forecaster._pieces.tails = saved.tails
             return forecaster

@@ -1,6 +1,6 @@
 """`metercast.forecast`, and the run of the engine that it shares with the command and with `Forecaster`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Unpack
 
 import pandas as pd
@@ -10,8 +10,9 @@ from metercast.api.calls import python_call
 from metercast.api.job import Job
 from metercast.api.keywords import Keywords, as_flag
 from metercast.api.latest import LatestForecasts
+from metercast.api.notes import attrs_of_forecasts
 from metercast.api.tables import ReadingsLike, TableLike
-from metercast.api.tallies import ForecastTally, ReadingTally
+from metercast.api.tallies import ForecastTally, MeterTally, ReadingTally, count_warm_up
 from metercast.consumers.files.inputs import label_of
 from metercast.consumers.files.recording import Recording
 from metercast.inputs import Time, parse_time
@@ -58,7 +59,7 @@ def forecast(
         InputError: If the input or a setting is wrong or ambiguous. The message names the cause and the fix.
 
     Warns:
-        DataWarning: If readings were not used, or the baselines had to stand in for the model.
+        DataWarning: If readings were not used, meters have no forecast, or the baselines stood in for the model.
     """
     with python_call() as reporter:
         latest = as_flag(latest, "latest")
@@ -68,11 +69,10 @@ def forecast(
             table = pa.concat_tables(run.through(recording, job, latest))
         tally = ForecastTally()
         tally.add(table)
-        # Each meter's first day is always short of history, so in a whole run that alone is no news.
-        is_only_warm_up = tally.fallbacks == tally.by_basis["short_history"] and tally.fallbacks <= tally.count / 2
-        if tally.fallbacks and (latest or not is_only_warm_up):
-            reporter.warn(f"the {tally.count:,} forecasts include {tally.describe_fallbacks()}")
+        if tally.fallbacks and tally.fallbacks > count_warm_up(table):
+            tally.warn_of_fallbacks(reporter)
         forecasts: pd.DataFrame = table.to_pandas()
+        forecasts.attrs.update(attrs_of_forecasts(job.site))
         return forecasts
 
 
@@ -83,34 +83,41 @@ class Run:
         self.model = load_model(settings.model).on(choose_device(settings.device))
         self.store = MeterStore()
         self._engine = Engine(site, self.model, publish_from=start)
+        self.has_model_failed = False
+        self._has_start = start is not None
         self._is_daily = settings.daily
         self._schema = DAILY if settings.daily else FORECAST
         self.schema = issued(self._schema.empty_table()).schema
 
     def through(self, recording: Recording, job: Job, latest: bool) -> Iterator[pa.Table]:
-        """Yield the forecasts of a whole recording, and then report what became of its readings."""
+        """Yield the forecasts of a whole recording, and then report what became of its readings and meters."""
         tally = ReadingTally()
-        yield from self.forecasts(job.reporter.tracked("forecasting", recording, recording.count), latest, tally)
+        meters = MeterTally(recording.meter_ids)
+        newest = LatestForecasts(self._schema)
+        for readings in job.reporter.tracked("forecasting", recording, recording.count):
+            table = self.step(readings, tally)
+            meters.add(table)
+            if latest:
+                newest.add(table)
+            else:
+                yield issued(table)
+        if latest:
+            table = newest.table()
+            meters.warn_of_early_ends(table, job.reporter)
+            yield issued(table)
+
         cause = tally.cause_of_most_rejections()
         if cause:
             raise InputError(f"{label_of(job.inputs[0])}: most readings cannot be used: {cause}")
         tally.unconfirmed += held_count(self.store)
         tally.warn_of_unused(job.reporter)
+        meters.warn_of_missing(self._has_start, job.reporter)
         job.reporter.note(f"{tally.gaps:,} missing and {tally.outliers:,} faulty readings were replaced")
 
-    def forecasts(self, batches: Iterable[Readings], latest: bool, tally: ReadingTally) -> Iterator[pa.Table]:
-        """Yield the forecasts of each batch, or at the end the latest of each meter."""
-        tables = (self._step(readings, tally) for readings in batches)
-        if not latest:
-            yield from map(issued, tables)
-            return
-        newest = LatestForecasts(self._schema)
-        for table in tables:
-            newest.add(table)
-        yield issued(newest.table())
-
-    def _step(self, readings: Readings, tally: ReadingTally) -> pa.Table:
+    def step(self, readings: Readings, tally: ReadingTally) -> pa.Table:
+        """Return the forecasts that a batch triggers."""
         step = self._engine.step([(self.store, readings)])
         for receipt in step.receipts:
             tally.add(receipt)
+        self.has_model_failed |= bool(step.failures)
         return step.days if self._is_daily else step.forecasts

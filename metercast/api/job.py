@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import GeneratorType
 
-from metercast.api.conversions import is_converted, note_on
 from metercast.api.keywords import settings_of
-from metercast.api.tables import as_input, as_optional_input
+from metercast.api.notes import warn_of_other_keywords
+from metercast.api.tables import as_input, as_optional_input, check_series_are_one_meter
 from metercast.consumers.files.inputs import Input
 from metercast.consumers.files.recording import Recording, read_files
 from metercast.consumers.files.tables.formats import MemoryTable
@@ -71,14 +71,14 @@ def inputs_of(readings: object, settings: Settings, site: Site, reporter: Report
     """Return the inputs for a table or a path, or for several of them."""
     if isinstance(readings, list | tuple | GeneratorType | map):  # `Path.glob` gives one of the last two.
         labelled = {f"readings[{number}]": given for number, given in enumerate(readings)}
+        if not settings.wide:
+            check_series_are_one_meter(labelled.values())
     else:
         labelled = {"readings": readings}
-    inputs = []
-    for label, given in labelled.items():
-        table = as_input(given, label)
+    inputs = [as_input(given, label) for label, given in labelled.items()]
+    for table in inputs:
         if isinstance(table, MemoryTable):
-            table.is_converted = is_converted(table, note_on(given), settings, site, reporter)
-        inputs.append(table)
+            warn_of_other_keywords(table, settings, site, reporter)
     return inputs
 
 

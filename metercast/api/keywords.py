@@ -17,6 +17,9 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Duration: TypeAlias = str | timedelta  # such as "15min"
 Names: TypeAlias = str | Sequence[str]
 
+# Only some functions take these. To the others they must not pass for misspelt settings.
+_ARGUMENTS = {"start", "until", "latest", "output", "report", "models", "minutes", "options", "delay", "meter_id"}
+
 
 class Cleaning(TypedDict, total=False):
     outlier_factor: float
@@ -45,7 +48,6 @@ class Preprocessing(TypedDict, total=False):
 
 class Limits(TypedDict, total=False):
     meters: int
-    idle_for: Duration
 
 
 class Keywords(TypedDict, total=False):
@@ -104,6 +106,8 @@ def _assignments(origin: str, keywords: Mapping[str, object]) -> Iterator[Assign
     if keywords.get("config") is not None:
         yield from assignments_in_file(as_path(keywords["config"], "config"))
     for keyword, value in keywords.items():
+        if keyword in _ARGUMENTS:
+            raise InputError(f"{origin} has no keyword {keyword!r}")
         if keyword != "config" and value is not None:
             for assignment in assignments_of(origin, keyword, value):
                 yield assignment._replace(value=_plain(assignment.value))

@@ -3,7 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from metercast.stream.arrays import Ints
 from metercast.stream.calendar import HOUR
+
+_ORDER = [("meter_id", "ascending"), ("horizon", "ascending")]
 
 
 class LatestForecasts:
@@ -22,19 +25,30 @@ class LatestForecasts:
     def table(self) -> pa.Table:
         """Return the forecasts by meter and horizon."""
         self._merge()
-        return self._tables[0].sort_by([("meter_id", "ascending"), ("horizon", "ascending")])
+        return self._tables[0].sort_by(_ORDER)
 
     def _merge(self) -> None:
         self._tables = [_from_last_hours(pa.concat_tables(self._tables))]
         self._waiting_rows = 0
 
 
+def latest_of(table: pa.Table) -> pa.Table:
+    """Return the latest forecasts of one table, by meter and horizon."""
+    return _from_last_hours(table).sort_by(_ORDER)
+
+
+def origins_of(table: pa.Table) -> Ints:
+    """Return the start of the hour that each forecast was made from, in seconds since 1970."""
+    starts = table["target_start" if "target_start" in table.column_names else "day_start"]
+    origins: Ints = starts.cast(pa.int64()).to_numpy() - HOUR * table["horizon"].to_numpy()
+    return origins
+
+
 def _from_last_hours(table: pa.Table) -> pa.Table:
     """Keep each meter's rows that were made from the same hour as its last row."""
     if not len(table):
         return table
-    starts = table["target_start" if "target_start" in table.column_names else "day_start"]
-    origins = starts.cast(pa.int64()).to_numpy() - HOUR * table["horizon"].to_numpy()
+    origins = origins_of(table)
     meters = table["meter_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     last_rows = np.zeros(meters.max() + 1, int)
     np.maximum.at(last_rows, meters, np.arange(len(table)))

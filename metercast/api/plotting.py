@@ -1,6 +1,6 @@
 """`metercast.plot`, and the picture that it shares with `forecast --plot`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -11,14 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metercast.api.calls import python_call
-from metercast.api.conversions import note_on
 from metercast.api.job import Job
 from metercast.api.keywords import Keywords, PathLike, as_path
+from metercast.api.notes import multipliers_on, note_on
 from metercast.api.tables import ReadingsLike, TableLike, as_input
 from metercast.consumers.files.inputs import Input, tables_in
 from metercast.consumers.files.recording import Recording
 from metercast.inputs import check_not_input
 from metercast.producers.files import check_writable, replacing
+from metercast.reporter import Reporter
 from metercast.stream.errors import InputError
 from metercast.stream.ingest.apply import Ingest, Receipt
 from metercast.stream.meters.store import MeterStore
@@ -28,11 +29,14 @@ from metercast.stream.site import Site
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from metercast.reports.outlook import Outlook
+
 USUAL_PANELS = 4
 MOST_PANELS = 24
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 _START_COLUMNS = ("target_start", "day_start")
-_NUMBER_COLUMNS = ("horizon", "hours", "kwh", "q10", "q90")
+_NUMBER_COLUMNS = ("horizon", "hours", "kwh", "q10", "q90", "last_hour_kwh")
+_SCALE_TOLERANCE = 0.05  # Load and forecasts that differ by a larger share are not on one scale.
 
 
 def plot(
@@ -52,7 +56,7 @@ def plot(
         forecasts: What `forecast` or `Forecaster.update` returned, or a file that the command wrote.
         meter_id: The meter to draw, or several. If it is not given, the first four of the forecasts are drawn.
         output: A .png, .svg or .pdf file to save the picture to.
-        meters: The meters table. Pass it if it has multipliers, so that load and forecast are on one scale.
+        meters: The meters table. Without it, the load is drawn with the multipliers noted on `forecasts`.
         weather: Weather by station. It is only checked, so that all functions can share their keywords.
         **settings: Any setting by its name. `timezone` sets the clock of the axis; that of `read` is the default.
 
@@ -61,6 +65,9 @@ def plot(
 
     Raises:
         InputError: If the input or a setting is wrong, or there is no such meter.
+
+    Warns:
+        DataWarning: If the forecasts were made from another load than is drawn.
     """
     with python_call() as reporter:
         keywords: dict[str, object] = {**settings, "meters": meters, "weather": weather}
@@ -74,8 +81,9 @@ def plot(
         if forecasts is not None:
             for table in _forecast_tables(as_input(forecasts, "forecasts")):
                 picture.add(table)
+        multipliers = {} if job.site.meters else multipliers_on(forecasts)
         with job.recording() as recording:
-            figure = picture.draw(recording, job.site)
+            figure = picture.draw(recording, job, multipliers)
         if path:
             save_picture(figure, path)
         return figure
@@ -104,19 +112,38 @@ class Picture:
                 examples = ", ".join(map(repr, recording.meter_ids[:3]))
                 raise InputError(f"the readings have no meter {meter_id!r}; their first are {examples}")
 
-    def draw(self, recording: Recording, site: Site) -> "Figure":
+    def draw(self, recording: Recording, job: Job, multipliers: Mapping[str, float] | None = None) -> "Figure":
+        """Draw the meters. `multipliers` stand in for those of a meters table that the job lacks."""
         from metercast.reports.outlook import Outlook, outlook_figure  # matplotlib is slow to import.
 
         self.check_meters_are_in(recording)
         meter_ids = self._meter_ids or recording.meter_ids[:USUAL_PANELS]
-        loads = _hourly_loads(recording, meter_ids, site)
+        loads = _hourly_loads(recording, meter_ids, job.site)
+        if multipliers:
+            loads = {meter_id: load * multipliers.get(meter_id, 1) for meter_id, load in loads.items()}
         forecasts = _as_frame(self._tables)
         outlooks = [
             Outlook(meter_id, loads[meter_id], forecasts[forecasts["meter_id"] == meter_id]) for meter_id in meter_ids
         ]
+        for outlook in outlooks:
+            _warn_of_other_scale(outlook, job.reporter)
         is_excerpt = self._is_choosing and len(meter_ids) < len(recording.meter_ids)
         caption = f"{len(meter_ids)} of {len(recording.meter_ids):,} meters" if is_excerpt else ""
-        return outlook_figure(outlooks, site.calendar.zone, caption)
+        return outlook_figure(outlooks, job.site.calendar.zone, caption)
+
+
+def _warn_of_other_scale(outlook: "Outlook", reporter: Reporter) -> None:
+    """Compare the load with the `last_hour_kwh` of the forecasts, which is the load that they were made from."""
+    forecasts = outlook.forecasts
+    if "last_hour_kwh" not in forecasts:
+        return
+    origins = forecasts["start"] - pd.to_timedelta(forecasts["horizon"], unit="h")
+    drawn = outlook.load.reindex(origins).to_numpy()
+    stated = forecasts["last_hour_kwh"].to_numpy(float)
+    is_known = np.isfinite(drawn) & np.isfinite(stated)
+    if np.abs(drawn - stated)[is_known].sum() > _SCALE_TOLERANCE * np.abs(stated[is_known]).sum():
+        problem = f"the forecasts of {outlook.meter_id} were made from another load than is drawn"
+        reporter.warn(f"{problem}; pass the same --meters-table and --unit as for them")
 
 
 def check_picture_path(path: Path, inputs: Sequence[Input]) -> None:
@@ -134,6 +161,8 @@ def save_picture(figure: "Figure", path: Path) -> None:
 def _meter_ids(given: object) -> list[str]:
     if given is None:
         return []
+    if isinstance(given, np.ndarray):
+        given = given.tolist()  # One without dimensions cannot be iterated.
     several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     meter_ids = list(several)
     if not all(isinstance(meter_id, str | Integral) for meter_id in meter_ids):

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 
 from metercast.api.calls import python_call
-from metercast.api.conversions import leave_note
 from metercast.api.job import Job
 from metercast.api.keywords import Keywords
+from metercast.api.notes import attrs_of_readings
 from metercast.api.tables import ReadingsLike, TableLike
 from metercast.producers.records import WEATHER_FIELDS, readings_table
 from metercast.stream.readings import READING, Readings
@@ -24,7 +24,7 @@ def read(
 ) -> pd.DataFrame:
     """Read files or tables of any known layout as net energy per interval, converted but not cleaned.
 
-    The other functions take the result as it is, even if they are given `stamp`, `unit` or `cumulative` again.
+    The other functions do not convert the result again, even if they are given the same keywords.
 
     Args:
         readings: A path, a DataFrame, a Series or an Arrow table, or a list of them.
@@ -34,7 +34,8 @@ def read(
 
     Returns:
         A row for each reading, in time order: `meter_id`, `timestamp` (the interval's start, in UTC), `kwh`,
-        `interval_s`, `temperature_c`, `humidity_pct` and `estimated`. A correction follows the row that it corrects.
+        `interval_s` and `estimated`, with `temperature_c` and `humidity_pct` if the input has any. A correction
+        follows the row that it corrects.
 
     Raises:
         InputError: If the input or a setting is wrong or ambiguous. The message names the cause and the fix.
@@ -44,7 +45,8 @@ def read(
         with job.recording() as recording:
             tables = [_exact_table(_without_copies(batch)) for batch in recording]
         frame: pd.DataFrame = pa.concat_tables(tables).to_pandas()
-        leave_note(frame, job.settings, job.site)
+        frame = frame.drop(columns=[name for name in WEATHER_FIELDS if frame[name].isna().all()])
+        frame.attrs.update(attrs_of_readings(job.settings, job.site))
         return frame
 
 

@@ -1,7 +1,7 @@
 """The tables that a Python caller holds, as inputs to the readers of files. A caller's table is never changed."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from metercast.api.keywords import PathLike, as_path
+from metercast.api.notes import note_on
 from metercast.consumers.files.inputs import Input
 from metercast.consumers.files.tables.formats import MemoryTable
 from metercast.consumers.files.tables.formats.table import cell_text
@@ -32,14 +33,15 @@ def as_input(given: object, label: str) -> Input:
     """Return a path as it is, and any table as Arrow columns. Messages will call the table `label`."""
     if isinstance(given, str | os.PathLike):
         return as_path(given, label)
+    note = note_on(given)
     if isinstance(given, pd.Series):
         given = given.to_frame(UNNAMED_VALUES if given.name is None else given.name)
     try:
         if isinstance(given, pd.DataFrame):
-            return _from_pandas(given, label)
+            return _from_pandas(given, label, note)
         if hasattr(given, "__arrow_c_stream__"):
             table = pa.table(given)
-            return MemoryTable(label, [name.strip() for name in table.column_names], table.columns)
+            return MemoryTable(label, [name.strip() for name in table.column_names], table.columns, note)
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"{label}: the table cannot be read: {error}") from None
     raise InputError(f"{label}: expected a DataFrame, an Arrow table or a path, not {type(given).__name__}")
@@ -49,14 +51,22 @@ def as_optional_input(given: object, label: str) -> Input | None:
     return None if given is None else as_input(given, label)
 
 
-def _from_pandas(frame: pd.DataFrame, label: str) -> MemoryTable:
+def check_series_are_one_meter(tables: Iterable[object]) -> None:
+    """Refuse Series of different names that have no ids, since they would be taken for parts of one meter."""
+    series = [table for table in tables if isinstance(table, pd.Series) and table.index.nlevels == 1]
+    if len({each.name for each in series}) > 1:
+        advice = "pass --wide if each is a meter, or give them one name if they are parts of one"
+        raise InputError(f"readings: the Series have different names; {advice}")
+
+
+def _from_pandas(frame: pd.DataFrame, label: str, note: Mapping[str, Any]) -> MemoryTable:
     names = _column_names(frame.columns)
     columns = list(map(_as_arrow, _column_values(frame)))
     for name, level in _index_levels(frame.index):
         if name not in names:
             names.append(name)
             columns.append(_as_arrow(level.array))
-    return MemoryTable(label, names, columns)
+    return MemoryTable(label, names, columns, note)
 
 
 def _column_names(labels: "pd.Index[Any]") -> list[str]:

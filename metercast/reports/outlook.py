@@ -41,6 +41,12 @@ def outlook_figure(outlooks: Sequence[Outlook], zone: ZoneInfo, caption: str) ->
     panels = figure.subplots(len(outlooks), squeeze=False)[:, 0]
     legend: dict[str, Artist] = {}
     for axes, outlook in zip(panels, outlooks, strict=True):
+        axes.set_title(outlook.meter_id, loc="left", fontsize="medium", parse_math=False)
+        tidy(axes)
+        if outlook.forecasts.empty and outlook.load.isna().all():
+            axes.text(0.5, 0.5, "no complete hour", ha="center", va="center", color="grey", transform=axes.transAxes)
+            axes.set(xticks=[], yticks=[])
+            continue
         _draw_panel(axes, outlook)
         show_dates(axes, zone)
         handles, labels = axes.get_legend_handles_labels()
@@ -52,17 +58,13 @@ def outlook_figure(outlooks: Sequence[Outlook], zone: ZoneInfo, caption: str) ->
 
 
 def _draw_panel(axes: Axes, outlook: Outlook) -> None:
-    tidy(axes)
-    axes.set_title(outlook.meter_id, loc="left", fontsize="medium", parse_math=False)
     axes.set_ylabel("kWh per hour")
     axes.margins(x=0.005)
     forecasts = outlook.forecasts
     if forecasts.empty:
-        now = outlook.load.index.max() + AN_HOUR if len(outlook.load) else None
+        now = outlook.load.index.max() + AN_HOUR
     else:
         now = (forecasts["start"] - (forecasts["horizon"] - 1) * AN_HOUR).max()  # when the last one was made
-    if now is None:
-        return
     first = now - SHOWN_HISTORY
     last = now if forecasts.empty else forecasts["start"].max()
     load = _as_steps(outlook.load.to_frame("kwh").sort_index().loc[first:last])

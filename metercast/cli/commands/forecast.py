@@ -30,7 +30,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
             if arguments.plot:
                 picture.add(forecasts)
         if arguments.plot:
-            save_picture(picture.draw(recording, job.site), arguments.plot)
+            save_picture(picture.draw(recording, job), arguments.plot)
             note(f"plot: {arguments.plot}")
 
     by_model = f"{tally.count - tally.fallbacks:,} by {run.model.name} on {run.model.device}"

@@ -18,14 +18,16 @@ from metercast.settings import FIELDS
 from tests.support.environment import ROOT
 
 SERVICE_SECTIONS = ("bridge", "kafka", "log", "message", "metrics", "mqtt", "sweep", "topics", "totals")
-SERVICE_KEYS = ("delivery_period", "shadow_model")
+SERVICE_KEYS = ("delivery_period", "shadow_model", "limits.idle_for")
 
 
 def test_the_typed_keywords_are_the_settings():
     typed = set()
     for name, hint in get_type_hints(Keywords).items():
         typed |= {f"{name}.{inner}" for inner in get_type_hints(hint)} if is_typeddict(hint) else {name}
-    assert typed - {"config"} == {key for key in FIELDS if key.split(".")[0] not in SERVICE_SECTIONS + SERVICE_KEYS}
+    assert typed - {"config"} == {key for key in FIELDS if key.split(".")[0] not in SERVICE_SECTIONS} - set(
+        SERVICE_KEYS
+    )
 
 
 def test_every_public_name_has_a_docstring():
@@ -58,6 +60,8 @@ def test_flags_become_keywords_but_quoted_commands_and_data_stay():
         (lambda frame: metercast.read("x" * 5000), "xxx"),
         (lambda frame: metercast.read(frame, config="absent.yaml"), "absent.yaml: No such file"),
         (lambda frame: metercast.forecast(frame, horizont=2), "forecast(): there is no setting 'horizont'; did you"),
+        (lambda frame: metercast.read(frame, start="2026-01-07"), "read() has no keyword 'start'"),
+        (lambda frame: metercast.plot(frame, meter_id=np.array(1.5)), "meter_id: expected an id"),
         (lambda frame: metercast.forecast(frame, horizon=49), "horizon cannot be 49"),
         (lambda frame: metercast.forecast(frame, horizon=frame), "horizon cannot be"),
         (lambda frame: metercast.forecast(frame, cleaning={"factor": 2}), "no setting 'cleaning.factor'"),
@@ -126,6 +130,10 @@ metercast.plot(readings, metercast.forecast(readings, latest=True), output="out.
 metercast.backtest(readings, start="2026-01-11")._repr_html_()
 with warnings.catch_warnings(action="ignore", category=metercast.DataWarning):
     metercast.train(readings, output="model", minutes=0.01)
+    metercast.train(readings, output="trees", model="lightgbm", options={"trees": 2})
+    failing = metercast.Forecaster()
+    failing._run.model.predict = None
+    assert "model_error" in set(failing.update(readings)["basis"])
 live = metercast.Forecaster()
 live.update(readings)
 live.save("state")

@@ -1,5 +1,6 @@
 import json
 import stat
+import warnings
 import zipfile
 from datetime import timedelta
 from itertools import pairwise
@@ -207,6 +208,39 @@ def test_a_reading_that_comes_too_late_is_pointed_out(plain):
         live.update(plain[:1].assign(kwh=9))
 
 
+@pytest.mark.parametrize("latest", [False, True])
+def test_forecasts_outlast_a_warning_that_is_made_an_error(plain, latest):
+    live = metercast.Forecaster()
+    live.update(plain[:-36])
+    with warnings.catch_warnings(action="error"), pytest.raises(metercast.DataWarning):
+        live.update([plain[:1].assign(kwh=9), plain[-36:-12]], latest=latest)
+    wanted = metercast.forecast(plain)
+    assert_same_forecasts(live.update(plain[-12:], latest=latest), wanted[-3:] if latest else wanted[-9:])
+    assert live.update().empty
+
+
+def test_readings_can_be_given_again_after_an_interrupt(plain, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    live = metercast.Forecaster()
+    live.update(plain[:-12])
+    with monkeypatch.context() as patch:
+        patch.setattr("metercast.stream.engine.Engine.step", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            live.update(plain[-12:])
+    assert_same_forecasts(live.update(plain[-12:]), metercast.forecast(plain, latest=True))
+
+
+def test_a_model_that_fails_is_pointed_out_each_time(plain, monkeypatch):
+    live = metercast.Forecaster()
+    live.update(plain[:-24])
+    monkeypatch.setattr(live._run.model, "predict", lambda windows, hours: np.nan)
+    for hour in (plain[-24:-12], plain[-12:]):
+        with pytest.warns(metercast.DataWarning, match="3 model_error: the model failed"):
+            assert set(live.update(hour)["basis"]) == {"model_error"}
+
+
 def weather_of(first_hour, end_hour):
     hours = np.arange(first_hour, end_hour)
     stamps = pd.to_datetime(T0 + 3600 * hours, unit="s", utc=True)
@@ -238,7 +272,7 @@ def test_a_saved_state_has_the_settings_the_meters_table_and_the_weather(plain, 
         "start": "2026-01-07",
         "interval": timedelta(minutes=15),
     }
-    keywords |= {"cleaning": {"sentinels": [plain["kwh"][700]]}, "limits": {"idle_for": "400d"}}
+    keywords |= {"cleaning": {"sentinels": [plain["kwh"][700]]}, "limits": {"meters": 3}}
     live = metercast.Forecaster(weather=weather_of(0, 30), **keywords)
     live.update(plain[:300], weather=weather_of(20, 60))
     live.save("state")
@@ -254,6 +288,15 @@ def test_load_takes_other_settings_unless_the_state_depends_on_them(plain):
     assert metercast.Forecaster.load("state", horizon=2).update(plain[-1:])["horizon"].tolist() == [1, 2]
     with pytest.raises(metercast.InputError, match="saved with timezone Europe/Vienna, which cannot be changed"):
         metercast.Forecaster.load("state", timezone="UTC")
+
+
+def test_load_takes_weather_and_a_start(plain):
+    live = metercast.Forecaster(weather_station="s", weather=weather_of(0, 30))
+    live.update(plain[:300])
+    live.save("state")
+    got = metercast.Forecaster.load("state", weather=weather_of(30, 72), start="2026-01-07").update(plain[300:])
+    wanted = metercast.forecast(plain, weather_station="s", weather=weather_of(0, 72), start="2026-01-07")
+    assert_same_forecasts(got, wanted)
 
 
 def test_saving_is_private_and_atomic(plain, monkeypatch):

@@ -87,6 +87,43 @@ def test_a_table_too_short_for_the_model_is_pointed_out(plain):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.filterwarnings("error::metercast.DataWarning")
+def test_only_a_first_day_that_is_got_beyond_passes_without_a_warning(plain):
+    bases = metercast.forecast(plain[: 30 * 12])["basis"]
+    assert bases.value_counts().to_dict() == {"short_history": 69, "model": 21}
+    with pytest.warns(metercast.DataWarning, match="the 221 forecasts include 74 fallbacks"):
+        metercast.forecast([plain, plain[:60:3].assign(meter_id="new")])
+
+
+def test_meters_without_a_forecast_or_with_an_old_one_are_named(cli, plain):
+    first = plain[plain["meter_id"] == "1"]
+    others = [
+        first.assign(meter_id="null", kwh=np.nan),
+        first[:2].assign(meter_id="two"),
+        first[:192].assign(meter_id="old"),
+    ]
+    readings = pd.concat([plain, *others])
+    wanted = [
+        "1 of 6 meters end a day or more before the last (old): their forecasts are for earlier hours",
+        "2 of 6 meters have no forecast (null, two): they have no complete hour",
+    ]
+    with pytest.warns(metercast.DataWarning) as caught:
+        forecasts = metercast.forecast(readings, latest=True, interval="15min")
+    assert [str(warning.message) for warning in caught] == wanted
+    assert forecasts["meter_id"].tolist() == ["1", "2", "3", "old"]
+    readings.to_parquet("in.parquet")
+    notes = cli("forecast", "in.parquet", "--latest", "--interval", "15min", "--output", "out.csv").err
+    assert set(wanted) <= set(notes.splitlines())
+
+
+@pytest.mark.parametrize("latest", [False, True])
+def test_a_result_without_rows_is_explained(plain, latest):
+    with pytest.warns(metercast.DataWarning, match=r"3 of 3 meters have no forecast \(1, 2, 3\): .* complete hour$"):
+        assert metercast.forecast(plain.assign(kwh=np.nan), latest=latest).empty
+    with pytest.warns(metercast.DataWarning, match="3 of 3 meters have no forecast .* or end before `start`"):
+        assert metercast.forecast(plain, start="2030-01-01", latest=latest).empty
+
+
 def test_readings_that_were_not_used_are_pointed_out(plain):
     plain.loc[700, "kwh"] = np.inf
     with pytest.warns(metercast.DataWarning, match="1 readings were not used: the stamp is outside 1971 to 2099, or"):

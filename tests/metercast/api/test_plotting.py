@@ -25,6 +25,29 @@ def test_the_picture_has_the_hourly_load_and_the_freshest_forecasts(plain):
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.filterwarnings("error::metercast.DataWarning")
+def test_the_load_is_drawn_with_the_multipliers_of_the_forecasts(plain):
+    meters = pd.DataFrame({"meter_id": ["2"], "multiplier": [40]})
+    hours = plain[plain["meter_id"] == "2"].resample("1h", on="timestamp")["kwh"].sum()
+    hourly = metercast.forecast(plain, horizon=24, latest=True, meters=meters)
+    daily = metercast.Forecaster(daily=True, meters=meters).update(plain)
+    for forecasts in (hourly, daily[-30:]):
+        (axes,) = metercast.plot(plain, forecasts, meter_id=np.array(2)).axes
+        np.testing.assert_allclose(drawn(axes, "actual"), 40 * hours, rtol=1e-5)
+
+    hourly.assign(last_hour_kwh=hourly["last_hour_kwh"].mask(hourly["meter_id"] == "3")).to_csv("out.csv", index=False)
+    metercast.plot(plain, "out.csv", meters=meters)
+    with pytest.warns(metercast.DataWarning, match="forecasts of 2 were made from another load .* same `meters`"):
+        metercast.plot(plain, "out.csv")
+
+
+def test_a_meter_without_an_hour_gets_a_panel_that_says_so(plain):
+    readings = [plain, plain[::3].assign(meter_id="null", kwh=np.nan)]
+    figure = metercast.plot(readings, metercast.forecast(plain, latest=True), meter_id=["1", "null"])
+    assert [[text.get_text() for text in axes.texts] for axes in figure.axes] == [[], ["no complete hour"]]
+    assert not len(figure.axes[1].get_xticks())
+
+
 def test_a_days_forecast_is_spread_over_its_hours(plain):
     days = metercast.forecast(plain, daily=True, latest=True)
     hours = drawn(metercast.plot(plain, days, meter_id="1").axes[0], "forecast")

@@ -66,6 +66,10 @@ SHAPES = {
     "text": (lambda frame: frame.astype(str), {}),
     "float32": (lambda frame: frame.astype({"kwh": np.float32}), {}),
     "wide": (wide, {"wide": True, "unit": "kWh"}),
+    "a Series for each meter": (
+        lambda frame: [series for _, series in wide(frame).items()],
+        {"wide": True, "unit": "kWh"},
+    ),
     "unstacked": (lambda frame: frame.set_index(["timestamp", "meter_id"]).unstack(), {"wide": True, "unit": "kWh"}),
 }
 
@@ -118,6 +122,7 @@ def changed(frame, row, column, value):
         (lambda frame: None, "expected a DataFrame, an Arrow table or a path, not NoneType"),
         (lambda frame: frame.to_numpy(), "not ndarray"),
         (lambda frame: [frame, 3], "readings[1]: expected"),
+        (lambda frame: [series for _, series in wide(frame).items()], "pass `wide` if each is a meter"),
         (naive, "no UTC offset; name their zone with `timezone`"),
         (lambda frame: changed(frame, 7, "kwh", "much"), "readings, row 7: kwh is 'much'"),
         (lambda frame: changed(frame, 7, "meter_id", None), "readings, row 7: meter_id must have"),

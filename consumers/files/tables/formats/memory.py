@@ -1,7 +1,8 @@
 """A table that a Python program holds."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,17 +17,19 @@ class MemoryTable(Table):
     kind = "a table in memory"
     is_in_memory = True
 
-    def __init__(self, label: str, names: list[str], columns: Sequence[pa.Array | pa.ChunkedArray]) -> None:
+    def __init__(
+        self, label: str, names: list[str], columns: Sequence[pa.Array | pa.ChunkedArray], note: Mapping[str, Any]
+    ) -> None:
         super().__init__(label, ONLY_METER)
         self._columns = columns
         self.row_count = len(columns[0]) if columns else 0
         self.header = Header(names, 0, 0)
-        self.is_converted = False  # It holds readings that were read before, so no unit or stamp rule applies again.
+        self.note = note  # the keywords that `read` has converted it with; empty if it is not from there
 
     @property
-    def shape(self) -> Hashable:
+    def shape(self) -> object:
         """What tables have in common whose columns mean the same."""
-        return tuple(self.header.names), tuple(column.type for column in self._columns), self.is_converted
+        return tuple(self.header.names), tuple(column.type for column in self._columns), self.note
 
     @cached_property
     def sample(self) -> Sequence[Row]:  # type: ignore[override]
