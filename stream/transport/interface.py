@@ -20,12 +20,13 @@ class Messages(NamedTuple):
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
     offsets: Sequence[int]
+    timestamps: Sequence[int]  # Kafka's own, in milliseconds; zero or negative where a message has none
 
     def take(self, indices: Sequence[int]) -> "Messages":
         return Messages._make([column[index] for index in indices] for column in self)
 
 
-NO_MESSAGES = Messages((), (), ())
+NO_MESSAGES = Messages((), (), (), ())
 
 
 class Outgoing(NamedTuple):
@@ -35,6 +36,11 @@ class Outgoing(NamedTuple):
     partitions: Sequence[int]
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
+    timestamps: Sequence[int] | None = None  # in milliseconds; None, zero or less is the time of sending
+
+    def cut(self, part: slice) -> "Outgoing":
+        timestamps = None if self.timestamps is None else self.timestamps[part]
+        return Outgoing(self.topic, self.partitions[part], self.keys[part], self.values[part], timestamps)
 
 
 class Commit(NamedTuple):

@@ -17,10 +17,9 @@ def in_portions(batches: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
     portion: list[Outgoing] = []
     messages = 0
     size = 0
-    for topic, partitions, keys, values in batches:
-        for first in range(0, len(partitions), UNSENT_MESSAGES):
-            cut = slice(first, first + UNSENT_MESSAGES)
-            piece = Outgoing(topic, partitions[cut], keys[cut], values[cut])
+    for batch in batches:
+        for first in range(0, len(batch.partitions), UNSENT_MESSAGES):
+            piece = batch.cut(slice(first, first + UNSENT_MESSAGES))
             portion.append(piece)
             messages += len(piece.keys)
             size += sum(map(len, filter(None, piece.values)))

@@ -121,7 +121,7 @@ def _forecasts_in_random_polls(rng, messages):
     cuts = sorted(rng.sample(range(1, len(messages)), POLLS - 1))
     for offsets in np.split(np.arange(len(messages)), cuts):
         keys, values = zip(*(messages[offset] for offset in offsets), strict=True)
-        decoded = decoder.decode(0, Messages(keys, values, offsets))
+        decoded = decoder.decode(0, Messages(keys, values, offsets, [0] * len(keys)))
         assert len(set(decoded.sources)) + len(decoded.rejections) == len(offsets)
         for rejection in decoded.rejections:
             json.loads(rejection._replace(offset=0).encode("topic"))

@@ -136,7 +136,8 @@ def _without_ends(events: list[Message]) -> list[Message]:
 
 
 def _columns(messages: list[Message]) -> Messages:
-    return Messages._make(list(map(field, messages)) for field in (Message.key, Message.value, Message.offset))
+    keys, values, offsets = (list(map(field, messages)) for field in (Message.key, Message.value, Message.offset))
+    return Messages(keys, values, offsets, [stamp_ms for _, stamp_ms in map(Message.timestamp, messages)])
 
 
 def _position_after(event: Message) -> int:

@@ -28,9 +28,13 @@ class Producer:
         produce = self._producer.produce
         for portion in in_portions(batches):
             with self._connection.translated("publishing"):
-                for topic, partitions, keys, values in portion:
-                    for partition, key, value in zip(partitions, keys, values, strict=True):
-                        produce(topic, value, key, partition)
+                for topic, partitions, keys, values, timestamps in portion:
+                    if timestamps is None:
+                        for partition, key, value in zip(partitions, keys, values, strict=True):
+                            produce(topic, value, key, partition)
+                    else:
+                        for partition, key, value, stamp_ms in zip(partitions, keys, values, timestamps, strict=True):
+                            produce(topic, value, key, partition, timestamp=max(stamp_ms, 0))  # zero means now
                 self._wait_for_the_broker()
 
     def close(self) -> None:

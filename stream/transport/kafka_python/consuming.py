@@ -116,4 +116,4 @@ def close_consumer(consumer: KafkaConsumer) -> None:
 
 
 def _columns(records: Sequence[Any]) -> Messages:
-    return Messages._make(list(map(attrgetter(name), records)) for name in ("key", "value", "offset"))
+    return Messages._make(list(map(attrgetter(name), records)) for name in ("key", "value", "offset", "timestamp"))

@@ -28,9 +28,11 @@ class Producer:
         for portion in in_portions(batches):
             with self._connection.translated("publishing"):
                 futures = [
-                    send(topic, value, key, partition=partition)
-                    for topic, partitions, keys, values in portion
-                    for partition, key, value in zip(partitions, keys, values, strict=True)
+                    send(topic, value, key, partition=partition, timestamp_ms=stamp_ms if stamp_ms > 0 else None)
+                    for topic, partitions, keys, values, timestamps in portion
+                    for partition, key, value, stamp_ms in zip(
+                        partitions, keys, values, timestamps or [0] * len(keys), strict=True
+                    )
                 ]
                 self._producer.flush(self._patience_s)
                 # A commit goes through even after a batch was dropped, so each send has to be checked.

@@ -18,7 +18,7 @@ def encoded(**changes):
 
 def decode(*values, key=b"m", **settings):
     return Decoder(StampSettings(**settings), check_keys=True).decode(
-        0, Messages([key] * len(values), values, range(len(values)))
+        0, Messages([key] * len(values), values, range(len(values)), [0] * len(values))
     )
 
 

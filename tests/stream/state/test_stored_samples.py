@@ -48,7 +48,7 @@ def later_readings(engine):
     """Yield the readings of each later message."""
     decoder = Decoder(engine.settings, check_keys=False)
     for key, value in version_0_2.later_messages():
-        yield decoder.decode(0, Messages([key], [value], [0])).readings
+        yield decoder.decode(0, Messages([key], [value], [0], [0])).readings
 
 
 def swept(engine, store, now):

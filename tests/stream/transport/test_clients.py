@@ -200,6 +200,16 @@ def test_lost_input_is_an_error_and_never_a_jump(service, topic):
         wait_for(lambda: subscription.poll(0.1).messages)
 
 
+def test_timestamps_are_sent_and_read_and_default_to_the_time_of_sending(service, topic):
+    client = service.connect()
+    began_ms = int(time.time() * 1000)
+    with closing(client.producer()) as producer:
+        producer.send([batch(topic, b"a", b"b")._replace(timestamps=[began_ms - 5000, -1]), batch(topic, b"c")])
+    stamps = [stamp for _, messages in client.read(topic, {0: range(3)}) for stamp in messages.timestamps]
+    assert stamps[0] == began_ms - 5000
+    assert began_ms <= stamps[1] <= stamps[2] <= time.time() * 1000 + 1
+
+
 def test_every_codec_is_read(service, topic):
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     for codec in codecs:
