@@ -26,9 +26,11 @@ from metercast.stream.forecasting.prediction import Prediction, predict
 from metercast.stream.forecasting.shadow import Shadow
 from metercast.stream.forecasting.sweeping import Due, due_meters
 from metercast.stream.ingest.apply import Ingest, Receipt
-from metercast.stream.meters.coverage import census, note_swept
+from metercast.stream.meters.census import census
+from metercast.stream.meters.coverage import note_swept
 from metercast.stream.meters.expiry import idle_rows, note_seen
-from metercast.stream.meters.layout import BASELINES, EXPERTS, KWH, OUTPUTS
+from metercast.stream.meters.layout import BASELINES, EXPERTS, KWH, NEVER, OUTPUTS
+from metercast.stream.meters.published import note_published
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Readings, reading_rows
 from metercast.stream.settings import MAX_HORIZON, EngineSettings
@@ -102,7 +104,6 @@ class Engine:
         publish_from: int | None = None,
     ) -> None:
         """No forecast is given for an hour that starts before `publish_from`. The week before warms up the blend."""
-        self.site = site
         self.settings = site.settings
         self.calendar = site.calendar
         self.model = model
@@ -111,7 +112,15 @@ class Engine:
         self.latest_windows: Windows | None = None  # a few that the model served, to try a new one on
         self._publish_from = publish_from
         self._logged_failures = set[str]()
-        self._ingest = Ingest(site, 0 if publish_from is None else self.calendar.hour_of(publish_from) - WEEK)
+        self._first_hour = NEVER if publish_from is None else self.calendar.first_hour_from(publish_from)
+        self.use_site(site)
+
+    def use_site(self, site: Site) -> None:
+        """Follow another meters table from the next step on. The site must have the engine's settings."""
+        first_origin = NEVER if self._publish_from is None else self.calendar.hour_of(self._publish_from) - WEEK
+        self.site = site
+        # `outlook` runs on another thread. It reads the site only through this, and so never sees parts of two.
+        self._ingest = Ingest(site, first_origin)
 
     def step(self, batches: Iterable[tuple[MeterStore, Readings]]) -> Step:
         """Apply each batch to its store, and return the forecasts that the readings trigger."""
@@ -146,6 +155,7 @@ class Engine:
         is_wanted = (due.first[:, None] <= horizons) & (horizons <= due.last[:, None])
         step.tables.append(self._hours_table(meter_ids, windows, prediction, baselines, is_wanted))
         note_swept(store.meters, due.rows, due.last, self._coming_hour(now))
+        self._note_published(store, windows, due.first, due.last)
         return step
 
     def outlook(self, store: MeterStore, hours: int) -> tuple[Windows, Floats, Basis] | None:
@@ -174,6 +184,8 @@ class Engine:
 
         is_wanted = np.ones((windows.size, self.settings.horizon), bool)
         step.tables.append(self._hours_table(meter_ids, windows, prediction, blended.baselines, is_wanted))
+        for part in parts:
+            self._note_published(part.store, part.windows, 1, self.settings.horizon)
         if self.settings.daily:
             step.daily_tables.append(self._days_table(meter_ids, windows, prediction, blended.baselines))
 
@@ -181,6 +193,11 @@ class Engine:
         step.scores.append(self._score(meter_ids, windows, blended, is_served))
         if is_served.any():
             self.latest_windows = windows.take(np.flatnonzero(is_served)[:TRIAL_WINDOWS])
+
+    def _note_published(self, store: MeterStore, windows: Windows, first: Ints | int, last: Ints | int) -> None:
+        """Note that the windows' meters have their forecasts from the first of these horizons to the last."""
+        first_hours = np.maximum(windows.origin + first, self._first_hour)
+        note_published(store.meters, windows.row, first_hours, windows.origin + last)
 
     def _forecast_unblended(self, windows: Windows, hours: int, step: Step) -> tuple[Prediction, Floats]:
         """Return forecasts that no meter learns from, and their baselines."""

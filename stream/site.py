@@ -9,7 +9,7 @@ from pydantic import Field
 from metercast.stream.arrays import Flags, Ints, Records
 from metercast.stream.calendar import DAY, Calendar
 from metercast.stream.errors import InputError
-from metercast.stream.meters.layout import Facts
+from metercast.stream.meters.layout import UNKNOWN_ZONE, Facts
 from metercast.stream.settings import EngineSettings, Section, Zone
 from metercast.stream.structs import dtype_of
 from metercast.stream.weather import Weather
@@ -48,17 +48,19 @@ class Site:
         self.calendar = calendars[0]  # that of the settings
         for calendar in calendars:
             self._check_hours_line_up(calendar)
+        zone_hours = np.array([calendar.standard_shift for calendar in calendars])
+        self._facts["zone_hours"] = zone_hours[self._facts["calendar"]]
         self.shifts = np.stack([calendar.shifts for calendar in calendars])
         self._holidays = np.stack([calendar.holidays for calendar in calendars])
 
-    def _facts_of(self, meter: Meter) -> tuple[float, int, int]:
+    def _facts_of(self, meter: Meter) -> tuple[float, ...]:
         """Return a row of FACTS. A calendar or a station that is new gets the next code."""
         place = (meter.timezone or self.settings.timezone, meter.holidays or self.settings.holidays)
         calendar_code = self._calendar_codes.setdefault(place, len(self._calendar_codes))
         station = meter.weather_station or self.settings.weather_station
         stations = self.weather.stations
         station_code = stations.setdefault(station, len(stations)) if station else NO_STATION
-        return meter.multiplier, calendar_code, station_code
+        return meter.multiplier, calendar_code, UNKNOWN_ZONE, station_code
 
     def _check_hours_line_up(self, other: Calendar) -> None:
         if other.phase_s != self.calendar.phase_s:

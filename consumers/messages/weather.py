@@ -63,6 +63,12 @@ class WeatherFeed:
         self._decode = msgspec.json.Decoder(WeatherRecord | list[WeatherRecord]).decode
         self._has_warned = False
 
+    def use_site(self, site: Site) -> None:
+        """Go on with a site that has the weather so far. The topic is read again if it has a new station."""
+        if not site.weather.stations.keys() <= self._site.weather.stations.keys():
+            self._positions = {}
+        self._site = site
+
     def read(self, client: Client) -> None:
         """Add what has been published since the last call, up to the topic's present end."""
         if not self._site.weather.stations:

@@ -23,7 +23,8 @@ from metercast.consumers.worker.transaction import Committed, Transactor
 from metercast.producers.publisher import Publisher
 from metercast.stream.engine import Engine
 from metercast.stream.errors import InputError
-from metercast.stream.meters.coverage import Census, census
+from metercast.stream.meters.census import Census, census
+from metercast.stream.site import Site
 from metercast.stream.state.journal import Journal
 from metercast.stream.transport.clients import connect, ensure_topic
 from metercast.stream.transport.interface import NO_MESSAGES, Client, Fenced, Poll, TransportError
@@ -71,6 +72,11 @@ class Worker:
 
     def __post_init__(self) -> None:
         self.weather = WeatherFeed(self.topics.weather, self.engine.site, self.observer.unusable_weather)
+
+    def use_site(self, site: Site) -> None:
+        """Follow another meters table. Call this between transactions."""
+        self.engine.use_site(site)
+        self.weather.use_site(site)
 
     def run(self, client: Client | None, until_idle: bool) -> None:
         """Serve until `stopping` is set and the current transaction has ended, and connect again after any failure.
@@ -224,6 +230,7 @@ class ActiveSession:
 
     def _check(self, membership: object) -> None:
         self._check_partition_count()
+        self._worker.between_transactions()  # This comes before the weather, as it may bring new stations.
         self._worker.weather.read(self._client)
         self._commit_past_markers(membership)
         self._bookmark_state_topic()
@@ -231,7 +238,6 @@ class ActiveSession:
         ends = {partition: span.stop for partition, span in self._client.offsets(self._topic, serving).items()}
         self._backlog.measure(ends, self._partitions.position)
         self._report_check()
-        self._worker.between_transactions()
 
     def _check_partition_count(self) -> None:
         """Fail if the broker has gone, or if the topic has changed."""

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class _Tally(NamedTuple):
     readings: int
 
 
+class _LastCheck(NamedTuple):
+    found: Checked
+    at: float  # on the monotonic clock
+
+
 class Metrics(Instruments):
     """The `Observer` of a worker."""
 
@@ -53,6 +59,7 @@ class Metrics(Instruments):
         self._scores = LiveScores(self)
         self._drift = Drift()
         self._calendar = Calendar(settings.timezone)
+        self._last_check: _LastCheck | None = None
         self._readings_so_far = 0
         self._tallies = deque([_Tally(time.monotonic(), 0)], maxlen=RATE_CHECKS)
 
@@ -75,9 +82,9 @@ class Metrics(Instruments):
     def _register_gauges(self, settings: Settings) -> None:
         gauge = self.gauge
         self._meters = gauge("meters", "Meters in this worker's partitions")
-        self._without_forecast = gauge(
-            "meters_without_forecast_ratio", "Their share with no forecast for an hour", "hour"
-        )
+        without_forecast = gauge("meters_without_forecast_ratio", "Their share with no forecast for an hour", "hour")
+        for hours_ahead, name in enumerate(("current", "coming")):
+            without_forecast.labels(name).set_function(partial(self._share_without_forecast, hours_ahead))
         self._lag = gauge("lag_messages", "Offsets not yet read in this worker's partitions")
         self._data_age = gauge("data_age_seconds", "Since the end of the median meter's newest whole hour")
         delivery_period = gauge("delivery_period_seconds", "How often the feed is said to deliver")
@@ -127,10 +134,18 @@ class Metrics(Instruments):
         self._lag.set(found.lag)
         self._meters.set(found.census.meters)
         self._data_age.set(self._data_age_s(found))
-        for hour, share in zip(("current", "coming"), found.census.without_forecast, strict=True):
-            self._without_forecast.labels(hour).set(share)
+        self._last_check = _LastCheck(found, time.monotonic())
         self._drifts.inc(self._drift.judge(found.read_until_hour, self._calendar.standard_shift))
         self._tallies.append(_Tally(time.monotonic(), self._readings_so_far))
+
+    def _share_without_forecast(self, hours_ahead: int) -> float:
+        """This follows the clock, so that a worker which is stuck does not go on showing its last good hour."""
+        if self._last_check is None:
+            return 0
+        found, checked_at = self._last_check
+        hour = self._calendar.hour_of(int(found.now + time.monotonic() - checked_at)) + hours_ahead
+        expected = found.census.meters
+        return (expected - found.census.with_forecast(hour)) / expected if expected else 0
 
     def _data_age_s(self, found: Checked) -> float:
         if not found.census.closed_hour:

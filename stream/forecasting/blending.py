@@ -12,7 +12,7 @@ from metercast.stream.arrays import Floats
 from metercast.stream.forecasting.fallbacks import complete_forecasts
 from metercast.stream.forecasting.features import SCALE
 from metercast.stream.jit import compiled, kernel
-from metercast.stream.meters.layout import EXPERTS, KWH, Q10, Q50, Q90, MeterState
+from metercast.stream.meters.layout import EXPERTS, KWH, NEVER, Q10, Q50, Q90, MeterState
 from metercast.stream.structs import Array
 from metercast.stream.windows import Windows
 
@@ -70,6 +70,12 @@ def blend(meters: Array[MeterState], windows: Windows, batch: BlendBatch, use_ba
             _adjust(meter, next_hour, mixed_kwh - next_hour[Q50] if use_baselines else 0.0, scale, calibrate)
         complete_forecasts(batch.forecasts[index], batch.baselines[index], statistics, mixed_kwh)
         _copy(next_hour, meter.blend.pending)
+
+
+@compiled
+def drop_pending(meter: MeterState) -> None:
+    """Keep the meter's last forecast from being scored and learnt from."""
+    meter.blend.pending_hour = NEVER
 
 
 @compiled

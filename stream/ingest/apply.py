@@ -11,9 +11,9 @@ from metercast.stream.borrowing import borrowed
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.raw_readings import MOST_PAGES, is_raw
 from metercast.stream.ingest.stages import MOST_WINDOWS, NeedsConversion, ingest_reading
+from metercast.stream.ingest.table_changes import follow_table, would_lose_history
 from metercast.stream.ingest.work import COUNTS, Counts, Work
 from metercast.stream.jit import compiled, kernel
-from metercast.stream.meters.facts import copy_meter_settings
 from metercast.stream.meters.layout import PAGE_SLOTS, Facts, MeterState
 from metercast.stream.meters.rules import Rules, rules_of
 from metercast.stream.meters.slots import ring_of, ring_pages
@@ -128,7 +128,7 @@ def _ingest(meters: _Meters, batch: _Batch, work: Work, rules: Rules, out: Windo
         reading = batch.readings[counts.readings]
         row = meters.rows[reading.meter]
         meter = meters.states[row]
-        copy_meter_settings(meter, meters.facts[reading.meter])
+        follow_table(meter, meters.facts[reading.meter], work.pool, rules)
         first_window = counts.windows
         batch.outcomes[counts.readings] = ingest_reading(meter, reading, work, rules, out, converts).value
         for window in range(first_window, counts.windows):
@@ -149,7 +149,8 @@ def _most_new_pages(rules: Rules) -> int:
 def _write_current_windows(meters: _Meters, pool: PagePool, rules: Rules, out: Windows) -> None:
     for index, row in enumerate(meters.rows):
         meter = meters.states[row]
-        copy_meter_settings(meter, meters.facts[index])
+        if not would_lose_history(meter, meters.facts[index]):  # The origin has to stay known.
+            follow_table(meter, meters.facts[index], pool, rules)
         write_window(meter, ring_of(meter, pool, rules), rules, meter.coverage.origin, out, index)
         out.row[index] = row
         out.trigger_hour[index] = meter.ring.newest_hour

@@ -8,4 +8,5 @@ from metercast.stream.meters.layout import Facts, MeterState
 def copy_meter_settings(meter: MeterState, facts: Facts) -> None:
     meter.facts.multiplier = facts.multiplier
     meter.facts.calendar = facts.calendar
+    meter.facts.zone_hours = facts.zone_hours
     meter.facts.station = facts.station

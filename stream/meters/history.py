@@ -41,6 +41,25 @@ def start_history(meter: MeterState, first_hour: int) -> None:
 
 
 @compiled
+def scale_history(meter: MeterState, factor: float) -> None:
+    for place in range(HISTORY_HOURS):
+        meter.history.kwh[place] *= factor
+    for place in range(WEEK):
+        meter.history.profile[place] *= factor
+
+
+@compiled
+def turn_profile(meter: MeterState, hours: int) -> None:
+    """Move the profile to a clock that is so many hours further ahead."""
+    profile = meter.history.profile
+    for _ in range(hours % WEEK):
+        last = profile[-1]
+        for place in range(WEEK - 1, 0, -1):
+            profile[place] = profile[place - 1]
+        profile[0] = last
+
+
+@compiled
 def set_hour(meter: MeterState, hour: int, kwh: float, estimated: bool) -> None:
     meter.history.kwh[hour % HISTORY_HOURS] = kwh
     byte, bit = divmod(hour % HISTORY_HOURS, 8)

@@ -29,6 +29,7 @@ from metercast.stream.structs import (
 )
 
 NEVER = 0  # as an hour
+UNKNOWN_ZONE = -99  # as `Facts.zone_hours`, in state that was stored without it
 HISTORY_HOURS = 2 * WEEK
 WEATHER_HOURS = DAY + 1  # a day, and the hour that is still open
 MAX_HELD = 3
@@ -45,6 +46,7 @@ class Facts(Struct):
 
     multiplier: Float64
     calendar: Int32  # an index into the site's calendars
+    zone_hours: Int32 = UNKNOWN_ZONE  # by which that calendar's standard time is ahead
     station: Int32  # an index into the site's weather stations, or NO_STATION
 
 
@@ -128,11 +130,18 @@ class Backfill(Struct):
 
 
 class Coverage(Struct):
-    """Which hours have their forecast. See `meters/coverage.py`."""
+    """How far the meter has been forecast. See `meters/coverage.py`."""
 
     origin: Int32  # the newest hour that a forecast was made from
     late_hour: Int32  # the last hour that a sweep found the meter behind for; NEVER before its first, else LONG_AGO
     published_horizon: UInt8  # the furthest that was published from `origin`, or SILENCED
+
+
+class Published(Struct):
+    """Which hours have their forecast. See `meters/published.py`."""
+
+    hours: Int64  # a bit for `last_hour`, and a higher one for each hour before it
+    last_hour: Int32
 
 
 class Activity(Struct):
@@ -179,6 +188,7 @@ class MeterState(Struct):
     ring: Ring
     raw: Raw
     coverage: Coverage
+    published: Published
     activity: Activity
     held: Held
     backfill: Backfill

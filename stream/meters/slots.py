@@ -129,6 +129,12 @@ def empty_ring(ring: Array[Slot]) -> None:
 
 
 @compiled
+def scale_ring(ring: Array[Slot], factor: float) -> None:
+    for stored in ring:
+        stored.kwh *= factor
+
+
+@compiled
 def judge_slot(stored: Slot, is_faulty: bool) -> None:
     stored.flags = stored.flags | FAULTY if is_faulty else stored.flags & ~FAULTY
 
