@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--batch-size", type=int, default=EngineSettings().batch_size)
     arguments = parser.parse_args()
-    model = TimedModel(load_model("hybrid").on(choose_device(arguments.device)))
+    model = TimedModel(load_model("hybrid").on(choose_device(arguments.device, print)))
     engine = Engine(Site(EngineSettings(batch_size=arguments.batch_size)), model)
     for meters in arguments.meters:
         measure(engine, model, meters)

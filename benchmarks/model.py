@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--horizon", type=int, default=1)
     parser.add_argument("--peers", type=Path)
     arguments = parser.parse_args()
-    device = choose_device(arguments.device)
+    device = choose_device(arguments.device, print)
     horizon = arguments.horizon
     model = load_model("hybrid").on(device)
     windows = fleet.windows(BATCH_WINDOWS[device.type])

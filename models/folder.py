@@ -1,25 +1,21 @@
 """A model on disk: `model.json` and `weights.safetensors`."""
 
-import hashlib
-import os
-import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 import safetensors.numpy
 import torch
 
-from metercast.models.interface import TrainableModel
+from metercast.models.causes import cause_of
+from metercast.models.folder_files import CARD, holds_a_model, read_files, write_files
+from metercast.models.integrity import checksum, verify, with_checksums
+from metercast.models.interface import TrainableModel, Weights
 from metercast.models.registry import ARCHITECTURES, PRETRAINED, build
 from metercast.models.settings import PreprocessingSettings
 from metercast.stream.errors import InputError
 
 FORMAT = 1
-CARD = "model.json"
-WEIGHTS = "weights.safetensors"
-MAX_CAUSE_CHARACTERS = 200  # PyTorch lists every weight that does not fit.
 
 
 class _Header(msgspec.Struct):
@@ -29,7 +25,7 @@ class _Header(msgspec.Struct):
 
 
 class Card(_Header, omit_defaults=True):
-    """The content of `model.json`."""
+    """The content of `model.json`, but for its checksums."""
 
     architecture: str
     settings: dict[str, Any]
@@ -55,7 +51,7 @@ def folder_of(name_or_folder: str) -> Path:
 
 def needs_training(name_or_folder: str) -> bool:
     """Return whether this names a model that ships without weights."""
-    return name_or_folder in ARCHITECTURES and not (folder_of(name_or_folder) / CARD).is_file()
+    return name_or_folder in ARCHITECTURES and not holds_a_model(folder_of(name_or_folder))
 
 
 def load_model(name_or_folder: str) -> SavedModel:
@@ -66,18 +62,19 @@ def load_model(name_or_folder: str) -> SavedModel:
             f"`metercast train --model {name_or_folder}` (as ./{name_or_folder} if it has this name)"
         )
     folder = folder_of(name_or_folder)
-    if not (folder / CARD).is_file():
+    if not holds_a_model(folder):
         raise InputError(
             f"model: {name_or_folder!r} is neither a name from `metercast models` nor a folder with {CARD}"
         )
     try:
-        card_bytes = (folder / CARD).read_bytes()
-        weights_bytes = (folder / WEIGHTS).read_bytes()
+        card_bytes, weights_bytes = read_files(folder)
         card = _parse_card(card_bytes, folder)
-        model = _restore_model(card, weights_bytes)
+        weights = safetensors.numpy.load(weights_bytes)
+        verify(msgspec.json.decode(card_bytes), weights_bytes, weights)
+        model = _restore_model(card, weights)
     except (OSError, RuntimeError, LookupError, ValueError, TypeError, safetensors.SafetensorError) as error:
-        cause = " ".join(str(error).split())[:MAX_CAUSE_CHARACTERS]
-        raise InputError(f"{folder}: the model is damaged: {cause}") from None
+        raise InputError(f"{folder}: the model is damaged: {cause_of(error)}") from None
+    model.name = versioned_name(card.architecture, weights_bytes)
     return SavedModel(card, model)
 
 
@@ -91,16 +88,12 @@ def _parse_card(card_bytes: bytes, folder: Path) -> Card:
     return card
 
 
-def _restore_model(card: Card, weights_bytes: bytes) -> TrainableModel:
+def _restore_model(card: Card, weights: Weights) -> TrainableModel:
     options = msgspec.convert(card.settings, ARCHITECTURES[card.architecture].options)
     # Tensors on the meta device take no memory, so absurd sizes in the card cost nothing.
     with torch.device("meta"):
         model = build(card.architecture, options, PreprocessingSettings(**card.preprocessing))
-    weights = safetensors.numpy.load(weights_bytes)
-    if any(np.isnan(array).any() for array in weights.values()):
-        raise ValueError("some weights are not numbers")
     model.restore(weights)
-    model.name = versioned_name(card.architecture, weights_bytes)
     return model
 
 
@@ -111,29 +104,12 @@ def encode_weights(model: TrainableModel) -> bytes:
 
 def versioned_name(architecture: str, weights_bytes: bytes) -> str:
     """Return the name that a model's forecasts carry: its architecture, and the start of its weights' hash."""
-    return f"{architecture}@{hashlib.sha256(weights_bytes).hexdigest()[:6]}"
-
-
-def check_destination(folder: Path) -> None:
-    """Make sure that a model can be saved here without harm to other files, and create the parent folders."""
-    if folder.exists():
-        holds_only_a_model = folder.is_dir() and all(path.name in (CARD, WEIGHTS) for path in folder.iterdir())
-        if not holds_only_a_model:
-            raise InputError(f"{folder}: this holds something other than a model; choose a new folder")
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    return f"{architecture}@{checksum(weights_bytes)[:6]}"
 
 
 def save_model(folder: Path, card: Card, model: TrainableModel) -> None:
-    """Write the model's folder. Both files are complete before either replaces an older one."""
-    check_destination(folder)
-    folder.mkdir(exist_ok=True)
-    real_folder = folder.resolve()
-    scratch = real_folder.with_name(f".{real_folder.name}.{os.getpid()}.partial")
-    scratch.mkdir()
-    try:
-        (scratch / WEIGHTS).write_bytes(encode_weights(model))
-        (scratch / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(card)) + b"\n")
-        for name in (WEIGHTS, CARD):
-            shutil.move(scratch / name, folder / name)
-    finally:
-        shutil.rmtree(scratch)
+    """Write the model's folder. A reader gets the model that was there or this one, even after a crash."""
+    weights_bytes = encode_weights(model)
+    as_it_will_be_read = msgspec.json.decode(msgspec.json.encode(card))
+    card_bytes = msgspec.json.encode(with_checksums(as_it_will_be_read, weights_bytes))
+    write_files(folder, msgspec.json.format(card_bytes) + b"\n", weights_bytes)

@@ -34,6 +34,10 @@ class TrainableModel(Protocol):
     name: str
     device: torch.device
 
+    @property
+    def suited_kwh(self) -> tuple[float, float]:
+        """A lowest and a highest hourly load. The trained model forecasts any meter that stays between them."""
+
     def predict(self, windows: Windows, horizon: int) -> Floats:
         """Return (n, horizon, OUTPUTS) forecasts in kWh."""
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -17,6 +18,13 @@ MAX_GRADIENT_NORM = 1.0
 
 def weights_of(network: nn.Module) -> Weights:
     return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+
+
+def check_finite(weights: Weights) -> None:
+    """Raise ValueError for an infinite weight or a NaN, which might spoil only the forecasts of a few hours."""
+    for name, array in weights.items():
+        if not np.isfinite(array).all():
+            raise ValueError(f"some weights are infinite or not numbers, in {name}")
 
 
 def restore_weights(network: nn.Module, weights: Weights) -> None:

@@ -3,7 +3,7 @@
 For one window, nearly all of a network's time goes into dispatching some hundreds of small operations. So the network
 is run once while its operations are recorded, and each later batch is copied into the same tensors, as in a CUDA graph.
 A replay then skips views and whatever does not depend on the batch, and lets NumPy do the simplest operations in the
-same memory. The network must not branch on its data, and its weights must not change.
+same memory. PyTorch does the others. The network's weights must not change.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -37,7 +37,9 @@ _UFUNCS: dict[str, np.ufunc] = {
     "lt": np.less,
 }
 _REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "amin": np.minimum, "amax": np.maximum}
-_BRANCHES = {"bool", "int", "item", "tolist", "index"}  # These would hand the batch's values to Python.
+# Only these calls may be left out although they are given the batch's values. Others may hand the values to Python.
+_VIEWS = {"view", "reshape", "flatten", "unflatten", "unbind", "getitem", "mT", "detach", "float", "contiguous"}
+_ASK_FOR_SHAPES = {"len", "shape", "size", "dim", "dtype", "device", "is_cpu", "expand_as"}
 
 
 class _Call(NamedTuple):
@@ -48,7 +50,8 @@ class _Call(NamedTuple):
 
     @property
     def name(self) -> str:
-        return str(self.function.__name__).strip("_")
+        is_property = self.function.__name__ == "__get__"
+        return str((self.function.__self__ if is_property else self.function).__name__).strip("_")
 
     @property
     def is_in_place(self) -> bool:
@@ -81,6 +84,7 @@ class Replay:
 
     @torch.inference_mode()
     def __init__(self, function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> None:
+        """Raise ValueError if the function does something that cannot be repeated, such as branching on its data."""
         with _Recorder() as recorder:
             output = function()
         self._inputs = [tensor.numpy() for tensor in inputs]
@@ -103,11 +107,17 @@ def _calls_to_repeat(calls: list[_Call], inputs: Sequence[Tensor]) -> Iterator[_
     changing = _memory_of(inputs).union(*(call.writes for call in calls if call.is_in_place))
     for call in calls:
         if changing & (call.reads | call.writes):
-            if call.name in _BRANCHES and not isinstance(call.result, Tensor):
-                raise ValueError(f"a network that calls {call.function.__name__} on its data cannot be replayed")
             if call.writes:
                 changing |= call.writes
                 yield call
+            elif not _can_be_left_out(call, changing):
+                raise ValueError(f"a network that calls {call.name} on its data cannot be replayed")
+
+
+def _can_be_left_out(call: _Call, changing: set[int]) -> bool:
+    is_view = call.name in _VIEWS and bool(_memory_of(call.result))
+    is_chosen_by_data = bool(changing & _memory_of(call.arguments[1:]))
+    return (is_view and not is_chosen_by_data) or call.name in _ASK_FOR_SHAPES
 
 
 def _torch_step(call: _Call) -> Step:
@@ -115,8 +125,15 @@ def _torch_step(call: _Call) -> Step:
     if call.is_in_place:
         return repeat
     if isinstance(call.result, Tensor):
-        return lambda: call.result.copy_(repeat())
-    return lambda: [buffer.copy_(values) for buffer, values in zip(call.result, repeat(), strict=True)]
+        return lambda: _fill([call.result], [repeat()])
+    return lambda: _fill(call.result, repeat())
+
+
+def _fill(buffers: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+    for buffer, values in zip(buffers, results, strict=True):
+        if buffer.shape != values.shape:
+            raise ValueError("a network whose shapes depend on its data cannot be replayed")
+        buffer.copy_(values)
 
 
 def _numpy_steps(call: _Call) -> list[Step]:
@@ -148,7 +165,7 @@ def _numpy_steps(call: _Call) -> list[Step]:
         case "rsub" | "rdiv" as name, [values, number], _:
             return [partial(_UFUNCS[name.removeprefix("r")], number, values, out)]
         case "getitem", [values, index], _ if values[index].shape == out.shape:
-            return [lambda: np.copyto(out, values[index])]
+            return [lambda: np.copyto(out, values[index].reshape(out.shape))]
     return []
 
 

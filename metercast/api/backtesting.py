@@ -17,15 +17,15 @@ from metercast.api.tables import ReadingsLike, TableLike
 from metercast.api.training import as_minutes, deadline_in, fit
 from metercast.consumers.files.recording import Recording
 from metercast.inputs import Time, check_not_input, format_time, parse_time
-from metercast.models.devices import choose_device
+from metercast.models.devices import CPU, choose_device
 from metercast.models.evaluation import backtest as evaluation
 from metercast.models.evaluation.delivery import Delivery
-from metercast.models.folder import SavedModel, load_model, needs_training
+from metercast.models.folder import SavedModel, needs_training
 from metercast.models.online.challengers import challengers
 from metercast.models.training.fitting import starting_point
+from metercast.models.trial import open_model
 from metercast.producers.files import replacing
 from metercast.reports.summary import as_json, score_tables
-from metercast.settings import Settings
 from metercast.stream.errors import InputError
 from metercast.stream.readings import Readings
 from metercast.surroundings import surroundings_kept
@@ -141,7 +141,7 @@ def _names_of(models: object) -> list[str]:
 
 
 def run_backtest(job: Job, plan: Plan, report: Path | None) -> BacktestResult:
-    models = _open_models(plan, job.settings)
+    models = _open_models(plan, job)
     if report:
         check_not_input(report, job.inputs)
     # A report that cannot be written is refused before the work, and not after it.
@@ -154,13 +154,18 @@ def run_backtest(job: Job, plan: Plan, report: Path | None) -> BacktestResult:
     return result
 
 
-def _open_models(plan: Plan, settings: Settings) -> dict[str, SavedModel]:
+def _open_models(plan: Plan, job: Job) -> dict[str, SavedModel]:
     """Return the plan's models on their device, by the names that they were asked for by."""
-    device = choose_device(settings.device)
+    settings = job.settings
+    device = choose_device(settings.device, job.reporter.warn)
+    device_setting = "cpu" if device == CPU else settings.device  # A GPU that has failed is reported only once.
     models = {}
     for name in plan.models or [settings.model]:
-        models[name] = starting_point(name, {}, settings.preprocessing) if needs_training(name) else load_model(name)
-        models[name].on(device)
+        if needs_training(name):
+            models[name] = starting_point(name, {}, settings.preprocessing)
+            models[name].on(device)
+        else:
+            models[name] = open_model(name, device_setting, job.reporter.warn)
     return models
 
 

@@ -60,13 +60,13 @@ class Forecaster:
     ) -> None:
         with python_call() as reporter:
             chosen, site = settings_and_site("Forecaster", {**settings, "meters": meters, "weather": weather}, reporter)
-            self._set_up(chosen, site, parse_time(start, "start", chosen))
+            self._set_up(chosen, site, parse_time(start, "start", chosen), reporter)
 
-    def _set_up(self, settings: Settings, site: Site, start: int | None) -> None:
+    def _set_up(self, settings: Settings, site: Site, start: int | None, reporter: Reporter) -> None:
         self._settings = settings
         self._site = site
         self._start = start
-        self._run = Run(settings, site, start)
+        self._run = Run(settings, site, start, reporter)
         self._as_frame = FrameMaker(self._run.schema)
         self._attrs = attrs_of_forecasts(site)
         self._undelivered: pa.Table | None = None  # the forecasts of an update that raised after its step
@@ -180,7 +180,7 @@ class Forecaster:
         Raises:
             InputError: If the file is missing, damaged or of a newer version, or a setting does not fit it.
         """
-        with python_call():
+        with python_call() as reporter:
             saved = read_state(as_path(path, "path"))
             chosen = settings_of("load", settings, saved.assignments)
             saved.check_fits(chosen)
@@ -189,7 +189,8 @@ class Forecaster:
             site.weather.restore(saved.weather)
 
             forecaster = cls.__new__(cls)
-            forecaster._set_up(chosen, site, saved.start if start is None else parse_time(start, "start", chosen))
+            start_s = saved.start if start is None else parse_time(start, "start", chosen)
+            forecaster._set_up(chosen, site, start_s, reporter)
             forecaster._add_weather(as_optional_input(weather, "weather") or chosen.weather_file)
             forecaster._run.store = saved.store
             forecaster._pieces.tails = saved.tails

@@ -16,9 +16,9 @@ from metercast.api.tallies import ForecastTally, MeterTally, ReadingTally, count
 from metercast.consumers.files.inputs import label_of
 from metercast.consumers.files.recording import Recording
 from metercast.inputs import Time, parse_time
-from metercast.models.devices import choose_device
-from metercast.models.folder import load_model
+from metercast.models.trial import open_model
 from metercast.producers.records import issued
+from metercast.reporter import Reporter
 from metercast.settings import Settings
 from metercast.stream.engine import Engine
 from metercast.stream.errors import InputError
@@ -64,7 +64,7 @@ def forecast(
     with python_call() as reporter:
         latest = as_flag(latest, "latest")
         job = Job.of_call("forecast", readings, {**settings, "meters": meters, "weather": weather}, reporter)
-        run = Run(job.settings, job.site, parse_time(start, "start", job.settings))
+        run = Run(job.settings, job.site, parse_time(start, "start", job.settings), reporter)
         with job.recording() as recording:
             table = pa.concat_tables(run.through(recording, job, latest))
         tally = ForecastTally()
@@ -79,8 +79,8 @@ def forecast(
 class Run:
     """The engine with its model and its meters' state. It gives days if the settings say so, and else hours."""
 
-    def __init__(self, settings: Settings, site: Site, start: int | None) -> None:
-        self.model = load_model(settings.model).on(choose_device(settings.device))
+    def __init__(self, settings: Settings, site: Site, start: int | None, reporter: Reporter) -> None:
+        self.model = open_model(settings.model, settings.device, reporter.warn).model
         self.store = MeterStore()
         self._engine = Engine(site, self.model, publish_from=start)
         self.has_model_failed = False

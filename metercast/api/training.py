@@ -17,10 +17,12 @@ from metercast.api.tables import ReadingsLike, TableLike
 from metercast.consumers.files.recording import Recording
 from metercast.inputs import Time, parse_time
 from metercast.models.devices import choose_device
-from metercast.models.folder import SavedModel, check_destination, save_model
+from metercast.models.folder import SavedModel, needs_training, save_model
+from metercast.models.folder_files import check_destination
 from metercast.models.interface import Budget
 from metercast.models.training import fitting
 from metercast.models.training.examples import sample_examples
+from metercast.models.trial import open_model
 from metercast.stream.errors import InputError
 from metercast.stream.readings import before
 
@@ -101,8 +103,12 @@ def run_training(
     job: Job, folder: Path, until: int | None, options: Mapping[str, object], deadline: float
 ) -> TrainingResult:
     check_destination(folder)
-    untrained = fitting.starting_point(job.settings.model, options, job.settings.preprocessing)
-    untrained.on(choose_device(job.settings.device))
+    settings = job.settings
+    untrained = fitting.starting_point(settings.model, options, settings.preprocessing)
+    if needs_training(settings.model):
+        untrained.on(choose_device(settings.device, job.reporter.warn))
+    else:
+        untrained.on(open_model(settings.model, settings.device, job.reporter.warn).model.device)
     with job.recording() as recording:
         card, model = fit(untrained, job, recording, until, deadline)
     save_model(folder, card, model)

@@ -1,6 +1,7 @@
 """The hybrid network as a model: run in batches on the CPU or a GPU, and fine-tuned."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,14 +11,14 @@ from metercast.models.devices import CPU
 from metercast.models.hybrid.batch import Batch, to_batch
 from metercast.models.hybrid.dense import CPU_CHUNK
 from metercast.models.hybrid.network import Hybrid
+from metercast.models.hybrid.single_windows import SingleWindows
 from metercast.models.hybrid.trainer import Trainer
 from metercast.models.interface import Budget, Size, Weights
-from metercast.models.modules import restore_weights, size_of, train_with_early_stopping, weights_of
-from metercast.models.replaying import Replay
+from metercast.models.modules import check_finite, restore_weights, size_of, train_with_early_stopping, weights_of
 from metercast.models.training.examples import Examples
 from metercast.models.training.validation import validation_error
 from metercast.stream.arrays import Floats
-from metercast.stream.windows import Windows, empty_windows
+from metercast.stream.windows import Windows
 
 CHUNK_WINDOWS = {"cpu": CPU_CHUNK, "cuda": 65_536}  # A GPU's chunk takes a few GB.
 CHUNK_HORIZON = 8  # The head's memory grows with the horizon, so a chunk is divided once more for each 8 hours.
@@ -33,22 +34,26 @@ MAX_STEPS_BETWEEN_VALIDATIONS = 100
 class HybridModel:
     """The hybrid network as a `TrainableModel`."""
 
+    suited_kwh = (0.1, 3.0)  # These are a home's, but it suits any load.
+
     def __init__(self, network: Hybrid, device: torch.device = CPU) -> None:
         self.name = "hybrid"
         self.network = network.eval()
         self.device = device
-        self._replays: dict[int, Replay] = {}  # by horizon
+        self._single_windows: SingleWindows | None = None
 
     def prepare_for_single_windows(self, horizon: int) -> None:
-        """Make forecasts of one window at a time several times faster, on a CPU. The model must stay as it is now."""
+        """Make forecasts of one window at a time faster, on a CPU. This lasts until the model is trained or moved."""
         if self.device == CPU:
-            zeros = Windows._make(map(np.zeros_like, empty_windows(1)))
-            batch = to_batch(zeros, CPU)
-            self._replays[horizon] = Replay(lambda: self.predict_batch(batch, horizon), batch)
+            self._single_windows = SingleWindows(partial(self.predict_batch, horizon=horizon), horizon)
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
-        if windows.size == 1 and horizon in self._replays:
-            return self._replays[horizon]([getattr(windows, name) for name in Batch._fields])
+        single = self._single_windows
+        if single and windows.size == 1 and horizon == single.horizon:
+            return single.predict(windows)
+        return self._predict_in_chunks(windows, horizon)
+
+    def _predict_in_chunks(self, windows: Windows, horizon: int) -> Floats:
         chunk_size = CHUNK_WINDOWS[self.device.type] // (1 + horizon // CHUNK_HORIZON)
         forecasts = []
         for first in range(0, windows.size, chunk_size):
@@ -64,6 +69,7 @@ class HybridModel:
         return batch.to_kwh(self.network(batch, ahead))
 
     def fit(self, training: Examples, validation: Examples, budget: Budget) -> int:
+        self._single_windows = None
         rng = np.random.default_rng(budget.seed)
         learner = copy.deepcopy(self.network)
         trainer = Trainer(
@@ -87,16 +93,19 @@ class HybridModel:
         return weights_of(self.network)
 
     def restore(self, weights: Weights) -> None:
+        check_finite(weights)
+        self._single_windows = None
         restore_weights(self.network, weights)
 
     def on(self, device: torch.device) -> "HybridModel":
+        self._single_windows = None
         self.network = self.network.to(device)
         self.device = device
         return self
 
     def size(self, windows: Windows) -> Size:
         first_window = windows.take(slice(1))
-        return size_of(self.network, lambda: self.predict(first_window, 1))
+        return size_of(self.network, lambda: self._predict_in_chunks(first_window, 1))
 
     def attention(self, windows: Windows) -> Floats:
         """Return the mean share on each earlier day, yesterday first. Days 15 to 21 are the profile of older weeks."""
@@ -107,5 +116,5 @@ class HybridModel:
             chunks.append(day_weights)
 
         with self.network.attention.register_forward_hook(keep_day_weights):
-            self.predict(windows, 1)
+            self._predict_in_chunks(windows, 1)
         return torch.cat(chunks).mean((0, 1)).flip(0).cpu().numpy()

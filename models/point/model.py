@@ -6,6 +6,7 @@ import torch
 from metercast.models.devices import CPU
 from metercast.models.evaluation.scoring import QUANTILES
 from metercast.models.interface import Budget, Size, Weights
+from metercast.models.modules import check_finite
 from metercast.models.point.history import ContextRange
 from metercast.models.point.learner import Learner
 from metercast.models.point.preprocessing import FittedLoad, Preprocessor
@@ -40,6 +41,10 @@ class PointModel:
         self.device = CPU
         self.learner = learner
         self._preprocessing = preprocessing
+
+    @property
+    def suited_kwh(self) -> tuple[float, float]:
+        return self.preprocessor.load.lowest, self.preprocessor.load.highest
 
     def predict(self, windows: Windows, horizon: int) -> Floats:
         point, spread = self._point_and_spread(windows, horizon)
@@ -78,6 +83,8 @@ class PointModel:
         # `reshape` raises ValueError if an array has the wrong size.
         self._offsets = weights["offsets"].reshape(MAX_HORIZON, len(OUTPUTS))
         load = FittedLoad(*weights["load"].reshape(len(FittedLoad._fields)).tolist())
+        finite_load = load._replace(cap=min(load.cap, load.highest))  # A model without a cap has an infinite one.
+        check_finite(weights | {"load": np.array(finite_load)})
         context_range = ContextRange.from_array(weights["context_range"])
         self.preprocessor = Preprocessor(self._preprocessing, load, context_range)
         learner_names = [name for name in weights if name.startswith(LEARNER_PREFIX)]

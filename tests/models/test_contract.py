@@ -147,7 +147,7 @@ def test_it_states_its_size(saved, unseen):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_it_follows_its_own_seed_and_changes_nothing_global(name, tmp_path):
     examples = examples_of(known_signal(0, days=6))
-    device = choose_device("auto")
+    device = choose_device("auto", pytest.fail)
 
     def train_load_and_run():
         start = small_start(name, seed=3)

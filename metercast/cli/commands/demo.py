@@ -3,8 +3,7 @@ from argparse import Namespace
 from metercast.api.backtesting import Plan, score
 from metercast.api.job import Job
 from metercast.cli.console import TERMINAL, note, print_table
-from metercast.models.devices import choose_device
-from metercast.models.folder import load_model
+from metercast.models.trial import open_model
 from metercast.producers.files import replacing
 from metercast.producers.simulator.fleet import simulate
 from metercast.reports.summary import score_cells
@@ -21,8 +20,8 @@ SEED = 0
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    saved = load_model(settings.model)
-    model = saved.on(choose_device(settings.device))
+    saved = open_model(settings.model, settings.device, TERMINAL.warn)
+    model = saved.model
     batches = list(simulate(METERS, DAYS, START, INTERVAL_S, SEED, Calendar(settings.timezone)))
     count = sum(map(len, batches))
     note(f"Simulated {METERS} meters for {DAYS} days: {count:,} synthetic 15-minute readings.")

@@ -18,7 +18,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     elif arguments.plot_meter:
         raise InputError("--plot-meter needs --plot")
     job = Job.of_files(arguments.files, settings, TERMINAL)
-    run = Run(settings, job.site, parse_time(arguments.start, "--from", settings))
+    run = Run(settings, job.site, parse_time(arguments.start, "--from", settings), job.reporter)
     tally = ForecastTally()
     picture = Picture(arguments.plot_meter)
 

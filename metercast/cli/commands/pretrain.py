@@ -9,7 +9,8 @@ from metercast.consumers.files.recording import read_files
 from metercast.consumers.settings import FileSettings
 from metercast.inputs import parse_time
 from metercast.models.devices import choose_device
-from metercast.models.folder import FORMAT, Card, check_destination, save_model
+from metercast.models.folder import FORMAT, Card, save_model
+from metercast.models.folder_files import check_destination
 from metercast.models.hybrid.model import HybridModel
 from metercast.models.hybrid.network import Hybrid, HybridSettings
 from metercast.models.seeding import seeded
@@ -57,10 +58,10 @@ def main(arguments: Namespace, settings: Settings) -> None:
     if unknown:
         raise InputError(f"--without: no fleet is called {unknown.pop()!r}")
     check_destination(arguments.output)
+    device = choose_device(settings.device, TERMINAL.warn)
     sets = [data for data in SETS if data.fleet not in arguments.without]
     steps = arguments.steps or STEPS
     sources = [_real(data, arguments.data, settings) for data in sets] + list(map(_simulated, range(SIMULATED_FLEETS)))
-    device = choose_device(settings.device)
     steps_done = count(1)
     with seeded(0, device), TERMINAL.progress("pretraining", steps) as bar:
         network = pretrain(Hybrid(HybridSettings()), sources, steps, device, 0, lambda: bar.update(next(steps_done)))
