@@ -3,122 +3,100 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from metercast.models.devices import choose_device
-from metercast.models.folder import CARD, WEIGHTS, folder_of, load_model
+from metercast.models.folder import folder_of
+from metercast.models.folder_files import CARD, WEIGHTS
 from metercast.models.interface import TrainableModel
+from metercast.models.trial import check_suits_feed, open_model
 from metercast.monitoring.metrics import Metrics
 from metercast.settings import Settings
 from metercast.stream.engine import Engine
 from metercast.stream.errors import InputError
 from metercast.stream.forecasting.shadow import Shadow
+from metercast.watching import SETTLE_S, Watch
 
 log = logging.getLogger(__name__)
 
-TRIAL_HORIZON = 2
-
-
-class _FileVersion(NamedTuple):
-    inode: int
-    modified_ns: int
-    size: int
+LIVE_SETTINGS = {"model", "shadow_model"}
 
 
 class Rollout:
-    def __init__(
-        self, engine: Engine, metrics: Metrics, settings: Settings, config: Path | None, reload: Callable[[], Settings]
-    ) -> None:
-        """Start to watch the files. The engine must already have the model that the settings name."""
-        self._engine = engine
-        self._metrics = metrics
+    """The models that a worker's settings name."""
+
+    def __init__(self, settings: Settings, config: Path | None, reload: Callable[[], Settings]) -> None:
+        """Open the models. Raise InputError if one cannot be used."""
+        self._first_settings = settings
         self._settings = settings
-        self._config = config
+        self._config_files = [config] if config else []
         self._reload = reload
-        self._device = choose_device(settings.device)
-        self._versions_tried = self._file_versions()
-        self._versions_last_seen = self._versions_tried
-        self._load_shadow()
-        self._announce()
+        # The settings were read some seconds ago, before they could be watched. So the first check reads them again.
+        self._settings_watch = Watch()
+        self._model_watch = Watch(_files_of(settings.model))
+        self._shadow_watch = Watch(_files_of(settings.shadow_model))
+        self.model = self._open(settings.model)
+        self._shadow = self._open(settings.shadow_model) if settings.shadow_model else None
 
-    def check(self) -> None:
-        """Take on the settings and models if their files have changed. Call this between transactions.
+    def start(self, engine: Engine, metrics: Metrics) -> None:
+        """Take on the edits that were made during the start, before the engine makes its first forecast."""
+        engine.shadow = Shadow(self._shadow) if self._shadow else None
+        self.check(engine, metrics, settle_s=0)
 
-        A change counts once it has stood for two calls, as copying a model takes a while.
-        """
-        versions = self._file_versions()
-        has_settled = versions == self._versions_last_seen
-        self._versions_last_seen = versions
-        if not has_settled or versions == self._versions_tried:
-            return
-        self._versions_tried = versions
-        self._attempt("the settings", self._load_settings)
-        self._attempt("the model", self._load_model)
-        self._attempt("the shadow model", self._load_shadow)
-        # The new settings may name other folders.
-        self._versions_tried = self._file_versions()
-        self._versions_last_seen = self._versions_tried
-        self._announce()
+    def check(self, engine: Engine, metrics: Metrics, settle_s: float = SETTLE_S) -> None:
+        """Take on the settings and models if their files have changed. Call this between transactions."""
 
-    def _attempt(self, what: str, change: Callable[[], None]) -> None:
-        try:
-            change()
-        except (InputError, OSError) as error:
-            self._metrics.model_refused()
-            log.error("keeping %s in use, as the new one is refused: %s", what, error)
+        def follow(what: str, watch: Watch, files: list[Path], change: Callable[[], None]) -> None:
+            if watch.has_changed(files, settle_s):
+                watch.note_reading(files)
+                try:
+                    change()
+                except (InputError, OSError) as error:
+                    metrics.model_refused()
+                    log.error("keeping %s in use, as the new one is refused: %s", what, error)
+
+        follow("the settings", self._settings_watch, self._config_files, self._load_settings)
+        settings = self._settings
+        follow("the model", self._model_watch, _files_of(settings.model), lambda: self._load_model(engine))
+        shadow_files = _files_of(settings.shadow_model)
+        follow("the shadow model", self._shadow_watch, shadow_files, lambda: self._load_shadow(engine))
+        self._announce(engine, metrics)
 
     def _load_settings(self) -> None:
         self._settings = self._reload()
+        first = dict(self._first_settings)
+        waiting = [name for name, value in self._settings if value != first[name] and name not in LIVE_SETTINGS]
+        if waiting:
+            log.warning("the change of %s takes effect at the next restart", ", ".join(waiting))
 
-    def _load_model(self) -> None:
-        self._engine.model = self._load_and_try(self._settings.model)
+    def _load_model(self, engine: Engine) -> None:
+        self.model = self._open_for_feed(self._settings.model, engine)
+        engine.model = self.model
 
-    def _load_shadow(self) -> None:
-        if not self._settings.shadow_model:
-            self._engine.shadow = None
-            return
-        model = self._load_and_try(self._settings.shadow_model)
-        current = self._engine.shadow
+    def _load_shadow(self, engine: Engine) -> None:
+        name = self._settings.shadow_model
+        self._shadow = self._open_for_feed(name, engine) if name else None
+        if self._shadow is None:
+            engine.shadow = None
         # An unchanged shadow keeps the forecasts that it has yet to be scored on.
-        if current is None or current.model.name != model.name:
-            self._engine.shadow = Shadow(model)
+        elif engine.shadow is None or engine.shadow.model.name != self._shadow.name:
+            engine.shadow = Shadow(self._shadow)
 
-    def _load_and_try(self, name: str) -> TrainableModel:
-        """Load a model. Raise InputError unless it can forecast some of the worker's latest windows."""
-        model = load_model(name).on(self._device)
-        windows = self._engine.latest_windows
-        if windows is None:
-            return model
-        try:
-            has_forecast = np.isfinite(model.predict(windows, TRIAL_HORIZON)).all(axis=(1, 2))
-        except Exception as error:
-            raise InputError(f"{name}: it fails on this feed: {error!r}") from None
-        if not has_forecast.any():
-            raise InputError(f"{name}: it gives no forecast for this feed's meters")
+    def _open_for_feed(self, name: str, engine: Engine) -> TrainableModel:
+        model = self._open(name)
+        if engine.latest_windows is not None:
+            check_suits_feed(name, model, engine.latest_windows)
         return model
 
-    def _announce(self) -> None:
-        model = self._engine.model.name
-        shadow = self._engine.shadow.model.name if self._engine.shadow else None
-        has_changed = self._metrics.serving(model, str(self._device), shadow)
+    def _open(self, name: str) -> TrainableModel:
+        return open_model(name, self._first_settings.device, log.warning).model
+
+    def _announce(self, engine: Engine, metrics: Metrics) -> None:
+        model = self.model
+        shadow = engine.shadow.model.name if engine.shadow else None
+        has_changed = metrics.serving(model.name, str(model.device), shadow)
         if has_changed:
             in_shadow = f", with {shadow} in shadow" if shadow else ""
-            log.info("serving %s%s", model, in_shadow, extra={"model": model})
-
-    def _file_versions(self) -> list[_FileVersion | None]:
-        """Return the versions of the settings file and of both models' files, with None for a missing one."""
-        paths = [self._config] if self._config else []
-        for name in (self._settings.model, self._settings.shadow_model):
-            if name:
-                paths += [folder_of(name) / CARD, folder_of(name) / WEIGHTS]
-        return [_version_of(path) for path in paths]
+            log.info("serving %s%s", model.name, in_shadow, extra={"model": model.name})
 
 
-def _version_of(path: Path) -> _FileVersion | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return _FileVersion(status.st_ino, status.st_mtime_ns, status.st_size)
+def _files_of(model: str | None) -> list[Path]:
+    return [folder_of(model) / CARD, folder_of(model) / WEIGHTS] if model else []

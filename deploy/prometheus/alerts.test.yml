@@ -177,6 +177,20 @@ tests:
               summary: 50% of forecasts come from the fallback
               runbook: docs/runbook.md#metercastfallbackhigh
 
+  - name: one refused meters table
+    interval: 5m
+    input_series:
+      - {series: 'metercast_refused_meters_tables_total{job="metercast", instance="a"}', values: 0x6 1x40}
+    alert_rule_test:
+      - {alertname: MetercastMetersTableRefused, eval_time: 30m, exp_alerts: []}
+      - alertname: MetercastMetersTableRefused
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: metercast, instance: a}
+            exp_annotations:
+              summary: a refused a new meters table
+              runbook: docs/runbook.md#metercastmeterstablerefused
+
   - name: one refusal
     interval: 5m
     input_series:

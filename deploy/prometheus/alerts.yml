@@ -97,6 +97,12 @@ groups:
         annotations:
           summary: "{{ $labels.job }} rejects more than 1% of its input"
           runbook: docs/runbook.md#metercastrejects
+      - alert: MetercastMetersTableRefused
+        expr: increase(metercast_refused_meters_tables_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a new meters table"
+          runbook: docs/runbook.md#metercastmeterstablerefused
 
   - name: metercast-model
     rules:

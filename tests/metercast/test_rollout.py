@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,16 @@ import pandas as pd
 import pytest
 import yaml
 
-from metercast.models.folder import WEIGHTS, folder_of, load_model
+from metercast.consumers.progress import Progress
+from metercast.models.folder import folder_of, load_model
+from metercast.models.folder_files import WEIGHTS
+from metercast.monitoring.metrics import Metrics
+from metercast.rollout import Rollout
+from metercast.settings import load_settings
+from metercast.stream.engine import Engine
+from metercast.stream.site import Site
 from tests.support.forecasts import assert_same_forecasts
+from tests.support.models import save_changed
 from tests.support.service import DAYS, METERS
 from tests.support.waiting import wait_for
 
@@ -53,3 +62,84 @@ def test_a_candidate_is_scored_in_shadow_then_served_and_a_broken_one_is_refused
     got = got[half:].sort_values(["target_start", "meter_id"])
     assert list(got["model"]) == list(later["model"])
     assert np.abs(got["q50"].to_numpy() - later["q50"]).mean() < 0.1 * later["q50"].abs().mean()
+
+
+class Starting:
+    """A worker's models at each stage of its start. The folders `first` and `second` hold two different ones."""
+
+    def __init__(self, folder):
+        self.config = folder / "settings.yaml"
+        self.config.write_text("model: first")
+        save_changed("hybrid", folder / "first", "age", 0.1)
+        save_changed("hybrid", folder / "second", "age", 0.2)
+        self._reload = partial(load_settings, self.config, {}, [], {})
+        self._settings = self._reload()
+        self.metrics = Metrics(self._settings, Progress(60))
+
+    def open_models(self):
+        self._rollout = Rollout(self._settings, self.config, self._reload)
+        self.engine = Engine(Site(self._settings), self._rollout.model)
+
+    def finish(self):
+        self._rollout.start(self.engine, self.metrics)
+
+    def check(self, **options):
+        self._rollout.check(self.engine, self.metrics, **options)
+
+    def serves(self, folder):
+        name = load_model(folder).model.name
+        return self.engine.model.name == name and self.metrics.total("model_info", model=name) == 1
+
+
+@pytest.fixture
+def starting(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Starting(tmp_path)
+
+
+def test_settings_that_are_edited_before_the_models_are_opened_are_applied(starting, caplog):
+    starting.config.write_text("model: second\nshadow_model: first\nhorizon: 3")
+    starting.open_models()
+    starting.finish()
+    assert starting.serves("second")
+    assert starting.engine.shadow.model.name == load_model("first").model.name
+    assert "the change of horizon takes effect at the next restart" in caplog.text
+
+
+def test_a_folder_that_is_written_during_the_start_is_applied(starting):
+    starting.open_models()
+    save_changed("hybrid", Path("first"), "age", 0.2)
+    starting.finish()
+    assert starting.serves("second")
+
+
+def test_an_edit_that_is_made_while_a_model_is_loaded_is_applied(starting, monkeypatch):
+    def load_and_edit(name):
+        starting.config.write_text("model: hybrid")
+        return load_model(name)
+
+    starting.open_models()
+    starting.config.write_text("model: second")
+    monkeypatch.setattr("metercast.models.trial.load_model", load_and_edit)
+    starting.finish()
+    starting.check(settle_s=1e6)
+    assert starting.serves("second")
+    starting.check(settle_s=0)
+    assert starting.serves("hybrid")
+
+
+@pytest.mark.parametrize("weight", [np.inf, 3e38])
+def test_a_model_that_gives_no_numbers_is_refused_before_the_first_forecast(starting, cli, monkeypatch, weight):
+    starting.open_models()
+    starting.finish()
+    save_changed("hybrid", Path("second"), "context.weight", weight)
+    starting.config.write_text("model: second")
+    for _ in range(2):
+        starting.check(settle_s=0)
+    assert starting.serves("first")
+    assert starting.metrics.total("refused_models_total") == 1
+
+    monkeypatch.setattr("metercast.cli.commands.run.connect", pytest.fail)
+    result = cli("run", "--config", starting.config)
+    assert result.status == 2
+    assert "the model is damaged" in result.err

@@ -6,9 +6,8 @@ from metercast.cli.console import TERMINAL
 from metercast.cli.signals import stopped_by_signals
 from metercast.consumers.progress import Progress
 from metercast.consumers.worker.worker import Worker
-from metercast.inputs import calendar_note, parse_time, site_of
-from metercast.models.devices import choose_device
-from metercast.models.folder import load_model
+from metercast.inputs import calendar_note, parse_time
+from metercast.live_site import LiveSite
 from metercast.models.online.challengers import challengers
 from metercast.monitoring.health import serving
 from metercast.monitoring.metrics import Metrics
@@ -23,11 +22,19 @@ log = logging.getLogger(__name__)
 
 def main(arguments: Namespace, settings: Settings) -> None:
     start = parse_time(arguments.start, "--from", settings)
-    model = load_model(settings.model).on(choose_device(settings.device))
-    engine = Engine(site_of(settings, TERMINAL), model, challengers(settings.online), start)
     progress = Progress(settings.kafka.retry_for.total_seconds())
     metrics = Metrics(settings, progress)
+    rollout = Rollout(settings, arguments.config, arguments.reload)
+    live = LiveSite(settings, TERMINAL, metrics)
+    engine = Engine(live.site, rollout.model, challengers(settings.online), start)
     worker = Worker(engine, settings.kafka, settings.topics, settings.limits, metrics, progress)
+
+    def follow_files() -> None:
+        rollout.check(engine, metrics)
+        if live.reload():
+            worker.use_site(live.site)
+
+    worker.between_transactions = follow_files
     page = StatusPage(worker, metrics, settings.metrics)
     with (
         serving(metrics.registry, progress, settings.metrics.host, settings.metrics.port, page) as address,
@@ -35,9 +42,9 @@ def main(arguments: Namespace, settings: Settings) -> None:
         stopped_by_signals(worker.stopping),
     ):
         client = connect(settings.kafka)
-        compile_kernels(model)
-        log.info("on %s; %s; status and metrics at %s", model.device, calendar_note(settings), address)
-        worker.between_transactions = Rollout(engine, metrics, settings, arguments.config, arguments.reload).check
+        compile_kernels(rollout.model)
+        rollout.start(engine, metrics)
+        log.info("on %s; %s; status and metrics at %s", rollout.model.device, calendar_note(settings), address)
         # A poll makes tens of thousands of objects, and each collection would walk all of PyTorch's as well.
         gc.freeze()
         gc.set_threshold(100_000)
