@@ -29,6 +29,7 @@ def export_state(client: Client, kafka: KafkaSettings, topic: str, path: Path) -
                 partitioner.explains(map(str.encode, parcel.ids), partition)  # This rules out the hashes that do not.
             manifest.settings |= journal.ledger.status.settings
             manifest.offsets.append(journal.next_offset)
+            manifest.topic_ids |= {journal.topic_id} - {""}
             meter_count += len(journal.store)
         manifest.hash = partitioner.name
         export.writestr(MANIFEST, encode(manifest))

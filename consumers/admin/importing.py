@@ -11,12 +11,14 @@ import numpy as np
 
 from metercast.consumers.admin.exporting import MANIFEST
 from metercast.consumers.admin.maintenance import Maintenance, Rewritten, sole_member
+from metercast.consumers.topics import StateTopic
 from metercast.producers.keyed import readings_partitioner
 from metercast.producers.publisher import ensure_state_topic
 from metercast.stream.errors import InputError
 from metercast.stream.state.journal import Journal
 from metercast.stream.state.records import StateSettings, check_settings, decode, encode
 from metercast.stream.state.transfer import Manifest, Parcel, parcels, unpacked
+from metercast.stream.transport.clients import listed
 from metercast.stream.transport.interface import Client
 from metercast.stream.transport.partitioning import Partitioner
 from metercast.stream.transport.settings import KafkaSettings, TopicSettings
@@ -34,7 +36,8 @@ def import_state(
         manifest = decode(export.read(MANIFEST), Manifest)
         if manifest.settings:  # A group that has stored nothing has none.
             check_settings(manifest.settings, settings)
-        goes_on = manifest.topic == topics.readings and not from_start
+        live_ids = {found.id for found in client.describe([topics.readings]).values()}
+        goes_on = manifest.topic == topics.readings and manifest.topic_ids <= live_ids and not from_start
         offsets = manifest.offsets if goes_on else []
         if offsets:
             partitioner = _partitioner_of_exported_topic(client, topics, manifest)
@@ -44,6 +47,7 @@ def import_state(
             export = resources.enter_context(_repartitioned(export, partitioner))
 
         ensure_state_topic(client, kafka, topics.readings, partitioner.partitions)
+        StateTopic(kafka).keep_compacted(client)
         meters = _ImportedMeters(export, settings, offsets)
         with sole_member(kafka, topics.readings) as group:
             group.commit(meters.rewritten(group, partitioner.partitions))
@@ -65,6 +69,7 @@ class _ImportedMeters:
             self._names_by_folder[folder].append(name)
 
     def rewritten(self, group: Maintenance, partition_count: int) -> Iterator[Rewritten]:
+        topic_id = listed(group.client, group.topic).id
         topic_has_grown = 0 < len(self._offsets) < partition_count
         for partition, available in group.client.offsets(group.topic, range(partition_count)).items():
             if group.journal(partition).ledger.record_count:
@@ -78,6 +83,7 @@ class _ImportedMeters:
             next_offset = stopped_at if stopped_at else available.start
             moved_until = available.stop if topic_has_grown else 0
             journal = Journal(self._settings)
+            journal.ledger.set_topic(topic_id)
             yield Rewritten(partition, journal, journal.rewrite(store, next_offset, moved_until))
 
 

@@ -40,8 +40,9 @@ class AvroDecoder:
         """
         if len(value) < _HEADER_BYTES or value[0] != 0:
             raise Unusable("not_avro", "the message does not start with a zero and a schema id")
-        schema_id = int.from_bytes(value[1:_HEADER_BYTES])
-        schema = self._schema(schema_id)
+        schema_id = int.from_bytes(value[1:_HEADER_BYTES], signed=True)
+        # A registry answers for a negative id as it does at a wrong address, which would stop the bridge.
+        schema = self._schema(schema_id) if schema_id >= 0 else None
         if schema is None:
             raise Unusable("not_avro", f"the registry has no self-contained Avro schema with the id {schema_id}")
         datum = io.BytesIO(value[_HEADER_BYTES:])

@@ -5,13 +5,19 @@ from contextlib import closing
 
 from metercast.consumers.bridge.merging import Merger
 from metercast.consumers.bridge.translation import Outlet, Translated, Translator
-from metercast.consumers.worker.restore import settled_commit, starting_offset
-from metercast.stream.errors import InputError
-from metercast.stream.transport.interface import Client, Commit
+from metercast.consumers.offsets import check_available, is_replaced
+from metercast.consumers.topics import TopicWatch
+from metercast.consumers.worker.restore import settled_commit
+from metercast.stream.transport.interface import Client, Commit, Topic, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
 POLL_S = 0.1
 SMALLEST_BUFFER = 200  # messages for each partition
+_NOTE_PREFIX = "topic "
+
+
+class MissingSource(TransportError):
+    """The source topic does not exist. A bridge that has been running waits for it to be made again."""
 
 
 def bridge_kafka(
@@ -23,13 +29,19 @@ def bridge_kafka(
     and None while there is more to read or the bridge is not in its group.
     """
     if not client.partition_count(topic):
-        raise InputError(f"bridge.topic: there is no topic {topic}")
+        raise MissingSource(f"bridge.topic: there is no topic {topic}")
+    watch = TopicWatch(client, [topic], outlet.topics)
     # The subscription only holds the partitions. They are read by spans, so that none runs ahead of the others.
-    with closing(client.subscribe(topic, 1)) as subscription, closing(client.transactions()) as transactions:
-        source = _Source(client, kafka, topic, translator)
+    with (
+        closing(client.subscribe(topic, 1)) as subscription,
+        closing(client.transactions()) as transactions,
+        watch.blamed_first(),
+    ):
+        source = _Source(client, kafka, topic, watch[topic], translator)
         is_idle = True
         while True:
             poll = subscription.poll(POLL_S if is_idle else 0)
+            watch.check()
             if poll.assignment is not None:
                 source.assign(poll.assignment)
             if poll.membership is None:
@@ -39,6 +51,7 @@ def bridge_kafka(
             due = source.take_due()
             is_idle = not has_read and not due
             if not is_idle:
+                watch.check()
                 transactions.commit(outlet.batches(due), topic, source.offsets_to_commit(), poll.membership)
             yield due if due or is_idle else None
 
@@ -46,10 +59,13 @@ def bridge_kafka(
 class _Source:
     """The partitions of the source topic that this bridge holds, and how far each has been read."""
 
-    def __init__(self, client: Client, kafka: KafkaSettings, topic: str, translator: Translator) -> None:
+    def __init__(
+        self, client: Client, kafka: KafkaSettings, topic: str, described: Topic, translator: Translator
+    ) -> None:
         self._client = client
         self._kafka = kafka
         self._topic = topic
+        self._described = described
         self._translator = translator
         self._merger = Merger([])
         self._positions: dict[int, int] = {}  # the next offset to read, by partition
@@ -61,8 +77,10 @@ class _Source:
         self._positions = {}
         for partition, available in self._client.offsets(self._topic, partitions).items():
             commit = settled_commit(self._client, self._kafka, self._topic, partition)
-            offset = commit.offset if commit else None
-            self._positions[partition] = starting_offset(self._label(partition), offset, offset, available)
+            if commit is None or is_replaced(self._label(partition), self._described, available, *_stored_in(commit)):
+                self._positions[partition] = available.start
+            else:
+                self._positions[partition] = commit.offset
 
     def refill(self) -> bool:
         """Read more of each partition that has few messages waiting. Return whether there was any more."""
@@ -82,19 +100,25 @@ class _Source:
         return self._merger.take_due(self._unfinished)
 
     def offsets_to_commit(self) -> dict[int, Commit]:
-        """Return the offset of each partition's first message that has not been passed on."""
+        """Return the offset of each partition's first message that has not been passed on, and the topic's id."""
         offsets = self._positions | self._merger.first_waiting_offsets()
-        return {partition: Commit(offset) for partition, offset in offsets.items()}
+        return {partition: Commit(offset, _NOTE_PREFIX + self._described.id) for partition, offset in offsets.items()}
 
     def _spans_to_read(self, available: Mapping[int, range]) -> dict[int, range]:
         share = max(self._kafka.max_messages // max(len(available), 1), SMALLEST_BUFFER)
         spans = {}
         for partition, span in available.items():
-            # This raises an error if unread messages have been deleted meanwhile.
-            start = starting_offset(self._label(partition), self._positions[partition], None, span)
+            start = self._positions[partition]
+            check_available(self._label(partition), start, span)
             if start < span.stop and self._merger.count_waiting(partition) < share / 2:
                 spans[partition] = range(start, min(start + share, span.stop))
         return spans
 
     def _label(self, partition: int) -> str:
         return f"{self._topic}, partition {partition}"
+
+
+def _stored_in(commit: Commit) -> tuple[str, int]:
+    """Return the id of the topic that an offset was committed for, which may be empty, and that offset."""
+    _, _, topic_id = commit.note.partition(_NOTE_PREFIX)
+    return topic_id, commit.offset

@@ -16,6 +16,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from metercast.consumers.bridge.settings import MqttSettings
 from metercast.consumers.bridge.translation import Outlet, Translated, Translator
+from metercast.consumers.topics import TopicWatch
 from metercast.stream.errors import InputError
 from metercast.stream.secrets import secret_of
 from metercast.stream.transport.interface import Client, TransportError
@@ -43,11 +44,13 @@ def bridge_mqtt(
         closing(_Connection(settings, settings.client_id or client_id)) as connection,
         closing(client.producer()) as producer,
     ):
+        watch = TopicWatch(client, [], outlet.topics)
         quiet_since = time.monotonic()
         while True:
             messages = connection.receive()
             if messages:
                 translated = [_translate(message, translator) for message in messages]
+                watch.check()
                 producer.send(outlet.batches(translated))
                 connection.acknowledge(messages)
                 quiet_since = time.monotonic()

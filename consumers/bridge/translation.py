@@ -15,13 +15,14 @@ from metercast.consumers.messages.schema import Reading, Unusable
 from metercast.consumers.settings import FileSettings
 from metercast.producers.keyed import readings_partitioner
 from metercast.producers.publisher import Rejection, rejected_messages
-from metercast.stream.errors import InputError
+from metercast.stream.errors import InputError, ServiceError
 from metercast.stream.site import Meter
-from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.clients import ensure_topic, listed
 from metercast.stream.transport.interface import Client, Outgoing
 from metercast.stream.transport.settings import TopicSettings
 
-READINGS_PER_MESSAGE = 2000  # This keeps a message under Kafka's megabyte.
+READINGS_PER_MESSAGE = 2000
+MOST_MESSAGE_BYTES = 900_000  # This keeps a message under Kafka's megabyte, however long its id is.
 
 
 class Translated(NamedTuple):
@@ -44,16 +45,22 @@ class Translator:
         self._decode = _avro_decoder(bridge) if message.format == "avro" else _decode_json
 
     def translate(self, topic: str, partition: int, offset: int, key: bytes | None, value: bytes | None) -> Translated:
-        content = value or b""
         try:
-            check_length(content)
-            if self._is_cim:
-                readings = cim_readings(content, self._settings)
-            else:
-                readings = self._extractor.extract(self._decode(content), key, topic)
+            readings = self._readings_of(topic, key, value or b"")
         except Unusable as error:
             return Translated(topic, (), Rejection(partition, offset, key, value, error.reason, error.detail))
         return Translated(topic, readings, None)
+
+    def _readings_of(self, topic: str, key: bytes | None, content: bytes) -> list[Reading]:
+        check_length(content)
+        try:
+            if self._is_cim:
+                return cim_readings(content, self._settings)
+            return self._extractor.extract(self._decode(content), key, topic)
+        except (Unusable, InputError, ServiceError):  # The last two are about the schema registry.
+            raise
+        except Exception as error:  # The message would raise it again at every start.
+            raise Unusable("invalid_field", f"the message could not be read: {error!r}") from None
 
 
 class Outlet:
@@ -63,7 +70,7 @@ class Outlet:
         self._topics = topics
         self._partitioner = readings_partitioner(client, topics)
         self._rejected_partitions = ensure_topic(client, topics.rejected, 1)
-        self._encode = msgspec.json.Encoder().encode
+        self.topics = {name: listed(client, name) for name in (topics.readings, topics.rejected)}
 
     def batches(self, translated: Sequence[Translated]) -> list[Outgoing]:
         return [self._readings_batch(translated), *self._rejected_batches(translated)]
@@ -73,8 +80,9 @@ class Outlet:
         values = []
         for message in translated:
             for meter_id, payload in _payloads_by_meter(message.readings):
-                keys.append(meter_id.encode())
-                values.append(self._encode(payload))
+                for value in _encoded(payload):
+                    keys.append(meter_id.encode())
+                    values.append(value)
         return Outgoing(self._topics.readings, self._partitioner.places(keys).tolist(), keys, values)
 
     def _rejected_batches(self, translated: Sequence[Translated]) -> list[Outgoing]:
@@ -100,6 +108,17 @@ def _payloads_by_meter(readings: Sequence[Reading]) -> Iterator[tuple[str, Readi
         its_readings.sort(key=attrgetter("timestamp"))
         for first in range(0, len(its_readings), READINGS_PER_MESSAGE):
             yield meter_id, its_readings[first : first + READINGS_PER_MESSAGE]
+
+
+def _encoded(payload: Reading | list[Reading]) -> Iterator[bytes]:
+    """Yield the payload as JSON, in halves if it is too long for one message."""
+    value = msgspec.json.encode(payload)
+    if isinstance(payload, list) and len(value) > MOST_MESSAGE_BYTES:
+        middle = len(payload) // 2
+        yield from _encoded(payload[:middle])
+        yield from _encoded(payload[middle:])
+    else:
+        yield value
 
 
 def _decode_json(value: bytes) -> object:

@@ -10,7 +10,7 @@ import numpy as np
 from metercast.consumers.messages.schema import Unusable, seconds_of
 from metercast.consumers.offsets import unread_spans
 from metercast.stream.site import Site
-from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.clients import ensure_topic, listed
 from metercast.stream.transport.interface import Client
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,7 @@ class WeatherFeed:
         self._topic = topic
         self._site = site
         self._on_unusable = on_unusable
+        self._topic_id = ""
         self._positions: dict[int, int] = {}  # the next offset to read, by partition
         self._decode = msgspec.json.Decoder(WeatherRecord | list[WeatherRecord]).decode
         self._has_warned = False
@@ -74,6 +75,10 @@ class WeatherFeed:
         if not self._site.weather.stations:
             return
         partition_count = ensure_topic(client, self._topic, 1)
+        topic_id = listed(client, self._topic).id
+        if topic_id != self._topic_id:  # A topic that has been made again is read from its start.
+            self._topic_id = topic_id
+            self._positions = {}
         available = client.offsets(self._topic, range(partition_count))
         records: list[Parsed] = []
         for _, messages in client.read(self._topic, unread_spans(available, self._positions)):

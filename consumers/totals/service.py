@@ -7,81 +7,147 @@ which the open hours can be read again commit in one transaction.
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 
 import msgspec
 
+from metercast.consumers.topics import StateTopic, TopicWatch
 from metercast.consumers.totals.forecasts import ForecastReader
-from metercast.consumers.totals.state import STATE_PARTITION, read_state, state_update
-from metercast.producers.publisher import STATE_TOPIC_CONFIG
+from metercast.consumers.totals.state import (
+    STATE_PARTITION,
+    Entries,
+    commit_for,
+    decode_state,
+    read_entries,
+    state_update,
+)
+from metercast.producers.publisher import state_messages
 from metercast.stream.site import Site
 from metercast.stream.totals.book import Book
 from metercast.stream.totals.closing import Closer, Total
 from metercast.stream.totals.members import Members
 from metercast.stream.transport.clients import connect, ensure_topic
-from metercast.stream.transport.interface import Client, Commit, Outgoing
+from metercast.stream.transport.interface import Client, Outgoing, Subscription, Transactions
 from metercast.stream.transport.partitioning import Partitioner
 from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 POLL_S = 1
 
+Rounds = Generator[Sequence[Total] | None, None, None]
 
-def total_rounds(
-    site: Site,
-    kafka: KafkaSettings,
-    topics: TopicSettings,
-    deadline_s: float,
-    until_idle: bool,
-    clock: Callable[[], float] = time.time,
-) -> Generator[Sequence[Total] | None, None, None]:
-    """Run the service, and yield after each round.
 
-    A round yields the totals that it committed. If there were none, it yields an empty sequence when there is nothing
-    more to do for now, and None while there is more to read or the group rebalances.
-    """
-    kafka = kafka.model_copy(update={"group_id": f"{kafka.group_id}.totals"})
-    with closing(connect(kafka)) as client:
-        ensure_topic(client, kafka.state_topic, 1, STATE_TOPIC_CONFIG)
-        # The state topic's one partition serves as a lock: whoever the group gives it to does the work.
-        with closing(client.subscribe(kafka.state_topic, 1)) as lock, closing(client.transactions()) as transactions:
-            session = None
-            is_caught_up = True
-            while True:
-                poll = lock.poll(POLL_S if is_caught_up else 0)
-                if poll.assignment is not None:
-                    session = ActiveSession(client, site, kafka, topics, deadline_s) if poll.assignment else None
-                if poll.membership is None:
-                    yield None
-                    continue
-                if session is None:
-                    yield None if until_idle else ()  # a run that is to finish the topic waits for its turn
-                    continue
+@dataclass
+class TotalsService:
+    """Everything that outlives a connection to Kafka."""
 
-                totals = session.advance(clock(), until_idle)
-                is_caught_up = session.is_caught_up
-                if totals:
-                    # The offset means nothing. Committing one lets the broker refuse an instance that lost the lock.
-                    offsets = {STATE_PARTITION: Commit(0)}
-                    transactions.commit(session.messages_to_commit(totals), kafka.state_topic, offsets, poll.membership)
-                yield totals if totals or is_caught_up else None
+    site: Site
+    kafka: KafkaSettings  # of the workers, whose group gives this service's its name
+    topics: TopicSettings
+    deadline_s: float
+    on_skipped: Callable[[str], None]  # is told of each message that is no forecast
+    clock: Callable[[], float] = time.time
+
+    def __post_init__(self) -> None:
+        self.kafka = self.kafka.model_copy(update={"group_id": f"{self.kafka.group_id}.totals"})
+        self.state_topic = StateTopic(self.kafka)
+        self.stored: Entries = {}  # what the state topic holds, if this instance was the last to have the lock
+
+    def rounds(self, until_idle: bool) -> Rounds:
+        """Connect and run the service, and yield after each round.
+
+        A round yields the totals that it committed. If there were none, it yields an empty sequence when there is
+        nothing more to do for now, and None while there is more to read or the group rebalances.
+        """
+        with closing(connect(self.kafka)) as client:
+            state = {self.state_topic.name: self.state_topic.open(client, 1)}
+            ensure_topic(client, self.topics.forecasts, self.topics.partitions)
+            ensure_topic(client, self.topics.totals, 1)
+            watch = TopicWatch(client, [self.topics.forecasts, self.topics.totals], state)
+            # The state topic's one partition serves as a lock: whoever the group gives it to does the work.
+            with (
+                closing(client.subscribe(self.state_topic.name, 1)) as lock,
+                closing(client.transactions()) as transactions,
+                watch.blamed_first(),
+            ):
+                yield from _Connection(self, client, watch, transactions).rounds(lock, until_idle)
+
+
+@dataclass
+class _Connection:
+    """Everything that lives from one connection to the next failure."""
+
+    service: TotalsService
+    client: Client
+    watch: TopicWatch
+    transactions: Transactions
+
+    def rounds(self, lock: Subscription, until_idle: bool) -> Rounds:
+        has_lock = False
+        session = None
+        while True:
+            poll = lock.poll(POLL_S if session is None or session.is_caught_up else 0)
+            self.watch.check()
+            if poll.assignment is not None:
+                self._write_again_if_lost(poll.membership)
+                has_lock = bool(poll.assignment)
+                session = None
+                if not has_lock:
+                    self.service.stored = {}
+            if poll.membership is None:
+                yield None
+                continue
+            if has_lock and session is None:
+                session = self._take_over()
+            if session is None:
+                yield None if until_idle else ()  # A run that is to finish the topic waits for its turn.
+                continue
+            self.service.state_topic.keep_compacted(self.client)
+            totals = session.advance(self.service.clock(), until_idle)
+            if totals:
+                self.watch.check()
+                self._commit([session.messages(totals)], session.state_update(totals), poll.membership)
+            yield totals if totals or session.is_caught_up else None
+
+    def _write_again_if_lost(self, membership: object) -> None:
+        """The last holder of the lock does this, whoever has the lock now."""
+        service = self.service
+        if service.state_topic.is_lost and service.stored and not read_entries(self.client, service.kafka):
+            self._commit([], service.stored, membership)
+        service.state_topic.is_lost = False
+
+    def _take_over(self) -> "ActiveSession | None":
+        """Return None while the state is still to be written again by another instance."""
+        service = self.service
+        entries = read_entries(self.client, service.kafka)
+        self.watch.check()
+        service.stored = entries
+        if not service.stored and service.state_topic.is_awaited:
+            return None
+        return ActiveSession(service, self.client, self.watch)
+
+    def _commit(self, batches: list[Outgoing], entries: Entries, membership: object) -> None:
+        topic = self.service.state_topic.name
+        state = state_messages(topic, STATE_PARTITION, list(entries.items()))
+        self.transactions.commit([*batches, state], topic, {STATE_PARTITION: commit_for(entries, topic)}, membership)
+        self.service.stored |= entries
 
 
 class ActiveSession:
     """An instance's work from when it gets the lock until it loses it. It starts from the stored state."""
 
-    def __init__(
-        self, client: Client, site: Site, kafka: KafkaSettings, topics: TopicSettings, deadline_s: float
-    ) -> None:
-        self._totals_topic = topics.totals
-        self._state_topic = kafka.state_topic
-        ensure_topic(client, topics.forecasts, topics.partitions)
-        self._partitioner = Partitioner(ensure_topic(client, topics.totals, 1))
+    def __init__(self, service: TotalsService, client: Client, watch: TopicWatch) -> None:
+        self._service = service
+        self._partitioner = Partitioner(watch[service.topics.totals].partitions)
+        calendar = service.site.calendar
+        source = service.topics.forecasts
 
-        members = Members(site.meters)
-        stored = read_state(client, kafka, members.feeder_names)
+        members = Members(service.site.meters)
+        stored = decode_state(service.stored, members.feeder_names, service.state_topic.name)
         self._feeders = stored.feeders
-        self._book = Book(members)
-        self._forecasts = ForecastReader(client, topics.forecasts, stored.offsets, self._book, site.calendar)
-        self._closer = Closer(self._book, stored.feeders, site.calendar, deadline_s)
+        book = Book(members)
+        self._forecasts = ForecastReader(client, source, watch[source], book, calendar, service.on_skipped)
+        self._forecasts.seek(stored.position)
+        self._closer = Closer(book, stored.feeders, calendar, service.deadline_s)
         self._closer.forget_finished_hours()
 
     @property
@@ -91,20 +157,20 @@ class ActiveSession:
 
     def advance(self, now: float, until_idle: bool) -> list[Total]:
         """Read a round of forecasts, and return the totals of the hours that close."""
-        self._forecasts.read_round()
+        self._forecasts.read_round(now)
         is_final = until_idle and self.is_caught_up
         totals = list(self._closer.close(self._forecasts.watermark(now), now, is_final))
         if totals:
             self._closer.forget_finished_hours()
         return totals
 
-    def messages_to_commit(self, totals: Sequence[Total]) -> list[Outgoing]:
-        """Return the totals as messages, and with them the state that a restart would go on from."""
+    def messages(self, totals: Sequence[Total]) -> Outgoing:
         keys = [(total.feeder or "fleet").encode() for total in totals]
         values = [msgspec.json.encode(total) for total in totals]
-        changed_names = {total.feeder for total in totals}
-        changed = {name: feeder for name, feeder in self._feeders.items() if name in changed_names}
-        return [
-            Outgoing(self._totals_topic, self._partitioner.places(keys).tolist(), keys, values),
-            state_update(self._state_topic, changed, self._forecasts.restart_offsets()),
-        ]
+        return Outgoing(self._service.topics.totals, self._partitioner.places(keys).tolist(), keys, values)
+
+    def state_update(self, totals: Sequence[Total]) -> Entries:
+        """Return the state to commit with these totals, which a restart would go on from."""
+        service = self._service
+        changed = {total.feeder: self._feeders[total.feeder] for total in totals}
+        return state_update(service.stored, changed, self._forecasts.restart_position(), service.state_topic.name)

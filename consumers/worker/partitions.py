@@ -4,10 +4,11 @@ import logging
 import time
 from concurrent.futures import Future
 
+from metercast.consumers.offsets import is_replaced
 from metercast.consumers.worker.restore import ASK_S, is_current, starting_offset
 from metercast.consumers.worker.restorer import Restored, Restorer
 from metercast.stream.state.journal import Journal
-from metercast.stream.transport.interface import Client, Subscription
+from metercast.stream.transport.interface import Client, Subscription, Topic
 
 log = logging.getLogger(__name__)
 
@@ -16,13 +17,20 @@ class Partitions:
     """An assigned partition is either in `restoring`, and paused, or in `serving`, and being read."""
 
     def __init__(
-        self, client: Client, subscription: Subscription, restorer: Restorer, topic: str, known: dict[int, Journal]
+        self,
+        client: Client,
+        subscription: Subscription,
+        restorer: Restorer,
+        topic: str,
+        described: Topic,
+        known: dict[int, Journal],
     ) -> None:
         """`known` holds only committed state, and outlives a connection. It is checked against the group before use."""
         self._client = client
         self._subscription = subscription
         self._restorer = restorer
         self._topic = topic
+        self._described = described
         self._known = known
         self.serving: dict[int, Journal] = {}
         self.restoring: dict[int, Future[Restored]] = {}
@@ -37,6 +45,14 @@ class Partitions:
     def position(self, partition: int) -> int:
         """Return the offset of the next message to be polled from a partition that is served."""
         return self._subscription.position(partition)
+
+    def unrecorded(self) -> list[int]:
+        """Return the partitions whose stored state names another readings topic than the one being read, or none."""
+        return [
+            partition
+            for partition, journal in self.serving.items()
+            if journal.next_offset is not None and journal.ledger.status.topic_id != journal.topic_id
+        ]
 
     def assign(self, assignment: frozenset[int]) -> None:
         """After a rebalance, drop the partitions that have gone, and claim each of the others anew."""
@@ -93,14 +109,16 @@ class Partitions:
         return Restored(journal, commit) if is_current(journal, commit) else None
 
     def _serve(self, partition: int, restored: Restored) -> None:
-        offset = starting_offset(
-            where=f"{self._topic}, partition {partition}",
-            stored=restored.journal.next_offset,
-            committed=restored.commit.offset if restored.commit else None,
-            available=self._client.offsets(self._topic, [partition])[partition],
-        )
+        journal, commit = restored
+        where = f"{self._topic}, partition {partition}"
+        available = self._client.offsets(self._topic, [partition])[partition]
+        if is_replaced(where, self._described, available, journal.ledger.status.topic_id, journal.next_offset):
+            offset = available.start
+        else:
+            offset = starting_offset(where, journal.next_offset, commit.offset if commit else None, available)
+        journal.topic_id = self._described.id
         self._subscription.resume(partition, offset)
-        self.serving[partition] = restored.journal
+        self.serving[partition] = journal
 
     def _log_if_complete(self) -> None:
         if self.restoring:

@@ -4,7 +4,8 @@ import logging
 import time
 from collections.abc import Callable
 
-from metercast.stream.errors import InputError, ServiceError
+from metercast.consumers.offsets import CutShort, check_available
+from metercast.stream.errors import InputError
 from metercast.stream.state.journal import Journal
 from metercast.stream.state.note import OffsetNote
 from metercast.stream.state.rebuild import IncompleteState, Rebuild
@@ -39,6 +40,11 @@ def is_current(journal: Journal, commit: Commit | None) -> bool:
     return note is not None and note.record_count == journal.ledger.record_count
 
 
+def is_outdated(journal: Journal, commit: Commit | None) -> bool:
+    """True if the commit's note shows that somebody has. Without a note, neither is known."""
+    return _note_of(commit) is not None and not is_current(journal, commit)
+
+
 def restore(
     client: Client,
     state_topic: str,
@@ -52,18 +58,18 @@ def restore(
     note = _note_of(commit) or OffsetNote(record_count=0, restore_from=0)
     stored = client.offsets(state_topic, [partition])[partition]
     span = range(max(stored.start, note.restore_from), stored.stop)
+    where = f"{state_topic}, partition {partition}"
     rebuild = Rebuild(settings)
     try:
         for _, messages in client.read(state_topic, {partition: span}):
             for offset, key, value in zip(messages.offsets, messages.keys, messages.values, strict=True):
                 rebuild.add(offset, key, value)
             on_batch()
-        journal = rebuild.finish()
-        if journal.ledger.record_count < note.record_count:
-            raise IncompleteState
+        if rebuild.record_count < note.record_count:
+            raise CutShort(where) if stored else IncompleteState()
+        return rebuild.finish()
     except InputError as error:
-        raise InputError(f"{state_topic}, partition {partition}: {error}") from None
-    return journal
+        raise InputError(f"{where}: {error}") from None
 
 
 def starting_offset(where: str, stored: int | None, committed: int | None, available: range) -> int:
@@ -77,16 +83,7 @@ def starting_offset(where: str, stored: int | None, committed: int | None, avail
         else:
             log.warning("%s: the group's offset was moved back; keeping to the state, so that nothing doubles", where)
     offset = max((known for known in (stored, committed) if known is not None), default=available.start)
-    if offset < available.start:
-        raise ServiceError(
-            f"{where}: {available.start - offset} messages were deleted before they were read; "
-            "to go on without them, reset the group's offsets to the earliest"
-        )
-    if offset > available.stop:
-        raise ServiceError(
-            f"{where}: the topic is shorter than when it was last read; "
-            "move the meters to a new group with `metercast state export` and `import --from-start`"
-        )
+    check_available(where, offset, available)
     return offset
 
 

@@ -1,6 +1,5 @@
 """Restores on a thread of their own, so that the partitions a worker already has go on meanwhile."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -9,6 +8,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import NamedTuple
 
+from metercast.consumers.offsets import CutShort
+from metercast.consumers.topics import StateTopic
 from metercast.consumers.worker.restore import is_current, restore, settled_commit
 from metercast.stream.errors import InputError
 from metercast.stream.state.journal import Journal
@@ -17,9 +18,7 @@ from metercast.stream.transport.clients import connect
 from metercast.stream.transport.interface import Client, Commit
 from metercast.stream.transport.settings import KafkaSettings
 
-log = logging.getLogger(__name__)
-
-PAUSES_S = (0.5, 2)  # before each further attempt
+AWAIT_S = 0.5  # between looks for state that another worker is to write again
 CLOSE_S = 5  # A thread that still waits for the broker after this long is left behind.
 
 
@@ -40,10 +39,16 @@ class _Request(NamedTuple):
 
 class Restorer:
     def __init__(
-        self, kafka: KafkaSettings, topic: str, settings: StateSettings, on_progress: Callable[[], None]
+        self,
+        kafka: KafkaSettings,
+        topic: str,
+        state_topic: StateTopic,
+        settings: StateSettings,
+        on_progress: Callable[[], None],
     ) -> None:
         self._kafka = kafka
         self._topic = topic
+        self._state_topic = state_topic
         self._settings = settings
         self._on_progress = on_progress
         self._client: Client | None = None  # the thread's own, made at its first request
@@ -73,30 +78,40 @@ class Restorer:
     def _answer(self, request: _Request) -> None:
         with suppress(InvalidStateError):  # A cancelled future takes no answer.
             try:
-                request.future.set_result(self._restore_patiently(request))
+                request.future.set_result(self._restore(request))
             except Exception as error:
                 request.future.set_exception(error)
 
-    def _restore_patiently(self, request: _Request) -> Restored:
-        """State also looks incomplete if its leader changes during the read, or if another worker writes to it."""
-        for pause_s in PAUSES_S:
-            try:
-                return self._restore(request)
-            except InputError as error:
-                log.info("reading again in %g s, in case this passes: %s", pause_s, error)
-                time.sleep(pause_s)
-        return self._restore(request)
-
     def _restore(self, request: _Request) -> Restored:
+        """Read until what was read goes with the group's commit.
+
+        A transaction that commits during a read may be seen in part, and lets compaction take records that were needed.
+        Such a read proves nothing, whether it looks whole or not.
+        """
+        request.stop_if_cancelled()
+        client = self._client = self._client or connect(self._kafka)
+        commit = settled_commit(client, self._kafka, self._topic, request.partition)
+        if request.known is not None and is_current(request.known, commit):
+            return Restored(request.known, commit)
+        while True:
+            read = self._read(client, request, commit)
+            before, commit = commit, settled_commit(client, self._kafka, self._topic, request.partition)
+            is_missing = isinstance(read, Exception) or read.ledger.record_count == 0
+            if is_missing and self._state_topic.is_awaited:
+                time.sleep(AWAIT_S)
+            elif commit == before:
+                break
+        if isinstance(read, Exception):
+            raise read
+        return Restored(read, commit)
+
+    def _read(self, client: Client, request: _Request, commit: Commit | None) -> Journal | Exception:
         def on_batch() -> None:
             request.stop_if_cancelled()
             self._on_progress()
 
         request.stop_if_cancelled()
-        if self._client is None:
-            self._client = connect(self._kafka)
-        commit = settled_commit(self._client, self._kafka, self._topic, request.partition)
-        if request.known is not None and is_current(request.known, commit):
-            return Restored(request.known, commit)
-        journal = restore(self._client, self._kafka.state_topic, request.partition, commit, self._settings, on_batch)
-        return Restored(journal, commit)
+        try:
+            return restore(client, self._state_topic.name, request.partition, commit, self._settings, on_batch)
+        except (InputError, CutShort) as error:
+            return error

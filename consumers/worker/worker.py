@@ -15,14 +15,15 @@ from typing import NamedTuple, Protocol
 from metercast.consumers.messages.weather import WeatherFeed
 from metercast.consumers.progress import Progress
 from metercast.consumers.settings import LimitSettings
+from metercast.consumers.topics import StateTopic, TopicWatch
 from metercast.consumers.worker.backlog import Backlog
 from metercast.consumers.worker.partitions import Partitions
 from metercast.consumers.worker.placement import Placement
 from metercast.consumers.worker.restorer import Restorer
+from metercast.consumers.worker.rewriting import write_again
 from metercast.consumers.worker.transaction import Committed, Transactor
 from metercast.producers.publisher import Publisher
 from metercast.stream.engine import Engine
-from metercast.stream.errors import InputError
 from metercast.stream.meters.census import Census, census
 from metercast.stream.site import Site
 from metercast.stream.state.journal import Journal
@@ -72,6 +73,7 @@ class Worker:
 
     def __post_init__(self) -> None:
         self.weather = WeatherFeed(self.topics.weather, self.engine.site, self.observer.unusable_weather)
+        self.state_topic = StateTopic(self.kafka)
 
     def use_site(self, site: Site) -> None:
         """Follow another meters table. Call this between transactions."""
@@ -110,18 +112,25 @@ class ActiveSession:
         self._client = client
         self._topic = worker.topics.readings
         settings = worker.engine.settings
-        partition_count = ensure_topic(client, self._topic, worker.topics.partitions)
+        partition_count = self._ensure_readings_topic()
+        state_topic = worker.state_topic.open(client, partition_count)
         self._placement = Placement(self._topic, partition_count, worker.topics.check_keys)
         # Each message can bring a forecast for every hour of the horizon, and a transaction has to end in time.
         self._max_messages = max(1, worker.kafka.max_messages // (1 + settings.horizon // 4))
 
         self._publisher = Publisher(client, worker.kafka, worker.topics, partition_count, settings.daily)
         resources.callback(self._publisher.close)
-        restorer = Restorer(worker.kafka, self._topic, settings.state_settings, worker.progress.made)
+        outputs = [worker.topics.forecasts, worker.topics.rejected, *[worker.topics.daily] * settings.daily]
+        self._watch = TopicWatch(client, [self._topic, *outputs], {worker.state_topic.name: state_topic})
+        restorer = Restorer(
+            worker.kafka, self._topic, worker.state_topic, settings.state_settings, worker.progress.made
+        )
         resources.callback(restorer.close)
         self._subscription = client.subscribe(self._topic, self._max_messages)
         resources.callback(self._subscription.close)
-        self._partitions = Partitions(client, self._subscription, restorer, self._topic, worker.journals)
+        self._partitions = Partitions(
+            client, self._subscription, restorer, self._topic, self._watch[self._topic], worker.journals
+        )
         resources.callback(self._partitions.close)
 
         self._transactor = Transactor(worker.engine, worker.limits, self._placement, self._partitions, self._publisher)
@@ -130,19 +139,31 @@ class ActiveSession:
         self._next_check_at = 0.0
         worker.weather.read(client)
 
+    def _ensure_readings_topic(self) -> int:
+        """Return its partition count. One that was deleted under the worker is left for its owner to make again."""
+        worker = self._worker
+        if worker.state_topic.was_opened and not self._client.partition_count(self._topic):
+            raise TransportError(f"the topic {self._topic} was deleted, and has not been made again")
+        stored_count = self._client.partition_count(worker.state_topic.name)
+        return ensure_topic(self._client, self._topic, stored_count or worker.topics.partitions)
+
     def run(self, until_idle: bool) -> None:
+        with self._watch.blamed_first():
+            self._run(until_idle)
+
+    def _run(self, until_idle: bool) -> None:
         while not self._worker.stopping.is_set():
             began = time.monotonic()
             poll = self._subscription.poll(POLL_S)
-            if poll.assignment is not None:
-                self._take_assignment(poll.assignment)
             if poll.membership is None:
                 # The next membership comes with an assignment, and nothing may be done before that is taken.
                 self._awaits_assignment = True
-            if self._awaits_assignment:
+            if self._awaits_assignment and poll.assignment is None:
                 self._wait_for_the_group()
                 continue
             try:
+                if poll.assignment is not None:
+                    self._take_assignment(poll.assignment, poll.membership)
                 self._serve(poll)
                 is_idle = self._check_if_due(poll, until_idle)
                 if is_idle and until_idle:
@@ -153,18 +174,17 @@ class ActiveSession:
                 log.info("%s; it will be done again", error)
                 self._awaits_assignment = True
                 self._publisher.renew()
-            except InputError:
-                self._check_partition_count()  # New partitions would be the real cause.
-                raise
             if 0 < _message_count(poll) < self._max_messages:
                 time.sleep(max(0, began + POLL_S - time.monotonic()))
 
     def _serve(self, poll: Poll) -> None:
         """Commit the poll's readings, start on restored partitions, and do one slice of upkeep."""
         if poll.messages:
+            self._watch.check()  # A consumer would read on at its old offsets in a topic that has been made again.
             work = self._transactor.process(poll.messages, poll.membership, self._worker.clock())
             self._report_commit(work._replace(messages=_message_count(poll), oldest_message_at=poll.oldest_at))
         self._adopt_restored()
+        self._commit_positions(self._partitions.unrecorded(), poll.membership)
         self._do_upkeep(poll.membership)
 
     # Taking partitions over
@@ -172,10 +192,14 @@ class ActiveSession:
     def _wait_for_the_group(self) -> None:
         self._worker.progress.blocked_by("joining the group")
         if time.monotonic() >= self._next_check_at:
-            self._check_partition_count()
+            self._check_topics()
 
-    def _take_assignment(self, assignment: frozenset[int]) -> None:
-        self._check_partition_count()
+    def _take_assignment(self, assignment: frozenset[int], membership: object) -> None:
+        self._check_topics()
+        worker = self._worker
+        if worker.state_topic.is_lost:
+            write_again(worker.kafka, self._topic, worker.journals, membership, worker.progress.made)
+            worker.state_topic.is_lost = False
         self._awaits_assignment = False
         self._backlog.caught_up.clear()
         self._next_check_at = 0
@@ -229,7 +253,8 @@ class ActiveSession:
         return is_idle
 
     def _check(self, membership: object) -> None:
-        self._check_partition_count()
+        self._check_topics()
+        self._worker.state_topic.keep_compacted(self._client)
         self._worker.between_transactions()  # This comes before the weather, as it may bring new stations.
         self._worker.weather.read(self._client)
         self._commit_past_markers(membership)
@@ -239,21 +264,25 @@ class ActiveSession:
         self._backlog.measure(ends, self._partitions.position)
         self._report_check()
 
-    def _check_partition_count(self) -> None:
-        """Fail if the broker has gone, or if the topic has changed."""
+    def _check_topics(self) -> None:
+        """Fail if the broker has gone, or if a topic has changed."""
         self._next_check_at = time.monotonic() + CHECK_S
-        if self._client.partition_count(self._topic) != self._placement.partitions:
-            raise TransportError(f"the partition count of {self._topic} has changed")
+        self._watch.check()
 
     def _commit_past_markers(self, membership: object) -> None:
         """An upstream producer's transaction markers take offsets. Left uncommitted, they would expire as if lost."""
-        passed = {
-            partition: NO_MESSAGES
+        passed = [
+            partition
             for partition, journal in self._partitions.serving.items()
             if journal.next_offset and self._partitions.position(partition) > journal.next_offset
-        }
-        if passed:
-            self._report_commit(self._transactor.process(passed, membership, self._worker.clock()))
+        ]
+        self._commit_positions(passed, membership)
+
+    def _commit_positions(self, partitions: list[int], membership: object) -> None:
+        """Store where these partitions stand, and in which topic, though no message has come."""
+        if partitions:
+            nothing = dict.fromkeys(partitions, NO_MESSAGES)
+            self._report_commit(self._transactor.process(nothing, membership, self._worker.clock()))
 
     def _bookmark_state_topic(self) -> None:
         """Tell each journal where its next record will lie, so that a later restore can skip what comes before."""

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -38,13 +38,6 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=4
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
-"""
-# A later line of a properties file overrides an earlier one.
-JOINING = """\
-process.roles=broker
-node.id=2
-listeners=PLAINTEXT://127.0.0.1:{port}
-advertised.listeners=PLAINTEXT://127.0.0.1:{port}
 """
 CLUSTER_ID = "metercast-local-kafkaA"  # 16 bytes in Base64
 
@@ -76,9 +69,9 @@ def fetch() -> None:
     shutil.copy(POM, JARS)
 
 
-def java(main_class: str, *arguments: object) -> list[str]:
+def java(main_class: str, *arguments: object, options: Sequence[str] = ()) -> list[str]:
     """Return the command that runs one of Kafka's classes."""
-    return ["java", "-Xmx1G", "-XX:+UseSerialGC", "-cp", f"{JARS}/*", main_class, *map(str, arguments)]
+    return ["java", "-Xmx1G", "-XX:+UseSerialGC", *options, "-cp", f"{JARS}/*", main_class, *map(str, arguments)]
 
 
 def _is_listening(port: int) -> bool:
@@ -89,21 +82,19 @@ def _is_listening(port: int) -> bool:
 class Broker:
     """A Kafka process that keeps its settings, data and log in one folder, and outlives the program that starts it."""
 
-    def __init__(
-        self, folder: Path, port: int, controller_port: int, extra_properties: str = "", joins: bool = False
-    ) -> None:
-        """A broker that `joins` has no controller of its own, and is the second broker of the one on that port."""
+    java_options: Sequence[str] = ()
+    format_options: Sequence[str] = ("--standalone",)  # The node is its own controller.
+
+    def __init__(self, folder: Path, port: int, controller_port: int, extra_properties: str = "") -> None:
+        """The extra properties override the usual ones."""
         self.folder = folder
         self.port = port
         self.address = f"127.0.0.1:{port}"
-        self._joins = joins
         self._data = folder / "data"
         self._config_file = folder / "server.properties"
         self._log_file = folder / "broker.log"
         self._pid_file = folder / "pid"
         self._properties = PROPERTIES.format(port=port, controller_port=controller_port, data=self._data)
-        if joins:
-            self._properties += JOINING.format(port=port)
         self._properties += extra_properties
 
     def start(self) -> None:
@@ -118,7 +109,7 @@ class Broker:
         with self._log_file.open("w") as log:
             if not self._data.exists():
                 self._format_storage(log)
-            command = java("kafka.Kafka", self._config_file)
+            command = java("kafka.Kafka", self._config_file, options=self.java_options)
             process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
@@ -141,14 +132,14 @@ class Broker:
         try:
             yield
         finally:
-            os.kill(pid, signal.SIGCONT)
+            with suppress(ProcessLookupError):  # It may have been killed meanwhile.
+                os.kill(pid, signal.SIGCONT)
 
     def _format_storage(self, log: TextIO) -> None:
         """Prepare the data folder. If this fails, so does the start, and the log has the cause."""
-        arguments = ["format", "--cluster-id", CLUSTER_ID, "--config", self._config_file]
-        if not self._joins:
-            arguments.append("--standalone")
-        subprocess.run(java("kafka.tools.StorageTool", *arguments), stdout=log, stderr=log, check=False)
+        arguments = ["format", "--cluster-id", CLUSTER_ID, "--config", self._config_file, *self.format_options]
+        command = java("kafka.tools.StorageTool", *arguments, options=self.java_options)
+        subprocess.run(command, stdout=log, stderr=log, check=False)
 
     def _wait_until_ready(self, process: subprocess.Popen[bytes]) -> None:
         """Wait for the client port, which Kafka opens only when it is ready to serve."""

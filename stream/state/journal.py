@@ -59,9 +59,14 @@ class Ledger:
     rebuilt_from: dict[Block, int] = field(default_factory=dict)  # the first record that each needs; oldest first
     image_credit_bytes: int = 0  # which patches earn and images spend
 
-    def update_status(self, **changes: int | None) -> None:
+    def update_status(self, **changes: int | str | None) -> None:
         """Replace the status, which the ledger that this was copied from still holds."""
         self.status = msgspec.structs.replace(self.status, **changes)
+
+    def set_topic(self, topic_id: str) -> None:
+        """Say which readings topic the offsets belong to, and forget those of one that it replaces."""
+        is_replaced = self.status.topic_id not in ("", topic_id)
+        self.update_status(topic_id=topic_id, moved_until=0 if is_replaced else self.status.moved_until)
 
     def append(self, content: Content) -> Entry:
         """Return the next record, with a description of the layout if a reader may need one."""
@@ -88,6 +93,7 @@ class Journal:
     def __init__(self, settings: StateSettings) -> None:
         self.store = MeterStore()
         self.ledger = Ledger(Status(FORMAT, settings))
+        self.topic_id = ""  # of the readings topic that the offsets given to `record` belong to
         self._bookmarks = deque([Bookmark(0, 0)])  # The first is the latest that a restore may start at.
 
     @property
@@ -111,6 +117,7 @@ class Journal:
         """Return the entries to commit with the work that made these changes, and the ledger to keep if it commits."""
         ledger = replace(self.ledger, rebuilt_from=dict(self.ledger.rebuilt_from))
         self._begin(ledger, next_offset)
+        ledger.set_topic(self.topic_id)
         self._add_new_blocks(ledger)
         entries = [ledger.append(patch) for patch in patches(changes)]
         ledger.image_credit_bytes += max(sum(map(_size, entries)), SMALLEST_PATCH_BYTES)

@@ -32,6 +32,11 @@ class Rebuild:
         self._journal = Journal(settings)
         self._unbroken_from = 0  # the number since which every record has been applied
 
+    @property
+    def record_count(self) -> int:
+        """How many records the partition had had, at the latest one that was added."""
+        return self._journal.ledger.record_count
+
     def add(self, offset: int, key: bytes | None, value: bytes | None) -> None:
         """Take the next message of the state topic."""
         if value is None:
@@ -52,6 +57,7 @@ class Rebuild:
             journal.store.meters = journal.store.meters.view(METER)
             journal.store.pages = journal.store.pages.view(PAGE)
         ledger.status.settings = self._settings | ledger.status.settings  # Newer settings are stored from now on.
+        journal.topic_id = ledger.status.topic_id
         self._order_blocks()
         return journal
 

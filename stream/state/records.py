@@ -112,6 +112,7 @@ class Status(Versioned):
     moved_until: int = 0  # messages before this offset may have been placed under another partition count
     needs_from: int = 0  # the number of the oldest record that a restore needs
     deleted_until: int = 0  # records before this number have their tombstones
+    topic_id: str = ""  # of the readings topic that the offsets belong to; version 0.2 stored none
 
 
 class Record(Described):

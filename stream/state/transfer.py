@@ -22,6 +22,7 @@ class Manifest(Versioned):
     settings: StateSettings = msgspec.field(name="meaning")
     offsets: list[int | None]  # of the next reading, by partition
     hash: str | None  # the name of the one that explains in which partitions the meters lay
+    topic_ids: frozenset[str] = frozenset()  # that the offsets belong to; two, if the topic had just been replaced
 
 
 class Parcel(Described):

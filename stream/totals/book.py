@@ -88,11 +88,11 @@ class Book:
 
 
 def _enter_freshest(cells: Records, forecasts: Records) -> None:
-    """Put each forecast in its meter's cell, unless that has one of the same or a lower horizon."""
+    """Put each forecast in its meter's cell, unless that has one of a lower horizon. Of two alike, the later counts."""
     # Of several for one meter, the one that is written last stays, so the lowest horizons go last.
     forecasts = forecasts[np.argsort(-forecasts["horizon"], kind="stable")]
     held_horizons = cells["horizon"][forecasts["row"]]
-    fresher = forecasts[(held_horizons == _NO_FORECAST) | (forecasts["horizon"] < held_horizons)]
+    fresher = forecasts[(held_horizons == _NO_FORECAST) | (forecasts["horizon"] <= held_horizons)]
     for name in ("kwh", "width", "horizon"):
         cells[name][fresher["row"]] = fresher[name]
 

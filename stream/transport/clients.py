@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 from metercast.stream.errors import InputError
-from metercast.stream.transport.interface import Client, TransportError
+from metercast.stream.transport.interface import Client, Topic, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
 CREATION_S = 30  # the most that a broker may take to list a topic that it has created
@@ -28,9 +28,14 @@ def ensure_topic(client: Client, topic: str, partitions: int, config: Mapping[st
     if count := client.partition_count(topic):
         return count
     client.create_topic(topic, partitions, config or {})
+    return listed(client, topic).partitions
+
+
+def listed(client: Client, topic: str) -> Topic:
+    """Describe a topic that exists. Each broker hears of a new one in its own time, so this may have to wait."""
     deadline = time.monotonic() + CREATION_S
-    while not (count := client.partition_count(topic)):
+    while not (found := client.describe([topic])):
         if time.monotonic() > deadline:
-            raise TransportError(f"the topic {topic} was created, but the broker does not list it")
+            raise TransportError(f"the broker does not list the topic {topic}")
         time.sleep(0.05)
-    return count
+    return found[topic]

@@ -1,6 +1,6 @@
 """What metercast needs from a Kafka client. Consumers see only committed messages."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from metercast.stream.errors import ServiceError
@@ -12,6 +12,15 @@ class TransportError(ServiceError):
 
 class Fenced(TransportError):
     """The group has moved on, so the transaction was aborted. Only the producer has to be replaced."""
+
+
+class Refused(ServiceError):
+    """The broker does not allow a request, so it is of no use to try again."""
+
+
+class Topic(NamedTuple):
+    id: str  # which differs once the topic is deleted and made again; empty on a broker that has no ids
+    partitions: int
 
 
 class Messages(NamedTuple):
@@ -111,11 +120,20 @@ class Transactions(Protocol):
 class Client(Protocol):
     """A connection to the cluster on behalf of one group. Only one thread may use it."""
 
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        """Return those of the topics that exist, by name."""
+
     def partition_count(self, topic: str) -> int:
         """Return the topic's number of partitions, which is zero if the topic is missing."""
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         """Create the topic, unless it is there already."""
+
+    def topic_config(self, topic: str) -> dict[str, str]:
+        """Return all of a topic's settings, or raise Refused."""
+
+    def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
+        """Change these of a topic's settings and keep the others, or raise Refused."""
 
     def offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
         """Return the offsets that each partition holds, those of open transactions included."""

@@ -1,17 +1,20 @@
-"""The tests' brokers: one node with TLS and SASL listeners, and a replicated pair."""
+"""The tests' brokers: one node with TLS and SASL listeners, one with access rules, and a cluster of three."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import trustme
 from cryptography.hazmat.primitives import serialization
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.errors import KafkaError
 
-from deploy.kafka.broker import Broker
+from deploy.kafka.broker import Broker, fetch
 from tests.support.environment import free_port
 
 PASSWORD = "correct-horse-battery"
 KEY_PASSWORD = "staple-of-the-key"
+PREFERRED_ELECTION = 0
 
 # The default delay of 3 s before a group's first rebalance stays: without it, a client that never joins is missed.
 QUICK = """\
@@ -35,12 +38,25 @@ listener.name.sasl_ssl.plain.sasl.jaas.config={modules}.plain.PlainLoginModule r
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={modules}.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={modules}.scram.ScramLoginModule required;
 """
+PROMPT = """\
+broker.session.timeout.ms=600000
+group.initial.rebalance.delay.ms=0
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+"""
+LIGHT_JAVA = ("-Xmx400M", "-XX:TieredStopAtLevel=1")  # for a quick start, and little memory
 REPLICATED = """\
-default.replication.factor=2
-offsets.topic.replication.factor=2
-transaction.state.log.replication.factor=2
+node.id={number}
+controller.quorum.bootstrap.servers=
+controller.quorum.voters={voters}
+controller.quorum.fetch.timeout.ms=4000
+default.replication.factor=3
+min.insync.replicas=2
+offsets.topic.replication.factor=3
+transaction.state.log.replication.factor=3
+transaction.state.log.min.isr=2
 broker.session.timeout.ms=6000
-broker.heartbeat.interval.ms=500
+broker.heartbeat.interval.ms=1000
 leader.imbalance.check.interval.seconds=5
 """
 
@@ -79,28 +95,66 @@ class SecuredBroker(Broker):
         super().__init__(folder, ports["PLAINTEXT"], ports["CONTROLLER"], QUICK + secured)
 
 
-class Pair(ExitStack):
-    """Two brokers. Each holds every partition and leads half, so none is leaderless while the second restarts."""
+class PromptBroker(Broker):
+    """One node that checks access rules, and lets a group form at once, for tests that join many times."""
+
+    java_options = LIGHT_JAVA
+
+    def __init__(self, folder):
+        super().__init__(folder, free_port(), free_port(), QUICK + PROMPT)
+
+
+class _Node(Broker):
+    """A broker that is also one of a cluster's controllers."""
+
+    java_options = LIGHT_JAVA
+    format_options = ()
+
+
+class Cluster(ExitStack):
+    """Three brokers that each hold every partition. Any one of them may be down."""
 
     def __init__(self, folder):
         super().__init__()
-        controller_port = free_port()
-        first = Broker(folder / "first", free_port(), controller_port, QUICK + REPLICATED)
-        self._second = Broker(folder / "second", free_port(), controller_port, QUICK + REPLICATED, joins=True)
-        self.address = first.address
-        for broker in (first, self._second):
-            broker.start()
-            self.callback(broker.stop, signal.SIGKILL)
+        controller_ports = {number: free_port() for number in (1, 2, 3)}
+        voters = ",".join(f"{number}@127.0.0.1:{port}" for number, port in controller_ports.items())
+        self.brokers = {
+            number: _Node(
+                folder / f"broker-{number}", free_port(), port, QUICK + REPLICATED.format(number=number, voters=voters)
+            )
+            for number, port in controller_ports.items()
+        }
+        self.address = ",".join(broker.address for broker in self.brokers.values())
 
-    def restart_one(self, how):
-        self._second.stop(how)
-        self._second.start()
+    def __enter__(self):
+        """Start the brokers together, since none is ready before they have chosen a controller."""
+        fetch()
+        with ExitStack() as started, ThreadPoolExecutor() as threads:
+            for broker in self.brokers.values():
+                started.callback(broker.stop, signal.SIGKILL)
+            list(threads.map(Broker.start, self.brokers.values()))
+            self.push(started.pop_all())
+        return self
 
-    def is_balanced(self):
-        """Return whether every partition is on both brokers, and led by its preferred one."""
-        with KafkaAdminClient(bootstrap_servers=self.address) as admin:
-            partitions = [partition for topic in admin.describe_topics() for partition in topic["partitions"]]
-        return all(
-            len(partition["isr_nodes"]) == 2 and partition["leader_id"] == partition["replica_nodes"][0]
-            for partition in partitions
-        )
+    def is_in_sync(self):
+        """True if every partition is whole on every broker."""
+        try:
+            with self._admin() as admin:
+                partitions = [partition for topic in admin.describe_topics() for partition in topic["partitions"]]
+        except KafkaError:
+            return False
+        return all(len(partition["isr_nodes"]) == len(self.brokers) for partition in partitions)
+
+    def move_leaders(self, rng):
+        """Give each partition a leader by lot, as a tool that balances a cluster does. Coordinators move with them."""
+        with self._admin() as admin:
+            replicas = {
+                TopicPartition(topic["name"], partition["partition_index"]): rng.sample(list(self.brokers), 3)
+                for topic in admin.describe_topics()
+                for partition in topic["partitions"]
+            }
+            admin.alter_partition_reassignments(replicas)
+            admin.elect_leaders(PREFERRED_ELECTION, raise_errors=False)
+
+    def _admin(self):
+        return KafkaAdminClient(bootstrap_servers=self.address.split(","))

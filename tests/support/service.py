@@ -91,6 +91,10 @@ class Process:
     def metric(self, name, **labels):
         return _total(text_string_to_metric_families(self.get("/metrics").text), name, labels)
 
+    def metric_so_far(self, name):
+        """Return a counter of a process that may be starting or ending, and then has counted nothing."""
+        return _total(text_string_to_metric_families(self.ask("/metrics").text), name, {})
+
     def wait_for_forecasts(self, count):
         """Wait until the worker has published so many, and all of its metrics have taken them in."""
         wait_for(lambda: self.metric("forecasts_total") >= count, LONG_HANG_S)
@@ -153,7 +157,8 @@ class Service(ExitStack):
     def start(self, *arguments, **settings):
         """Start a command as a process of its own."""
         port = free_port()
-        flags = self.flags(metrics__port=port, **settings)
+        ports = dict.fromkeys(["metrics__port", "bridge__metrics_port", "totals__metrics_port"], port)
+        flags = self.flags(**ports | settings)
         process = Process([*map(str, arguments), *flags], self.folder / f"{port}.log", port)
         self.callback(process.popen.wait)
         self.callback(process.popen.send_signal, signal.SIGKILL)

@@ -1,11 +1,11 @@
 import logging
 from argparse import Namespace
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from metercast.cli.console import TERMINAL
 from metercast.cli.retrying import retried
-from metercast.consumers.bridge.from_kafka import bridge_kafka
+from metercast.consumers.bridge.from_kafka import MissingSource, bridge_kafka
 from metercast.consumers.bridge.translation import Outlet, Translated, Translator
 from metercast.consumers.messages.schema import UNREADABLE
 from metercast.consumers.progress import Progress
@@ -31,7 +31,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     passed = instruments.counter("bridged_readings", "Readings that the bridge published")
     rejected = instruments.counter("rejected_messages", "Messages sent to the rejected topic", reason=REASONS)
     logged_reasons = set()
-    with instruments.served(settings.metrics.host, settings.bridge.metrics_port):
+    with instruments.served(settings.metrics.host, settings.bridge.metrics_port), _source_required():
         for _, readings, rejection in retried(lambda: _rounds(settings, translator), progress, arguments.until_idle):
             passed.inc(len(readings))
             if rejection:
@@ -42,6 +42,15 @@ def main(arguments: Namespace, settings: Settings) -> None:
     published = instruments.total("bridged_readings_total")
     refused = instruments.total("rejected_messages_total")
     print(f"{published:,.0f} readings published to {settings.topics.readings}; {refused:,.0f} messages rejected")
+
+
+@contextmanager
+def _source_required() -> Iterator[None]:
+    """A source that is missing from the start is a slip in the settings."""
+    try:
+        yield
+    except MissingSource as error:
+        raise InputError(str(error)) from None
 
 
 def _rounds(settings: Settings, translator: Translator) -> Generator[Sequence[Translated] | None, None, None]:

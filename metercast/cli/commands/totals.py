@@ -1,16 +1,14 @@
 import logging
 from argparse import Namespace
-from collections.abc import Generator, Sequence
 from contextlib import closing
 
 from metercast.cli.console import TERMINAL
 from metercast.cli.retrying import retried
 from metercast.consumers.progress import Progress
-from metercast.consumers.totals.service import total_rounds
+from metercast.consumers.totals.service import Rounds, TotalsService
 from metercast.live_site import LiveSite
 from metercast.monitoring.instruments import Instruments
 from metercast.settings import Settings
-from metercast.stream.totals.closing import Total
 
 log = logging.getLogger(__name__)
 
@@ -20,16 +18,24 @@ def main(arguments: Namespace, settings: Settings) -> None:
     instruments = Instruments(progress)
     published = instruments.counter("totals", "Totals published", complete=["true", "false"])
     overloads = instruments.counter("totals_over_rating", "Totals whose forecast passed the feeder's rating")
+    skipped = instruments.counter("totals_skipped_messages", "Messages on the forecasts topic that were no forecasts")
+
+    def on_skipped(cause: str) -> None:
+        if not instruments.total("totals_skipped_messages_total"):
+            log.warning("a message that is no forecast was skipped, as later ones will be: %s", cause)
+        skipped.inc()
+
     deadline_s = settings.totals.deadline.total_seconds()
     live = LiveSite(settings, TERMINAL, instruments)
+    service = TotalsService(live.site, settings.kafka, settings.topics, deadline_s, on_skipped)
 
-    def rounds() -> Generator[Sequence[Total] | None, None, None]:
+    def rounds() -> Rounds:
         """A new meters table starts the service again from its last commit."""
         while True:
-            service = total_rounds(live.site, settings.kafka, settings.topics, deadline_s, arguments.until_idle)
-            with closing(service):
+            service.site = live.site
+            with closing(service.rounds(arguments.until_idle)) as connected:
                 while not live.reload():
-                    yield next(service)
+                    yield next(connected)
 
     with instruments.served(settings.metrics.host, settings.totals.metrics_port):
         for total in retried(rounds, progress, arguments.until_idle):

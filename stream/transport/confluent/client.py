@@ -1,18 +1,20 @@
 """The client on confluent-kafka: topics, offsets and the group, and the way to its consumers and producers."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition, Uuid
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from metercast.stream.errors import ServiceError
 from metercast.stream.transport.confluent.connection import Connection, error_of
 from metercast.stream.transport.confluent.consuming import Subscription, read_spans
 from metercast.stream.transport.confluent.producing import Producer, Transactions
-from metercast.stream.transport.interface import Commit, Messages, TransportError
+from metercast.stream.transport.interface import Commit, Messages, Refused, Topic, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
 # A partition has no leader while its topic is new, or its broker restarts. The admin client does not retry then.
@@ -24,6 +26,7 @@ _NO_LEADER = (
     KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.OFFSET_NOT_AVAILABLE,
 )
+_NOT_LISTED = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
 class ConfluentClient:
@@ -36,22 +39,42 @@ class ConfluentClient:
         self._consumers: dict[str, Consumer] = {}
         self._admin = self._reach_the_broker()
 
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        with self._connection.translated("looking up topics"):
+            answers = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=self._timeout_s)
+            for name, answer in answers.items():
+                try:
+                    description = answer.result()
+                except KafkaException as exception:
+                    if error_of(exception).code() not in _NOT_LISTED:
+                        raise
+                else:
+                    found[name] = Topic(_as_text(description.topic_id), len(description.partitions))
+        return found
+
     def partition_count(self, topic: str) -> int:
-        with self._connection.translated(f"looking up the topic {topic}"):
-            return len(self._admin.list_topics(topic, self._timeout_s).topics[topic].partitions)
+        return sum(found.partitions for found in self.describe([topic]).values())
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         request = NewTopic(topic, partitions, config=dict(config))
         with self._connection.translated(f"creating the topic {topic}"):
             try:
-                self._admin.create_topics([request], request_timeout=self._timeout_s)[topic].result()
-            except KafkaException as exception:
-                error = error_of(exception)
-                if error.code() < 0:  # negative codes are the client's own, so the broker has refused nothing
-                    raise
-                if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    message = f"the topic {topic} is missing and could not be created: {error.str()}"
-                    raise ServiceError(message) from None
+                _granted(self._admin.create_topics([request], request_timeout=self._timeout_s)[topic])
+            except Refused as refusal:
+                raise ServiceError(f"the topic {topic} is missing and could not be created: {refusal}") from None
+
+    def topic_config(self, topic: str) -> dict[str, str]:
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        with self._connection.translated(f"asking for the settings of {topic}"):
+            entries = _granted(self._admin.describe_configs([resource], request_timeout=self._timeout_s)[resource])
+        return {name: entry.value for name, entry in entries.items()}
+
+    def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
+        entries = [ConfigEntry(*entry, incremental_operation=AlterConfigOpType.SET) for entry in config.items()]
+        resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=entries)
+        with self._connection.translated(f"changing the settings of {topic}"):
+            _granted(self._admin.incremental_alter_configs([resource], request_timeout=self._timeout_s)[resource])
 
     def offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
         places = [TopicPartition(topic, partition) for partition in partitions]
@@ -66,6 +89,7 @@ class ConfluentClient:
                     if error_of(exception).code() not in _NO_LEADER or time.monotonic() > deadline:
                         raise
                     time.sleep(0.1)
+                    self._admin.list_topics(topic, self._timeout_s)  # Else it would keep asking the old leader.
 
     def committed(self, topic: str, partition: int, timeout_s: float) -> Commit | None:
         with self._connection.translated("asking for the group's offsets"):
@@ -130,10 +154,37 @@ class ConfluentClient:
         }
         starts = self._admin.list_offsets(dict.fromkeys(places, OffsetSpec.earliest()), **options)
         ends = self._admin.list_offsets(dict.fromkeys(places, OffsetSpec.latest()), **options)
-        return {place.partition: range(starts[place].result().offset, ends[place].result().offset) for place in places}
+        return {place.partition: range(_offset_in(starts[place]), _offset_in(ends[place])) for place in places}
 
     def _consumer(self, purpose: str, options: Mapping[str, object]) -> Consumer:
         """Return the consumer that is kept for this purpose. It never joins the group."""
         if purpose not in self._consumers:
             self._consumers[purpose] = self._connection.open(Consumer, options)
         return self._consumers[purpose]
+
+
+def _offset_in(answer: Future[Any]) -> int:
+    """If the request to a leader fails, librdkafka gives -1001 and no error. That would pass for an empty topic."""
+    offset: int = answer.result().offset
+    if offset < 0:
+        raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE, "a partition's leader did not answer"))
+    return offset
+
+
+def _granted(answer: Future[Any]) -> Any:
+    """Return the result of an admin request, or raise Refused. It is no refusal that a new topic is there already."""
+    try:
+        return answer.result()
+    except KafkaException as exception:
+        error = error_of(exception)
+        if error.code() < 0:  # Negative codes are the client's own, so the broker has refused nothing.
+            raise
+        if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            raise Refused(error.str()) from None
+
+
+def _as_text(topic_id: Uuid) -> str:
+    """Write an id as kafka-python does, since workers of both clients share what they store."""
+    halves = (topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits())
+    packed = b"".join(half.to_bytes(8, signed=True) for half in halves)
+    return str(uuid.UUID(bytes=packed)) if any(packed) else ""

@@ -1,13 +1,14 @@
 """The client on kafka-python: topics, offsets and the group, and the way to its consumers and producers."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from kafka import KafkaAdminClient, KafkaConsumer, errors
+from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.structs import TopicPartition
 
 from metercast.stream.errors import ServiceError
-from metercast.stream.transport.interface import Commit, Messages, TransportError
+from metercast.stream.transport.interface import Commit, Messages, Refused, Topic, TransportError
 from metercast.stream.transport.kafka_python.connection import Connection
 from metercast.stream.transport.kafka_python.consuming import Subscription, close_consumer, read_spans
 from metercast.stream.transport.kafka_python.producing import END_OF_NOTE, Producer, Transactions
@@ -29,12 +30,17 @@ class KafkaPythonClient:
         except TransportError as error:
             raise TransportError(settings.unreachable(error.__context__)) from None
 
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        with self._connection.translated("looking up topics"):
+            descriptions = self._admin.describe_topics(list(topics))
+        return {
+            found["name"]: Topic(str(found.get("topic_id") or ""), len(found["partitions"]))
+            for found in descriptions
+            if found["partitions"]
+        }
+
     def partition_count(self, topic: str) -> int:
-        with self._connection.translated(f"looking up the topic {topic}"):
-            if topic not in self._admin.list_topics():
-                return 0
-            (description,) = self._admin.describe_topics([topic])
-        return len(description["partitions"])
+        return sum(found.partitions for found in self.describe([topic]).values())
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         request = {"num_partitions": partitions, "replication_factor": _BROKERS_DEFAULT, "configs": dict(config)}
@@ -44,6 +50,21 @@ class KafkaPythonClient:
                     self._admin.create_topics({topic: request})
             except errors.BrokerResponseError as error:
                 raise ServiceError(f"the topic {topic} is missing and could not be created: {error}") from None
+
+    def topic_config(self, topic: str) -> dict[str, str]:
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+        with self._connection.translated(f"asking for the settings of {topic}"):
+            entries = self._admin.describe_configs([resource], config_filter="all")["topic"][topic]
+        if not entries:  # The library drops the broker's error.
+            raise Refused("the broker does not show the topic's settings")
+        return {name: entry["value"] for name, entry in entries.items()}
+
+    def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic, dict(config))
+        with self._connection.translated(f"changing the settings of {topic}"):
+            answer = self._admin.alter_configs([resource], raise_on_unknown=False)["topic"][topic]
+        if answer != "OK":
+            raise Refused(answer)
 
     def offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
         places = [TopicPartition(topic, partition) for partition in partitions]

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.compat import KafkaNetClient
 
 from metercast.stream.errors import InputError
 from metercast.stream.transport.interface import TransportError
@@ -65,6 +66,7 @@ def _config(settings: KafkaSettings) -> dict[str, object]:
         "bootstrap_servers": [server.strip() for server in settings.bootstrap_servers.split(",")],
         "bootstrap_timeout_ms": milliseconds(settings.timeout),
         "max_block_ms": int(settings.patience_s * 1000),
+        "kafka_client": _network_client,
         "enable_auto_commit": False,
         "isolation_level": "read_committed",
         "security_protocol": settings.protocol,
@@ -77,6 +79,13 @@ def _config(settings: KafkaSettings) -> dict[str, object]:
         "sasl_plain_password": passwords.sasl,
         **{name: _parse_option(name, text) for name, text in settings.client_options(_RESERVED).items()},
     }
+
+
+def _network_client(**config: object) -> Any:
+    """The library drops `allow_auto_create_topics`, and would have a deleted topic made again with one partition."""
+    client = KafkaNetClient(**config)
+    client.cluster.config["allow_auto_create_topics"] = config.get("allow_auto_create_topics", False)
+    return client
 
 
 def _parse_option(name: str, text: str) -> object:

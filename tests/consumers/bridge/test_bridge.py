@@ -2,12 +2,15 @@
 
 import io
 import json
+import random
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -18,7 +21,7 @@ import pandas as pd
 import pytest
 from kafka import KafkaProducer
 
-from metercast.consumers.bridge.translation import Translator
+from metercast.consumers.bridge.translation import Outlet, Translator
 from metercast.settings import load_settings
 from metercast.stream.errors import InputError
 from metercast.stream.site import Meter
@@ -188,6 +191,33 @@ def test_a_unit_in_doubt_stops_the_bridge_at_its_start(settings):
         translate(plain(kwh=1), **settings)
 
 
+def test_no_mangled_message_raises():
+    rng = random.Random(0)
+    block = cim("0.0.2.4.1.1.12.0.0.0.0.0.0.0.0.0.72.0")
+    xml = f"<R><MeterReading>{block}<Meter><mRID>m</mRID></Meter></MeterReading></R>"
+    samples = {"json": json.dumps([plain(kwh=1, interval_s=900, channel="net")]), "cim": xml}
+    pieces = ["", "9" * 400, "1e999", "-", "[]", "{}", "null", '"', "\\ud800", "nan", "\0", "²", "0000"]
+    for name, sample in samples.items():
+        settings = load_settings(None, {}, [f"message.format={name}"], {})
+        translator = Translator(settings.message, settings.bridge, settings, {})
+        words = re.split(r"(\W)", sample)
+        for _ in range(2000):
+            mangled = [rng.choice(pieces) if rng.random() < 1 / len(words) else word for word in words]
+            translated = translator.translate("raw", 0, 0, None, "".join(mangled).encode())
+            assert bool(translated.readings) != bool(translated.rejection)
+
+
+def test_readings_with_a_long_id_are_cut_into_messages_that_kafka_accepts(service):
+    settings = service.settings(message__meter_id="@key")
+    items = [{"timestamp": T0 + 60 * minute, "kwh": minute} for minute in range(2000)]
+    translator = Translator(settings.message, settings.bridge, settings, {})
+    translated = translator.translate("raw", 0, 0, ("𝄞" * 256).encode(), json.dumps(items).encode())
+    client = service.connect()
+    with closing(client.producer()) as producer:
+        producer.send(Outlet(client, settings.topics).batches([translated]))
+    assert [item["kwh"] for _, array in service.read("readings") for item in array] == list(range(2000))
+
+
 def cim(code, stamp="2026-01-05T01:15:00+01:00", quality="1.0.0"):
     return f"""<IntervalBlocks><IntervalReadings><timeStamp>{stamp}</timeStamp><value>1500</value><ReadingQualities>
     <ReadingQualityType ref="{quality}"/></ReadingQualities></IntervalReadings>
@@ -242,6 +272,7 @@ def test_avro_with_a_registry(cli):
         assert {
             decoded(*wrong).reason for wrong in [(8, b""), (7, datum.getvalue()[:-3]), (7, datum.getvalue() + b"x")]
         } == {"not_avro"}
+        assert decoded(2**31, b"").reason == "not_avro"
         with pytest.raises(TransportError, match="503"):
             decoded(9, b"")
         with pytest.raises(InputError, match="401"):

@@ -6,13 +6,12 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from confluent_kafka import Producer
 
-from metercast.consumers.totals.service import total_rounds
+from metercast.consumers.totals.service import TotalsService
 from metercast.inputs import site_of
 from metercast.producers.keyed import keyed_messages
 from metercast.stream.transport.clients import ensure_topic
@@ -20,6 +19,7 @@ from metercast.stream.transport.interface import Outgoing
 from metercast.stream.transport.partitioning import Partitioner
 from tests.support.environment import ROOT, SHARED, needs_shared
 from tests.support.feeds import T0
+from tests.support.forecasts import assert_totals_add_up
 from tests.support.service import DAYS, METERS, SOON_REPLACED
 from tests.support.waiting import wait_for
 
@@ -45,16 +45,24 @@ def publish(service, forecasts):
     assert producer.flush(30) == 0
 
 
-def totals_at(service, hour):
-    """Starts afresh on a clock that stands still, and gives the totals that it closes, by feeder and hour."""
+def totals_service(service, hour, on_skipped=print):
+    """Return a service on a clock that stands still."""
     Path("meters.csv").write_text(TABLE)
     settings = service.settings(meters_table="meters.csv")
+    return TotalsService(site_of(settings), settings.kafka, settings.topics, 300, on_skipped, lambda: T0 + hour * 3600)
+
+
+def closed_in(rounds):
+    """Run the rounds until they are idle, and return their totals by feeder and hour."""
     closed = {}
-    rounds = total_rounds(site_of(settings), settings.kafka, settings.topics, 300, False, lambda: T0 + hour * 3600)
-    with closing(rounds):
-        while (totals := next(rounds)) is None or totals:
-            closed |= {(t.feeder, (t.target_start.timestamp() - T0) / 3600): t for t in totals or ()}
+    while (totals := next(rounds)) is None or totals:
+        closed |= {(t.feeder, (t.target_start.timestamp() - T0) / 3600): t for t in totals or ()}
     return closed
+
+
+def totals_at(service, hour, on_skipped=print):
+    with closing(totals_service(service, hour, on_skipped).rounds(until_idle=False)) as rounds:
+        return closed_in(rounds)
 
 
 @one_client
@@ -80,13 +88,23 @@ def test_an_hour_closes_when_whole_or_due_and_only_once(service, cli):
     assert len(service.read("totals")) == 6
 
 
-def assert_sums(totals, forecasts, feeder_of):
-    forecasts = forecasts.assign(target_start=pd.to_datetime(forecasts["target_start"], utc=True))
-    both = pd.concat([forecasts.assign(feeder="fleet"), forecasts.assign(feeder=forecasts["meter_id"].map(feeder_of))])
-    wanted = both.astype({"kwh": float}).groupby(["feeder", "target_start"])["kwh"].sum()
-    got = totals.dropna(subset="kwh").set_index(["feeder", "target_start"])["kwh"].sort_index()
-    assert list(got.index) == list(wanted.index)
-    np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-5)
+@one_client
+def test_a_message_that_is_no_forecast_is_skipped_and_a_repeated_one_replaces_the_first(service, cli):
+    good = forecast("c", 10, 1)
+    wrong_fields = [{"horizon": 0}, {"horizon": 2**70}, {"kwh": 1e308}, {"q90": None}, {"last_hour_kwh": -1e300}]
+    wrong_times = [{"target_start": "0001-01-01T00:00:00"}, {"target_start": stamp(10**5), "issued_at": stamp(10**5)}]
+    junk = [json.dumps(good | wrong) for wrong in wrong_fields + wrong_times]
+    junk += ['{"hello": "test"}', None, b"\xff", "[]", '{"a": ' + "[" * 100_000]
+    publish(service, [forecast("c", 10, 100), forecast("a", 10, 100), forecast("a", 10, 2), forecast("c", 10, 4)])
+    producer = Producer({"bootstrap.servers": service.broker.address})
+    for value in junk:
+        producer.produce(service.topics["forecasts"], value, "c")
+    assert producer.flush(30) == 0
+    skipped = []
+    totals = totals_at(service, 10.1, skipped.append)
+    sums = {key: (total.kwh, total.meters) for key, total in totals.items()}
+    assert sums == {("south", 10): (4, 1), ("north", 10): (2, 1), (None, 10): (6, 2)}
+    assert len(skipped) == len(junk)
 
 
 def read_totals(service):
@@ -111,7 +129,7 @@ def test_totals_survive_a_kill_with_nothing_lost_or_counted_twice(service, wante
     run("run", "--until-idle")
     run("totals", "--until-idle", "--meters-table", "meters.csv")
     totals = read_totals(service)
-    assert_sums(totals, service.forecasts(), feeder_of)
+    assert_totals_add_up(service.read("totals"), service.forecasts(), feeder_of)
     assert (len(totals), totals["complete"].all(), totals["meters"].max()) == (4 * DAYS * 24, True, METERS)
 
 
@@ -145,7 +163,7 @@ def test_the_swiss_homes_in_ten_feeders(service, run, cli):
     run("totals", "--until-idle", "--meters-table", "meters.csv")
     totals = read_totals(service)
     forecasts = table.to_pandas()
-    assert_sums(totals, forecasts, feeder_of)
+    assert_totals_add_up(service.read("totals"), forecasts, feeder_of)
 
     readings = pd.read_parquet(data / f"{name}.parquet")
     hours = [

@@ -31,6 +31,6 @@ def test_where_reading_goes_on(stored, committed, offset):
 
 
 @pytest.mark.parametrize(("offset", "message"), [(2, "3 messages were deleted"), (101, "shorter")])
-def test_input_that_is_gone_stops_the_worker(offset, message):
+def test_input_that_is_gone_is_never_skipped(offset, message):
     with pytest.raises(ServiceError, match=message):
         starting_offset("topic", offset, offset, range(5, 100))
