@@ -3,10 +3,9 @@
 import pyarrow as pa
 
 from metercast.producers.records import json_rows
-from metercast.stream.errors import InputError
 from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Client, Outgoing
-from metercast.stream.transport.partitioning import Partitioner
+from metercast.stream.transport.partitioning import DEFAULT_HASH, Partitioner, hash_that_explains
 from metercast.stream.transport.settings import TopicSettings
 
 SAMPLE_MESSAGES = 200  # This many are read from each partition, to tell which hash placed them.
@@ -22,21 +21,23 @@ def keyed_messages(table: pa.Table, topic: str, partitioner: Partitioner) -> Out
     return Outgoing(topic, partitions, keys, json_rows(table))
 
 
-def readings_partitioner(
-    client: Client, topics: TopicSettings, preferred: str | None = None, first: int = 0
-) -> Partitioner:
-    """Return a partitioner with the hash that the readings topic uses, since a meter must keep to one partition.
+def readings_partitioner(client: Client, topics: TopicSettings) -> Partitioner:
+    """Return a partitioner with the hash that the readings topic uses, which spares the workers a detour."""
+    partitions = ensure_topic(client, topics.readings, topics.partitions)
+    return Partitioner(partitions, hash_in_use(client, topics.readings, partitions) or DEFAULT_HASH)
 
-    The hash is told from the latest keys in the partitions from `first` on.
+
+def hash_in_use(
+    client: Client, topic: str, partitions: int, preferred: str | None = None, first: int = 0
+) -> str | None:
+    """Return the hash that explains the latest keys in the partitions from `first` on, if one does.
+
+    Without any key to go by, that is the preferred hash.
     """
-    partitioner = Partitioner(ensure_topic(client, topics.readings, topics.partitions), preferred)
-    spans = client.offsets(topics.readings, range(first, partitioner.partitions)) if topics.check_keys else {}
+    spans = client.offsets(topic, range(first, partitions), readable=True)
     latest = {partition: span[-SAMPLE_MESSAGES:] for partition, span in spans.items()}
-    for partition, messages in client.read(topics.readings, latest):
-        keys = {key for key in messages.keys if key}
-        if not partitioner.explains(keys, partition):
-            raise InputError(
-                f"no known hash explains where the keys of {topics.readings} lie, so new readings could miss "
-                "their meter's partition; publish into a new topic"
-            )
-    return partitioner
+    placed = {(key, partition) for partition, messages in client.read(topic, latest) for key in messages.keys if key}
+    if not placed:
+        return preferred
+    keys, places = zip(*placed, strict=True)
+    return hash_that_explains(keys, places, partitions, preferred)

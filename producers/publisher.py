@@ -1,4 +1,4 @@
-"""The worker's one way out: forecasts, rejected messages, state and input offsets in a single transaction."""
+"""The worker's one way out: forecasts, rejected and forwarded messages, state and offsets in one transaction."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -91,6 +91,7 @@ class Publisher:
         state: Mapping[int, Sequence[Entry]],
         offsets: Mapping[int, Commit],
         membership: object,
+        mail: Outgoing | None = None,
     ) -> None:
         """Publish all of it and advance the group's offsets, or do nothing. `state` and `offsets` go by partition."""
         topics = self._topics
@@ -99,6 +100,8 @@ class Publisher:
             if len(table):
                 batches.append(keyed_messages(issued(table), topic, self._partitioners[topic]))
         batches += (state_messages(self._state_topic, partition, entries) for partition, entries in state.items())
+        if mail:
+            batches.append(mail)
         self._transactions.commit(batches, topics.readings, offsets, membership)
 
     def renew(self) -> None:

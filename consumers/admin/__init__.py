@@ -1,1 +1,1 @@
-"""Exporting, importing and erasing meters while a group's workers are stopped."""
+"""Exporting and importing meters while a group's workers are stopped, and erasing them at any time."""

@@ -10,17 +10,18 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from metercast.consumers.admin.exporting import MANIFEST
-from metercast.consumers.admin.maintenance import Maintenance, Rewritten, sole_member
+from metercast.consumers.admin.maintenance import Maintenance, Rewritten, require_stopped, sole_member
 from metercast.consumers.topics import StateTopic
-from metercast.producers.keyed import readings_partitioner
+from metercast.consumers.worker.routing.homes import stored_homes
+from metercast.producers.keyed import hash_in_use
 from metercast.producers.publisher import ensure_state_topic
 from metercast.stream.errors import InputError
 from metercast.stream.state.journal import Journal
 from metercast.stream.state.records import StateSettings, check_settings, decode, encode
 from metercast.stream.state.transfer import Manifest, Parcel, parcels, unpacked
-from metercast.stream.transport.clients import listed
+from metercast.stream.transport.clients import ensure_topic, listed
 from metercast.stream.transport.interface import Client
-from metercast.stream.transport.partitioning import Partitioner
+from metercast.stream.transport.partitioning import DEFAULT_HASH, Partitioner
 from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 
@@ -39,15 +40,18 @@ def import_state(
         live_ids = {found.id for found in client.describe([topics.readings]).values()}
         goes_on = manifest.topic == topics.readings and manifest.topic_ids <= live_ids and not from_start
         offsets = manifest.offsets if goes_on else []
-        if offsets:
-            partitioner = _partitioner_of_exported_topic(client, topics, manifest)
-        else:
-            partitioner = readings_partitioner(client, topics, manifest.hash)
-        if len(offsets) != partitioner.partitions:
+        require_stopped(client, kafka)
+        partition_count = _partition_count(client, topics, exported_count=len(offsets))
+        hash_name = _hash_for(client, topics.readings, partition_count, manifest, exported_count=len(offsets))
+        partitioner = Partitioner(partition_count, hash_name or DEFAULT_HASH)
+        stays_in_place = len(offsets) == partition_count and hash_name == manifest.hash
+        if not stays_in_place:
             export = resources.enter_context(_repartitioned(export, partitioner))
 
         ensure_state_topic(client, kafka, topics.readings, partitioner.partitions)
         StateTopic(kafka).keep_compacted(client)
+        if client.partition_count(kafka.homes_topic) and stored_homes(client, kafka, partition_count):
+            raise _already_in_use(kafka)
         meters = _ImportedMeters(export, settings, offsets)
         with sole_member(kafka, topics.readings) as group:
             group.commit(meters.rewritten(group, partitioner.partitions))
@@ -70,21 +74,17 @@ class _ImportedMeters:
 
     def rewritten(self, group: Maintenance, partition_count: int) -> Iterator[Rewritten]:
         topic_id = listed(group.client, group.topic).id
-        topic_has_grown = 0 < len(self._offsets) < partition_count
         for partition, available in group.client.offsets(group.topic, range(partition_count)).items():
             if group.journal(partition).ledger.record_count:
-                raise InputError(
-                    f"the group {group.kafka.group_id} already has state; import under a new kafka.group_id"
-                )
+                raise _already_in_use(group.kafka)
             names = self._names_by_folder[str(partition)]
             store = unpacked(decode(self._export.read(name), Parcel) for name in names)
             self.count += len(store)
             stopped_at = self._offsets.get(partition)
             next_offset = stopped_at if stopped_at else available.start
-            moved_until = available.stop if topic_has_grown else 0
             journal = Journal(self._settings)
-            journal.ledger.set_topic(topic_id)
-            yield Rewritten(partition, journal, journal.rewrite(store, next_offset, moved_until))
+            journal.ledger.update_status(topic_id=topic_id)
+            yield Rewritten(partition, journal, journal.rewrite(store, next_offset))
 
 
 @contextmanager
@@ -96,20 +96,27 @@ def _blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: this is damaged, or was not written by `metercast state export`") from None
 
 
-def _partitioner_of_exported_topic(client: Client, topics: TopicSettings, manifest: Manifest) -> Partitioner:
-    """Return how the topic places its meters now, which differs from the export if it has gained partitions."""
+def _already_in_use(kafka: KafkaSettings) -> InputError:
+    return InputError(f"the group {kafka.group_id} already has state; import under a new kafka.group_id")
+
+
+def _partition_count(client: Client, topics: TopicSettings, exported_count: int) -> int:
+    """`exported_count` is the count that the topic had at the export, or zero if it is another topic."""
+    if not exported_count:
+        return ensure_topic(client, topics.readings, topics.partitions)
     count = client.partition_count(topics.readings)
-    old_count = len(manifest.offsets)
-    if count < old_count:
+    if count < exported_count:
         raise InputError(f"{topics.readings} is not the topic that was exported; pass --from-start")
-    if count == old_count:
-        return Partitioner(count, manifest.hash)
-    if not manifest.hash:
-        raise InputError("no known hash explains where the meters lay, so they cannot be placed in more partitions")
-    # Every hash explains one partition, and the old partitions' messages may lie by either count.
-    if old_count == 1 and not any(client.offsets(topics.readings, range(1, count)).values()):
-        raise InputError(f"import once the feed has used the new partitions of {topics.readings}, showing its hash")
-    return readings_partitioner(client, topics, manifest.hash, first=old_count)
+    return count
+
+
+def _hash_for(client: Client, topic: str, count: int, manifest: Manifest, exported_count: int) -> str | None:
+    """Return the hash that the topic's producers use now, so that their messages need no detour, or else the old."""
+    # In a topic that has grown, the old partitions' messages may lie by either count. Every hash explains one.
+    has_grown = 0 < exported_count < count
+    if has_grown and exported_count == 1 and not any(client.offsets(topic, range(1, count)).values()):
+        raise InputError(f"import once the feed has used the new partitions of {topic}, showing its hash")
+    return hash_in_use(client, topic, count, manifest.hash, first=exported_count if has_grown else 0) or manifest.hash
 
 
 @contextmanager

@@ -19,6 +19,12 @@ from metercast.stream.transport.settings import KafkaSettings
 LONGEST_TRANSACTION = timedelta(minutes=15)  # that a broker allows by default
 BATCH_ENTRIES = 64  # are made and handed to the producer at a time
 JOIN_POLL_S = 0.1
+MEMBERS_POLL_S = 0.5
+
+
+class RunningWorkers(InputError):
+    def __init__(self, kafka: KafkaSettings) -> None:
+        super().__init__(f"the group {kafka.group_id} has running workers; stop them first")
 
 
 class Rewritten(NamedTuple):
@@ -65,9 +71,18 @@ def stored_partition_count(client: Client, kafka: KafkaSettings) -> int:
     return count
 
 
+def require_stopped(client: Client, kafka: KafkaSettings) -> None:
+    """Raise RunningWorkers unless the group is empty. A worker that was killed counts until its session ends."""
+    deadline = time.monotonic() + kafka.session_timeout.total_seconds()
+    while client.member_count():
+        if time.monotonic() > deadline:
+            raise RunningWorkers(kafka)
+        time.sleep(MEMBERS_POLL_S)
+
+
 @contextmanager
 def sole_member(kafka: KafkaSettings, topic: str) -> Iterator[Maintenance]:
-    """Join the group, so that a worker that starts meanwhile waits, and one that still runs is noticed."""
+    """Join the group, so that a worker that starts meanwhile waits. Joining would rebalance one that runs."""
     patient = kafka.model_copy(update={"poll_timeout": LONGEST_TRANSACTION, "transaction_timeout": LONGEST_TRANSACTION})
     with closing(connect(patient)) as client, closing(client.subscribe(topic, 1)) as subscription:
         deadline = time.monotonic() + kafka.patience_s + kafka.session_timeout.total_seconds()
@@ -77,5 +92,5 @@ def sole_member(kafka: KafkaSettings, topic: str) -> Iterator[Maintenance]:
                 raise TransportError(f"could not join the group {kafka.group_id}")
             poll = subscription.poll(JOIN_POLL_S)
         if client.member_count() > 1:
-            raise InputError(f"the group {kafka.group_id} has running workers; stop them first")
+            raise RunningWorkers(kafka)
         yield Maintenance(client, kafka, topic, poll.membership)

@@ -16,8 +16,6 @@ from metercast.stream.readings import Readings
 from metercast.stream.settings import StampSettings
 from metercast.stream.transport.interface import Messages
 
-NO_KEY = "no_key"
-
 _Faults = dict[int, Unusable]  # by the index of the message
 
 
@@ -40,8 +38,7 @@ class Decoder:
     It works on whole columns, and goes message by message only through a batch that has a bad one or an array.
     """
 
-    def __init__(self, settings: StampSettings, check_keys: bool) -> None:
-        self._check_keys = check_keys
+    def __init__(self, settings: StampSettings) -> None:
         self._converter = RowConverter(settings)
         self._decode_single = msgspec.json.Decoder(Reading).decode
         self._decode_single_or_array = msgspec.json.Decoder(Reading | list[Reading]).decode
@@ -52,8 +49,6 @@ class Decoder:
         rows, lacks_value, has_bad_interval = self._converter.convert(readings)
         meter_ids = list(map(str, map(attrgetter("meter_id"), readings)))
 
-        if self._check_keys:
-            faults |= _key_faults(messages.keys, meter_ids, sources)
         for source in sources[lacks_value].tolist():
             faults[source] = Unusable("invalid_field", "the reading has none of `kwh`, `register_kwh` and `kw`")
         for source in sources[has_bad_interval].tolist():
@@ -124,19 +119,6 @@ def _checked_array(readings: list[Reading]) -> list[Reading]:
     if len({reading.meter_id for reading in readings}) != 1:
         raise Unusable("invalid_field", "an array must hold readings of exactly one meter")
     return readings
-
-
-def _key_faults(keys: Sequence[bytes | None], meter_ids: list[str], sources: Ints) -> _Faults:
-    """Return a fault for each message whose key is not its readings' meter id."""
-    wanted_keys = list(map(str.encode, meter_ids))
-    if wanted_keys == keys:
-        return {}
-    detail = "the key must be the meter_id, unless topics.check_keys is false"
-    return {
-        source: Unusable(NO_KEY if keys[source] is None else "wrong_key", detail)
-        for source, wanted in zip(sources.tolist(), wanted_keys, strict=True)
-        if keys[source] != wanted
-    }
 
 
 def _with_meters(rows: Records, meter_ids: list[str]) -> Readings:

@@ -1,6 +1,6 @@
 """How far a worker is behind its input."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 
 class Backlog:
@@ -26,3 +26,9 @@ class Backlog:
             if reached >= min(end, self._last_ends.get(partition, end)):
                 self.caught_up.append(partition)
         self._last_ends = ends
+
+    def add_detour(self, waiting: int, behind: Collection[int]) -> None:
+        """Add the forwarded messages that wait to be served, and the homes that are behind with them."""
+        self.lag += waiting
+        self.behind = list({*self.behind, *behind})
+        self.caught_up = [partition for partition in self.caught_up if partition not in behind]

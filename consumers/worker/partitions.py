@@ -46,6 +46,13 @@ class Partitions:
         """Return the offset of the next message to be polled from a partition that is served."""
         return self._subscription.position(partition)
 
+    def pause(self, partition: int) -> None:
+        """Poll nothing from a partition that is served, until it is resumed or assigned anew."""
+        self._subscription.pause(partition)
+
+    def resume(self, partition: int) -> None:
+        self._subscription.resume(partition, self.position(partition))
+
     def unrecorded(self) -> list[int]:
         """Return the partitions whose stored state names another readings topic than the one being read, or none."""
         return [

@@ -38,4 +38,4 @@ def _rewritten(client: Client, topic: str, partition: int, journal: Journal, com
     next_offset = status.next_offset
     if next_offset is None:
         next_offset = commit.offset if commit else client.offsets(topic, [partition])[partition].start
-    return Rewritten(partition, copy, copy.rewrite(journal.store, next_offset, status.moved_until))
+    return Rewritten(partition, copy, copy.rewrite(journal.store, next_offset))

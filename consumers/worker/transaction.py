@@ -1,16 +1,19 @@
 """One unit of work: change meters in memory, then commit forecasts, state and offsets, or take the change back."""
 
+import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from metercast.consumers.messages.decoder import NO_KEY, Decoded, Decoder
+from metercast.consumers.messages.decoder import Decoded, Decoder
 from metercast.consumers.settings import LimitSettings
+from metercast.consumers.worker.isolation import check_engine, failing_messages
 from metercast.consumers.worker.partitions import Partitions
-from metercast.consumers.worker.placement import Placement
+from metercast.consumers.worker.routing.route import Route
+from metercast.consumers.worker.routing.router import Router
 from metercast.producers.publisher import Publisher, Rejection
 from metercast.stream.arrays import Ints
 from metercast.stream.engine import Engine, Step
@@ -19,7 +22,9 @@ from metercast.stream.meters.expiry import idle_rows, note_seen
 from metercast.stream.meters.store import NO_ROW, MeterStore
 from metercast.stream.readings import REJECTIONS, Outcome
 from metercast.stream.state.changes import Changes
-from metercast.stream.transport.interface import Commit, Messages
+from metercast.stream.transport.interface import Commit, Messages, Outgoing
+
+log = logging.getLogger(__name__)
 
 SLICE_METERS = 10_000  # are swept or expired in one transaction, so that polls go on between them
 
@@ -33,47 +38,67 @@ class Committed(NamedTuple):
     expired: int = 0  # meters
     messages: int = 0
     oldest_message_at: float = 0  # Kafka's stamp on the message that had waited longest
+    strays: int = 0  # messages that were forwarded to their meter's home
 
 
 class Transactor:
-    """Runs the three kinds of transaction: a poll's readings, a sweep and an expiry.
+    """Runs each kind of transaction: a poll's messages, those that came by the detour, a sweep, expiry and erasure.
 
     `membership` is the proof, taken at the latest poll, that the partitions are this worker's. `now` is the wall clock.
     """
 
     def __init__(
-        self, engine: Engine, limits: LimitSettings, placement: Placement, partitions: Partitions, publisher: Publisher
+        self, engine: Engine, limits: LimitSettings, route: Route, partitions: Partitions, publisher: Publisher
     ) -> None:
         self._engine = engine
         self._limits = limits
-        self._placement = placement
+        self._route = route
         self._partitions = partitions
         self._publisher = publisher
-        self._decoder = Decoder(engine.settings, placement.checks_keys)
+        self._decoder = Decoder(engine.settings)
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Forget what was read from the detour. Call this with each assignment."""
+        self.router = Router(self._route, self._partitions, self._decoder)
 
     def process(self, polled: Mapping[int, Messages], membership: object, now: float) -> Committed:
-        """Turn each partition's messages into forecasts, and commit those."""
+        """Turn each partition's messages into forecasts, or forward them to their homes, and commit that."""
         began = time.perf_counter()
+        batches = {partition: self._decoder.decode(partition, messages) for partition, messages in polled.items()}
+        forwarded = self.router.forward(batches)
+        if forwarded is None:
+            with _undone_on_failure() as changes:
+                work = self._serve(batches, changes, now, began)
+                return self._commit(work, changes, membership)
+        rejections = [rejection for batch in batches.values() for rejection in batch.rejections]
+        work = Committed(Step(), rejections + forwarded.rejections, strays=forwarded.strays)
+        return self._commit(work, self._no_changes(polled), membership, forwarded.bundles)
+
+    def deliver(self, membership: object, now: float) -> Committed | None:
+        """Serve the forwarded messages that are due, and report how far the sources are. None if there is neither."""
+        exchange = self.router.exchange()
+        if exchange is None:
+            return None
+        began = time.perf_counter()
+        deliveries = exchange.deliveries
+        batches = {home: self._decoder.decode(home, delivery.numbered) for home, delivery in deliveries.items()}
         with _undone_on_failure() as changes:
-            batches: dict[int, Decoded] = {}
-            for partition, messages in polled.items():
-                batch = self._decode(partition, messages)
-                batches[partition] = batch
-                changes[partition] = Changes(self._store(partition), batch.readings.meter_ids)
-                self._admit_meters(partition, changes[partition], now)
-            rejections = [rejection for batch in batches.values() for rejection in batch.rejections]
-            self._placement.keyless_messages += sum(rejection.reason == NO_KEY for rejection in rejections)
-            self.check_keyed()
-            decoded = time.perf_counter()
+            work = self._serve(batches, changes, now, began) if batches else Committed(Step())
+            work = work._replace(rejections=[deliveries[found.partition].traced(found) for found in work.rejections])
+            changes |= self._no_changes(exchange.partitions - changes.keys())
+            return self._commit(work, changes, membership, exchange.marks)
 
-            step = self._engine.step((self._store(partition), batch.readings) for partition, batch in batches.items())
-            stepped = time.perf_counter()
-
-            for (partition, batch), receipt in zip(batches.items(), step.receipts, strict=True):
-                rejections += _refused_by_engine(partition, batch, receipt)
-            self._commit(step, rejections, changes, membership)
-        seconds = {"decode": decoded - began, "step": stepped - decoded, "commit": time.perf_counter() - stepped}
-        return Committed(step, rejections, seconds)
+    def erase(self, partition: int, membership: object, _now: float) -> Committed | None:
+        """Erase the meters that were asked for, or go on to purge their records. Return None if neither is left."""
+        ledger = self._partitions.serving[partition].ledger
+        if ledger.status.is_purging:
+            return self._commit(Committed(Step()), self._no_changes([partition]), membership)
+        meter_ids = self.router.take_erasures(partition, purge_before=ledger.record_count)
+        if meter_ids is None:
+            return None
+        rows = self._store(partition).find(meter_ids)
+        return self._forget(partition, rows[rows != NO_ROW], Committed(Step()), membership)
 
     def sweep(self, partition: int, membership: object, now: float) -> Committed | None:
         """Forecast for a slice of the partition's meters that are behind. Return None if none is due."""
@@ -86,41 +111,72 @@ class Transactor:
         with _undone_on_failure() as changes:
             changes[partition] = _changes_to(store, due.rows)
             step = self._engine.sweep(store, due, now)
-            self._commit(step, [], changes, membership)
-        return Committed(step)
+            return self._commit(Committed(step), changes, membership)
 
     def expire(self, partition: int, membership: object, now: float) -> Committed | None:
         """Forget a slice of the partition's idle meters. Return None if it has none."""
-        store = self._store(partition)
-        rows = idle_rows(store, now, self._limits.idle_for)[:SLICE_METERS]
+        rows = idle_rows(self._store(partition), now, self._limits.idle_for)[:SLICE_METERS]
         if len(rows) == 0:
             return None
-        with _undone_on_failure() as changes:
-            changes[partition] = _changes_to(store, rows)
-            changes[partition].erase(rows)
-            self._commit(Step(), [], changes, membership)
-        return Committed(Step(), expired=len(rows))
-
-    def check_keyed(self) -> None:
-        """Stop a worker that has seen only messages without keys. Any meter that it has shows that keys do come."""
-        if self._partitions.meter_count == 0 and not self._partitions.restoring:
-            self._placement.check_keyed()
+        return self._forget(partition, rows, Committed(Step(), expired=len(rows)), membership)
 
     def _store(self, partition: int) -> MeterStore:
         return self._partitions.serving[partition].store
 
-    def _decode(self, partition: int, messages: Messages) -> Decoded:
-        """Decode the messages, less those of meters that have moved away or for which there is no room."""
-        moved_until = self._partitions.serving[partition].ledger.status.moved_until
-        messages, set_aside = self._placement.without_moved(partition, messages, moved_until)
-        batch = self._decoder.decode(partition, messages)
-        surplus = self._surplus_messages(partition, batch)
-        if surplus:
-            detail = f"the worker already has {self._limits.meters:,} meters; add workers, or raise limits.meters"
-            set_aside += [Rejection.of(partition, messages, index, "too_many_meters", detail) for index in surplus]
-            others = sorted(set(range(len(messages.keys))).difference(surplus))
-            batch = self._decoder.decode(partition, messages.take(others))
-        return batch._replace(rejections=set_aside + batch.rejections)
+    def _no_changes(self, partitions: Iterable[int]) -> dict[int, Changes]:
+        return {partition: Changes(self._store(partition), []) for partition in partitions}
+
+    def _forget(self, partition: int, rows: Ints, work: Committed, membership: object) -> Committed:
+        with _undone_on_failure() as changes:
+            changes[partition] = _changes_to(self._store(partition), rows)
+            changes[partition].erase(rows)
+            return self._commit(work, changes, membership)
+
+    def _serve(self, batches: dict[int, Decoded], changes: dict[int, Changes], now: float, began: float) -> Committed:
+        """Step each home's meters through its readings, less those on which the engine fails."""
+        try:
+            return self._step(batches, changes, now, began)
+        except MemoryError:
+            raise
+        except Exception as error:
+            while changes:
+                changes.popitem()[1].undo()
+            check_engine(self._engine)
+            log.exception("the engine failed; the messages that cause this are rejected. Please report it")
+            detail = f"the engine failed on this meter's readings: {error!r}"
+        for home, batch in batches.items():
+            failing = failing_messages(self._engine, self._store(home), batch)
+            batches[home] = self._without(home, batch, failing, "engine_error", detail)
+        return self._step(batches, changes, now, began)
+
+    def _step(self, decoded: dict[int, Decoded], changes: dict[int, Changes], now: float, began: float) -> Committed:
+        """Step each home's meters through its readings, and add what that changes to `changes`."""
+        detail = f"the worker already has {self._limits.meters:,} meters; add workers, or raise limits.meters"
+        batches: dict[int, Decoded] = {}
+        for home, batch in decoded.items():
+            batches[home] = self._without(home, batch, self._surplus_messages(home, batch), "too_many_meters", detail)
+            changes[home] = Changes(self._store(home), batches[home].readings.meter_ids)
+            note_seen(self._store(home), changes[home].rows, now)
+        rejections = [rejection for batch in batches.values() for rejection in batch.rejections]
+        prepared = time.perf_counter()
+
+        step = self._engine.step((self._store(partition), batch.readings) for partition, batch in batches.items())
+        seconds = {"decode": prepared - began, "step": time.perf_counter() - prepared}
+
+        for (partition, batch), receipt in zip(batches.items(), step.receipts, strict=True):
+            rejections += _refused_by_engine(partition, batch, receipt)
+        timestamps = [batch.messages.timestamps for batch in decoded.values() if batch.messages.timestamps]
+        oldest_at = min((column[0] for column in timestamps), default=0) / 1000
+        return Committed(step, rejections, seconds, messages=sum(map(len, timestamps)), oldest_message_at=oldest_at)
+
+    def _without(self, partition: int, batch: Decoded, indices: list[int], reason: str, detail: str) -> Decoded:
+        """Reject these of the batch's messages."""
+        if not indices:
+            return batch
+        rejected = [Rejection.of(partition, batch.messages, index, reason, detail) for index in indices]
+        others = np.setdiff1d(batch.sources, indices).tolist()
+        rest = self._decoder.decode(partition, batch.messages.take(others))
+        return rest._replace(rejections=batch.rejections + rejected)
 
     def _surplus_messages(self, partition: int, batch: Decoded) -> list[int]:
         """Return the indices of the messages whose new meters would take the worker past `limits.meters`."""
@@ -132,14 +188,11 @@ class Transactor:
         indices: list[int] = np.unique(batch.sources[is_surplus]).tolist()
         return indices
 
-    def _admit_meters(self, partition: int, changes: Changes, now: float) -> None:
-        """Check that the new meters belong in this partition, and keep all the batch's meters from expiring."""
-        store = changes.store
-        self._placement.check(partition, (store.ids[row] for row in changes.added_or_erased_rows))
-        note_seen(store, changes.rows, now)
-
-    def _commit(self, step: Step, rejections: list[Rejection], changes: dict[int, Changes], membership: object) -> None:
+    def _commit(
+        self, work: Committed, changes: dict[int, Changes], membership: object, mail: Outgoing | None = None
+    ) -> Committed:
         """Publish the output, the changed state and the input's offsets together. Only then do the ledgers move on."""
+        began = time.perf_counter()
         journals = self._partitions.serving
         entries = {}
         ledgers = {}
@@ -147,11 +200,14 @@ class Transactor:
         for partition, changed in changes.items():
             journal = journals[partition]
             next_offset = self._partitions.position(partition)
-            entries[partition], ledgers[partition] = journal.record(changed, next_offset)
+            entries[partition], ledgers[partition] = journal.record(changed, next_offset, self.router.status(partition))
             offsets[partition] = Commit(next_offset, journal.note(ledgers[partition]).encode())
-        self._publisher.commit(step, rejections, entries, offsets, membership)
+        self._publisher.commit(work.step, work.rejections, entries, offsets, membership, mail)
         for partition, ledger in ledgers.items():
             journals[partition].ledger = ledger
+        if not work.seconds:
+            return work
+        return work._replace(seconds={**work.seconds, "commit": time.perf_counter() - began})
 
 
 @contextmanager

@@ -18,9 +18,9 @@ from metercast.consumers.settings import LimitSettings
 from metercast.consumers.topics import StateTopic, TopicWatch
 from metercast.consumers.worker.backlog import Backlog
 from metercast.consumers.worker.partitions import Partitions
-from metercast.consumers.worker.placement import Placement
 from metercast.consumers.worker.restorer import Restorer
 from metercast.consumers.worker.rewriting import write_again
+from metercast.consumers.worker.routing.route import Route
 from metercast.consumers.worker.transaction import Committed, Transactor
 from metercast.producers.publisher import Publisher
 from metercast.stream.engine import Engine
@@ -114,14 +114,15 @@ class ActiveSession:
         settings = worker.engine.settings
         partition_count = self._ensure_readings_topic()
         state_topic = worker.state_topic.open(client, partition_count)
-        self._placement = Placement(self._topic, partition_count, worker.topics.check_keys)
         # Each message can bring a forecast for every hour of the horizon, and a transaction has to end in time.
         self._max_messages = max(1, worker.kafka.max_messages // (1 + settings.horizon // 4))
 
         self._publisher = Publisher(client, worker.kafka, worker.topics, partition_count, settings.daily)
         resources.callback(self._publisher.close)
+        self._route = Route.open(client, worker.kafka, self._topic, self._max_messages, worker.progress.made)
         outputs = [worker.topics.forecasts, worker.topics.rejected, *[worker.topics.daily] * settings.daily]
-        self._watch = TopicWatch(client, [self._topic, *outputs], {worker.state_topic.name: state_topic})
+        opened = {worker.state_topic.name: state_topic, worker.kafka.detour_topic: self._route.detour}
+        self._watch = TopicWatch(client, [self._topic, *outputs], opened)
         restorer = Restorer(
             worker.kafka, self._topic, worker.state_topic, settings.state_settings, worker.progress.made
         )
@@ -133,7 +134,7 @@ class ActiveSession:
         )
         resources.callback(self._partitions.close)
 
-        self._transactor = Transactor(worker.engine, worker.limits, self._placement, self._partitions, self._publisher)
+        self._transactor = Transactor(worker.engine, worker.limits, self._route, self._partitions, self._publisher)
         self._backlog = Backlog()
         self._awaits_assignment = True
         self._next_check_at = 0.0
@@ -166,7 +167,7 @@ class ActiveSession:
                     self._take_assignment(poll.assignment, poll.membership)
                 self._serve(poll)
                 is_idle = self._check_if_due(poll, until_idle)
-                if is_idle and until_idle:
+                if is_idle and until_idle and self._transactor.router.is_drained():
                     self._finish_upkeep(poll.membership)
                     return
             except Fenced as error:
@@ -181,11 +182,20 @@ class ActiveSession:
         """Commit the poll's readings, start on restored partitions, and do one slice of upkeep."""
         if poll.messages:
             self._watch.check()  # A consumer would read on at its old offsets in a topic that has been made again.
-            work = self._transactor.process(poll.messages, poll.membership, self._worker.clock())
-            self._report_commit(work._replace(messages=_message_count(poll), oldest_message_at=poll.oldest_at))
+            self._report_commit(self._transactor.process(poll.messages, poll.membership, self._worker.clock()))
         self._adopt_restored()
+        self._deliver(poll.membership)
         self._commit_positions(self._partitions.unrecorded(), poll.membership)
         self._do_upkeep(poll.membership)
+
+    def _deliver(self, membership: object) -> None:
+        """Serve what has come by the detour: more than a poll can forward, so that it does not pile up."""
+        delivered = 0
+        while work := self._transactor.deliver(membership, self._worker.clock()):
+            self._report_commit(work)
+            delivered += work.messages
+            if 2 * work.messages < self._max_messages or delivered > self._max_messages:
+                return
 
     # Taking partitions over
 
@@ -204,30 +214,23 @@ class ActiveSession:
         self._backlog.caught_up.clear()
         self._next_check_at = 0
         self._partitions.assign(assignment)
-        self._check_placement()
+        self._transactor.start_afresh()
 
     def _adopt_restored(self) -> None:
         adopted = self._partitions.adopt()
         if adopted:
-            self._check_placement()
             self._worker.observer.restored(adopted)
             self._next_check_at = min(self._next_check_at, time.monotonic() + POLL_S)
         restoring = len(self._partitions.restoring)
         self._worker.progress.blocked_by(f"restoring {restoring} partitions" if restoring else None)
 
-    def _check_placement(self) -> None:
-        """A partition that was remembered is checked too, since its meters show which hash the topic uses."""
-        for partition, journal in self._partitions.serving.items():
-            self._placement.check_once(partition, journal.store.ids)
-        self._transactor.check_keyed()
-
     # Upkeep: what the wall clock asks for
 
     def _do_upkeep(self, membership: object) -> bool:
-        """Commit one slice of a sweep or an expiry, in a partition that has caught up. True if there was any."""
+        """Commit a slice of an erasure, a sweep or an expiry, in a partition that has caught up. True if any."""
         caught_up = self._backlog.caught_up
         while caught_up:
-            for task in (self._transactor.sweep, self._transactor.expire):
+            for task in (self._transactor.erase, self._transactor.sweep, self._transactor.expire):
                 work = task(caught_up[-1], membership, self._worker.clock())
                 if work is not None:
                     self._report_commit(work)
@@ -259,9 +262,12 @@ class ActiveSession:
         self._worker.weather.read(self._client)
         self._commit_past_markers(membership)
         self._bookmark_state_topic()
+        router = self._transactor.router
+        router.collect()
         serving = self._partitions.serving
         ends = {partition: span.stop for partition, span in self._client.offsets(self._topic, serving).items()}
         self._backlog.measure(ends, self._partitions.position)
+        self._backlog.add_detour(router.waiting_count, router.homes_behind())
         self._report_check()
 
     def _check_topics(self) -> None:

@@ -141,7 +141,7 @@ def _add_pretrain(commands: Commands) -> None:
 
 
 def _add_state(commands: Commands) -> None:
-    state = commands.add_parser("state", help="export, import or erase meters' state, with the workers stopped")
+    state = commands.add_parser("state", help="export or import meters' state, or erase meters")
     actions = state.add_subparsers(dest="action", required=True, metavar="ACTION")
 
     add = _command(actions, "export", "write every meter's state to a file")

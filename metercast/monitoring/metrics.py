@@ -25,10 +25,8 @@ SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5
 MESSAGES_BUCKETS = (1, 10, 100, 1000, 10_000, 100_000)
 REASONS = [
     *UNREADABLE,
-    "no_key",
-    "wrong_key",
-    "moved",
     "too_many_meters",
+    "engine_error",
     *(outcome.name.lower() for outcome in REJECTIONS),
 ]
 OUTCOMES = [outcome.name.lower() for outcome in Outcome]
@@ -67,6 +65,7 @@ class Metrics(Instruments):
         counter = self.counter
         self._readings = counter("readings", "Decoded readings, by what became of them", outcome=OUTCOMES)
         self._rejected = counter("rejected_messages", "Messages sent to the rejected topic", reason=REASONS)
+        self._forwarded = counter("forwarded_messages", "Messages passed on to their meter's home partition")
         self._replaced = counter("replaced_readings", "Readings replaced by a window average", cause=["gap", "outlier"])
         self._discarded = counter(
             "discarded_readings", "Held readings given up, as nothing confirmed or completed them"
@@ -104,6 +103,7 @@ class Metrics(Instruments):
             self._scores.add(scores)
             self._drift.add(scores)
         self._expired.inc(work.expired)
+        self._forwarded.inc(work.strays)
         for rejection in work.rejections:
             self._rejected.labels(rejection.reason).inc()
         for stage, seconds in work.seconds.items():

@@ -19,7 +19,8 @@ from metercast.stream.meters.store import MeterStore
 from metercast.stream.state.changes import Changes
 from metercast.stream.state.contents import blocks_of, image, patches
 from metercast.stream.state.description import RUNNING_LAYOUT, Layout
-from metercast.stream.state.note import OffsetNote
+from metercast.stream.state.detour import Detour
+from metercast.stream.state.note import DetourNote, OffsetNote
 from metercast.stream.state.records import (
     FORMAT,
     NO_LAYOUT,
@@ -37,6 +38,7 @@ from metercast.stream.state.records import (
 SMALLEST_PATCH_BYTES = 4096
 SMALLEST_IMAGE_BYTES = 128 * 1024
 MOST_TOMBSTONES = 500  # in a transaction, beyond one for each record that it adds
+PURGE_BYTES = 8 << 20  # of further images in a transaction, while older records hold an erased meter
 
 Entry = tuple[bytes, bytes | None]  # a message's key and value; a tombstone has no value
 
@@ -59,14 +61,9 @@ class Ledger:
     rebuilt_from: dict[Block, int] = field(default_factory=dict)  # the first record that each needs; oldest first
     image_credit_bytes: int = 0  # which patches earn and images spend
 
-    def update_status(self, **changes: int | str | None) -> None:
+    def update_status(self, **changes: int | str | Detour | None) -> None:
         """Replace the status, which the ledger that this was copied from still holds."""
         self.status = msgspec.structs.replace(self.status, **changes)
-
-    def set_topic(self, topic_id: str) -> None:
-        """Say which readings topic the offsets belong to, and forget those of one that it replaces."""
-        is_replaced = self.status.topic_id not in ("", topic_id)
-        self.update_status(topic_id=topic_id, moved_until=0 if is_replaced else self.status.moved_until)
 
     def append(self, content: Content) -> Entry:
         """Return the next record, with a description of the layout if a reader may need one."""
@@ -111,16 +108,24 @@ class Journal:
 
     def note(self, ledger: Ledger) -> OffsetNote:
         """Return the note to commit with the input's offset, in the transaction that leads to this ledger."""
-        return OffsetNote(record_count=ledger.record_count, restore_from=self._bookmarks[0].offset)
+        detour = ledger.status.detour
+        erased_until = detour.purged_until if ledger.status.is_purging else detour.erased_until
+        return OffsetNote(
+            record_count=ledger.record_count,
+            restore_from=self._bookmarks[0].offset,
+            detour=DetourNote(detour.topic_id, detour.next_offset, erased_until),
+        )
 
-    def record(self, changes: Changes, next_offset: int) -> tuple[list[Entry], Ledger]:
+    def record(self, changes: Changes, next_offset: int, detour: Detour | None = None) -> tuple[list[Entry], Ledger]:
         """Return the entries to commit with the work that made these changes, and the ledger to keep if it commits."""
         ledger = replace(self.ledger, rebuilt_from=dict(self.ledger.rebuilt_from))
         self._begin(ledger, next_offset)
-        ledger.set_topic(self.topic_id)
+        ledger.update_status(topic_id=self.topic_id, detour=detour or ledger.status.detour)
         self._add_new_blocks(ledger)
         entries = [ledger.append(patch) for patch in patches(changes)]
         ledger.image_credit_bytes += max(sum(map(_size, entries)), SMALLEST_PATCH_BYTES)
+        if ledger.status.needs_from < ledger.status.detour.purge_before:
+            ledger.image_credit_bytes += PURGE_BYTES
         entries += self._fresh_images(ledger)
         entries += ledger.tombstones(len(entries) + MOST_TOMBSTONES)
         # The fresh images make older records needless. Only the next transaction states that and deletes them, which
@@ -128,13 +133,13 @@ class Journal:
         ledger.update_status(needs_from=next(iter(ledger.rebuilt_from.values()), ledger.record_count - 1))
         return entries, ledger
 
-    def rewrite(self, store: MeterStore, next_offset: int | None, moved_until: int) -> Iterator[Entry]:
+    def rewrite(self, store: MeterStore, next_offset: int | None) -> Iterator[Entry]:
         """Yield entries that put this store in place of the state, and delete all of the old. The journal is spent."""
         self.store = store
         ledger = self.ledger
         ledger.record_count += 1  # At a gap in the numbers, a restore starts afresh.
         self._begin(ledger, next_offset)
-        ledger.update_status(moved_until=moved_until, needs_from=ledger.record_count)
+        ledger.update_status(needs_from=ledger.record_count)
         ledger.must_describe_layout = True
         yield from ledger.tombstones(ledger.record_count)
         for patch in patches(Changes(store, [])):

@@ -13,6 +13,7 @@ from metercast.stream.arrays import Records
 from metercast.stream.errors import InputError
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.state.description import Layout
+from metercast.stream.state.detour import Detour
 from metercast.stream.state.format_2 import FORMAT_2_LAYOUT
 
 FORMAT = 3
@@ -109,10 +110,15 @@ class Status(Versioned):
     row_count: int = 0
     page_count: int = 0
     next_offset: int | None = None  # of the first message that the state does not include
-    moved_until: int = 0  # messages before this offset may have been placed under another partition count
     needs_from: int = 0  # the number of the oldest record that a restore needs
     deleted_until: int = 0  # records before this number have their tombstones
     topic_id: str = ""  # of the readings topic that the offsets belong to; version 0.2 stored none
+    detour: Detour = Detour()
+
+    @property
+    def is_purging(self) -> bool:
+        """True while a record that may hold an erased meter has no tombstone."""
+        return self.deleted_until < self.detour.purge_before
 
 
 class Record(Described):

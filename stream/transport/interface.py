@@ -67,13 +67,11 @@ class Poll(NamedTuple):
         membership: The proof of owning the partitions, which a commit needs. It is None while the group rebalances,
             and a new one comes together with its assignment.
         assignment: The member's partitions, if they were just assigned. Each is paused until it is resumed.
-        oldest_at: Kafka's own stamp on the message that has waited longest, in seconds.
     """
 
     messages: Mapping[int, Messages]
     membership: object | None
     assignment: frozenset[int] | None
-    oldest_at: float = 0
 
 
 REBALANCING = Poll({}, membership=None, assignment=None)
@@ -87,6 +85,9 @@ class Subscription(Protocol):
 
     def resume(self, partition: int, offset: int) -> None:
         """Start to read an assigned partition at this offset, whatever the group's own offset is."""
+
+    def pause(self, partition: int) -> None:
+        """Stop reading a partition until it is resumed. It keeps its position."""
 
     def position(self, partition: int) -> int:
         """Return the offset past the last message polled, and past any transaction markers after it."""
@@ -135,8 +136,8 @@ class Client(Protocol):
     def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
         """Change these of a topic's settings and keep the others, or raise Refused."""
 
-    def offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
-        """Return the offsets that each partition holds, those of open transactions included."""
+    def offsets(self, topic: str, partitions: Iterable[int], readable: bool = False) -> dict[int, range]:
+        """Return the offsets that each partition holds, or the `readable` ones, which end at an open transaction."""
 
     def committed(self, topic: str, partition: int, timeout_s: float) -> Commit | None:
         """Return the group's offset, once no open transaction holds it. Raise TimeoutError if that takes too long."""

@@ -1,13 +1,17 @@
-"""The hashes by which Kafka's producers place a key. They differ, and mixing two splits a meter over partitions."""
+"""The hashes by which Kafka's producers place a key. They differ, so two producers may disagree."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from metercast.stream.arrays import Ints
 from metercast.stream.jit import compiled, kernel
+
+DEFAULT_HASH = "murmur2"
+EXPLAINED_SHARE = 0.9  # of the keys, so that a few strays do not hide a topic's hash
 
 _32_BITS = 0xFFFFFFFF
 
@@ -69,28 +73,25 @@ HASHES: dict[str, Callable[[Sequence[bytes]], Ints]] = {
 }
 
 
-class Partitioner:
-    """A placer of keys, which uses the first hash that explains every placement it has been shown."""
+class Partitioner(NamedTuple):
+    """A placer of keys."""
 
-    def __init__(self, partitions: int, preferred: str | None = None) -> None:
-        self.partitions = partitions
-        self._candidates = sorted(HASHES, key=lambda name: name != preferred)
-
-    @property
-    def name(self) -> str | None:
-        """The name of the hash in use, or None if no known hash explains what was shown."""
-        return self._candidates[0] if self._candidates else None
-
-    def explains(self, keys: Iterable[bytes], partition: int) -> bool:
-        """Rule out each hash that would not put all these keys in this partition. Return whether any is left."""
-        keys = list(keys)
-        if keys:
-            self._candidates = [name for name in self._candidates if (self._places_by(name, keys) == partition).all()]
-        return bool(self._candidates)
+    partitions: int
+    hash_name: str = DEFAULT_HASH
 
     def places(self, keys: Sequence[bytes]) -> Ints:
         """Return the partition of each key."""
-        return self._places_by(self._candidates[0], keys)
+        return HASHES[self.hash_name](keys) % self.partitions
 
-    def _places_by(self, name: str, keys: Sequence[bytes]) -> Ints:
-        return HASHES[name](keys) % self.partitions
+
+def hash_that_explains(
+    keys: Sequence[bytes], places: Sequence[int], partitions: int, preferred: str | None = None
+) -> str | None:
+    """Return the hash that best explains which partitions these keys lie in, or None if none explains nearly all.
+
+    Among equals, and if there is no key, that is the preferred hash or else the default.
+    """
+    names = sorted(HASHES, key=lambda name: name != preferred)
+    hits = {name: int((Partitioner(partitions, name).places(keys) == places).sum()) for name in names}
+    best = max(names, key=hits.__getitem__)
+    return best if hits[best] >= EXPLAINED_SHARE * len(keys) else None

@@ -83,6 +83,14 @@ class KafkaSettings(Section):
         return f"{self.group_id}.state"
 
     @property
+    def homes_topic(self) -> str:
+        return f"{self.group_id}.homes"
+
+    @property
+    def detour_topic(self) -> str:
+        return f"{self.group_id}.detour"
+
+    @property
     def protocol(self) -> str:
         """The security protocol: the one that is set, or else the one that the credentials call for."""
         if self.security_protocol:
@@ -137,13 +145,11 @@ class KafkaSettings(Section):
 
 
 class TopicSettings(Section):
-    readings: Name = Field("metercast.readings", description="Input, keyed by meter id")
+    readings: Name = Field("metercast.readings", description="Input, best keyed by meter id")
     forecasts: Name = Field("metercast.forecasts", description="Output, keyed by meter id")
     daily: Name = Field("metercast.daily", description="Output of daily forecasts, if `daily` is on")
     weather: Name = Field("metercast.weather", description="Input, read if some meter has a weather station")
     rejected: Name = Field("metercast.rejected", description="Messages that could not be used, with the reason")
     totals: Name = Field("metercast.totals", description="Output of `metercast totals`, keyed by feeder")
     partitions: int = Field(24, ge=1, le=10_000, description="Of the topics that metercast creates")
-    check_keys: bool = Field(
-        True, description="Stop if a meter's readings could reach two partitions; turn off for a custom partitioner"
-    )
+    check_keys: bool = Field(True, description="Has no effect, since any key and any partitioner will do")

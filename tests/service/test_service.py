@@ -8,7 +8,6 @@ import signal
 import subprocess
 import threading
 import time
-import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -253,32 +252,14 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
         reading("m", -1000): "too_late",
     }
     mixed = [value for hour, wrong in enumerate(bad) for value in (reading("m", hour), wrong)]
-    partition = Partitioner(4).places([b"m"]).item()
-    service.produce([*((b"m", value) for value in [*mixed, b'"' * 900_000]), (None, reading("m", 8), partition)])
+    service.produce((b"m", value) for value in [*mixed, b'"' * 900_000])
     run("run", "--until-idle")
     assert list(service.forecasts()["last_hour_kwh"]) == [1.5] * len(bad)
-    *rejected, huge, unkeyed = sorted(
-        (record for _, record in service.read("rejected")), key=lambda record: record["offset"]
-    )
+    *rejected, huge = sorted((record for _, record in service.read("rejected")), key=lambda record: record["offset"])
     values = [r["value"].encode() if "value" in r else base64.b64decode(r["value_base64"]) for r in rejected]
     assert dict(zip(values, (record["reason"] for record in rejected), strict=True)) == bad
     assert [(r["topic"], r["offset"]) for r in rejected] == [(service.topics["readings"], n) for n in range(1, 16, 2)]
-    assert (huge["truncated"], unkeyed["reason"]) == (True, "no_key")
-
-
-@pytest.mark.parametrize(
-    ("messages", "cause"),
-    [
-        ([(None, reading("m", n)) for n in range(20)], "without a key"),
-        ([(b"m", reading("m", n), n) for n in range(4)], "no single known"),
-    ],
-    ids=["unkeyed", "two partitions"],
-)
-def test_a_meter_that_may_be_split_over_partitions_stops_the_worker(service, run, messages, cause):
-    service.produce(messages)
-    message = run("run", "--until-idle", status=2).err.splitlines()[-1]
-    assert cause in message
-    assert "metercast bridge" in message
+    assert huge["truncated"]
 
 
 def test_history_replayed_beside_a_librdkafka_producer_gives_the_right_forecasts(service, wanted, run):
@@ -296,20 +277,9 @@ def test_history_replayed_beside_a_librdkafka_producer_gives_the_right_forecasts
     for line in table[len(table) // 2 + 30 :].to_json(orient="records", lines=True).splitlines():
         send_live(json.loads(line)["meter_id"], line)
     assert producer.flush(30) == 0
-    run("run", "--until-idle")
+    (worker := service.worker()).run(None, until_idle=True)
     assert_same_forecasts(service.forecasts().query("meter_id >= 'sim'"), wanted)
-
-
-def test_a_librdkafka_producer_after_a_replay_into_an_empty_topic_stops_the_worker(service, wanted, run):
-    run("replay", "first.csv")
-    run("run", "--until-idle")
-    before = service.forecasts()
-    keys = [meter_id.encode() for meter_id in set(before["meter_id"])]
-    service.produce([(key, reading(key.decode(), 96), zlib.crc32(key) % 4) for key in keys])
-    assert "no single known hash" in run("run", "--until-idle", status=2).err
-    assert set(service.forecasts()["basis"][service.forecasts()["target_start"] > before["target_start"].max()]) <= {
-        "model"
-    }
+    assert count(worker, "forwarded_messages_total") == 0
 
 
 def test_replay_at_a_speed_takes_the_scaled_time_and_does_not_wait_for_a_wild_stamp(service, cli):
@@ -322,11 +292,12 @@ def test_replay_at_a_speed_takes_the_scaled_time_and_does_not_wait_for_a_wild_st
 
 
 def test_lost_input_and_changed_settings_are_refused(service, run):
-    service.produce([(b"m", reading("m", 0), 2)])
-    run("run", "--until-idle", topics__check_keys=False)
-    service.produce([(b"m", reading("m", hour), 2) for hour in (1, 2, 3)])
+    place = Partitioner(4).places([b"m"]).item()
+    service.produce([(b"m", reading("m", 0))])
+    run("run", "--until-idle")
+    service.produce([(b"m", reading("m", hour)) for hour in (1, 2, 3)])
     assert "made with timezone UTC" in run("run", "--timezone", "Asia/Tokyo", status=2).err
-    service.admin().delete_records({TopicPartition(service.topics["readings"], 2): 3})
+    service.admin().delete_records({TopicPartition(service.topics["readings"], place): 3})
     assert "2 messages were deleted before they were read" in run("run", status=1).err
 
 

@@ -114,7 +114,7 @@ def _good_meter():
 
 def _forecasts_in_random_polls(rng, messages):
     """Decode and forecast as a worker does, and check that each message is either read or rejected."""
-    decoder = Decoder(StampSettings(timezone="UTC"), True)
+    decoder = Decoder(StampSettings(timezone="UTC"))
     engine = shipped_engine()
     store = MeterStore()
     parts = []

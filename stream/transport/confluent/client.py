@@ -76,7 +76,7 @@ class ConfluentClient:
         with self._connection.translated(f"changing the settings of {topic}"):
             _granted(self._admin.incremental_alter_configs([resource], request_timeout=self._timeout_s)[resource])
 
-    def offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
+    def offsets(self, topic: str, partitions: Iterable[int], readable: bool = False) -> dict[int, range]:
         places = [TopicPartition(topic, partition) for partition in partitions]
         if not places:
             return {}
@@ -84,7 +84,7 @@ class ConfluentClient:
         with self._connection.translated(f"asking for the offsets of {topic}"):
             while True:
                 try:
-                    return self._list_offsets(places)
+                    return self._list_offsets(places, readable)
                 except KafkaException as exception:
                     if error_of(exception).code() not in _NO_LEADER or time.monotonic() > deadline:
                         raise
@@ -147,9 +147,9 @@ class ConfluentClient:
             raise TransportError(self._settings.unreachable(causes[-1] if causes else "")) from None
         return admin
 
-    def _list_offsets(self, places: list[TopicPartition]) -> dict[int, range]:
+    def _list_offsets(self, places: list[TopicPartition], readable: bool) -> dict[int, range]:
         options: dict[str, Any] = {
-            "isolation_level": IsolationLevel.READ_UNCOMMITTED,
+            "isolation_level": IsolationLevel.READ_COMMITTED if readable else IsolationLevel.READ_UNCOMMITTED,
             "request_timeout": self._timeout_s,
         }
         starts = self._admin.list_offsets(dict.fromkeys(places, OffsetSpec.earliest()), **options)

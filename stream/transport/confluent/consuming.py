@@ -34,7 +34,8 @@ class Subscription:
         self._assignment: frozenset[int] | None = None
         self._is_assignment_new = False
         self._positions: dict[int, int] = {}  # only resumed partitions have one
-        self._has_resumed = False  # since the last poll
+        self._paused: set[int] = set()  # again, after they were resumed
+        self._has_resumed = False  # or paused, since the last poll
         self._consumer.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
 
     def poll(self, timeout_s: float) -> Poll:
@@ -52,10 +53,15 @@ class Subscription:
         if self._is_assignment_new:
             self._is_assignment_new = False
             return Poll({}, membership, self._assignment)
-        return Poll(polled, membership, None, _first_stamp_s(events))
+        return Poll(polled, membership, None)
 
     def resume(self, partition: int, offset: int) -> None:
         self._positions[partition] = offset
+        self._paused.discard(partition)
+        self._has_resumed = True
+
+    def pause(self, partition: int) -> None:
+        self._paused.add(partition)
         self._has_resumed = True
 
     def position(self, partition: int) -> int:
@@ -68,7 +74,7 @@ class Subscription:
     def _fetch_resumed_partitions(self) -> None:
         """Assign them afresh, which is surer than librdkafka's pause and seek."""
         places = [TopicPartition(self._topic, partition, offset) for partition, offset in self._positions.items()]
-        self._consumer.assign(places)
+        self._consumer.assign([place for place in places if place.partition not in self._paused])
         self._has_resumed = False
 
     def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
@@ -148,12 +154,3 @@ def _position_after(event: Message) -> int:
 
 def _generation(membership: Any) -> int:
     return int.from_bytes(membership[_GENERATION], sys.byteorder, signed=True)
-
-
-def _first_stamp_s(events: list[Message]) -> float:
-    """Return Kafka's stamp on the first message, or 0 if there is none."""
-    for event in events:
-        if not event.error():
-            _, stamp_ms = event.timestamp()
-            return int(stamp_ms) / 1000
-    return 0

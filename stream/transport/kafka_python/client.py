@@ -66,11 +66,12 @@ class KafkaPythonClient:
         if answer != "OK":
             raise Refused(answer)
 
-    def offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
+    def offsets(self, topic: str, partitions: Iterable[int], readable: bool = False) -> dict[int, range]:
         places = [TopicPartition(topic, partition) for partition in partitions]
         if not places:
             return {}
-        consumer = self._consumer("offsets", isolation_level="read_uncommitted")
+        isolation = "read_committed" if readable else "read_uncommitted"
+        consumer = self._consumer(f"{isolation} offsets", isolation_level=isolation)
         with self._connection.translated(f"asking for the offsets of {topic}"):
             starts = consumer.beginning_offsets(places, self._timeout_ms)
             ends = consumer.end_offsets(places, self._timeout_ms)

@@ -11,10 +11,13 @@ from kafka.structs import MemberState, TopicPartition
 
 from metercast.stream.transport.interface import REBALANCING, Messages, Poll, TransportError
 from metercast.stream.transport.kafka_python.connection import CLOSE_S, Connection
+from metercast.stream.transport.kafka_python.headers import accept_any_header
 from metercast.stream.transport.settings import milliseconds
 
 _REBALANCE_POLL_MS = 1000  # shorter polls can abandon each attempt to join, for ever
 _SPAN_POLL_MS = 20
+
+accept_any_header()
 
 
 class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -59,14 +62,17 @@ class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
             self._reported_assignments = assignments
             return Poll({}, membership, frozenset(place.partition for place in self._consumer.assignment()))
         messages = {place.partition: _columns(records) for place, records in polled.items()}
-        oldest_ms = min((records[0].timestamp for records in polled.values()), default=0)
-        return Poll(messages, membership, None, oldest_ms / 1000)
+        return Poll(messages, membership, None)
 
     def resume(self, partition: int, offset: int) -> None:
         place = TopicPartition(self._topic, partition)
         with self._connection.translated(f"resuming {self._topic}"):
             self._consumer.seek(place, offset)
             self._consumer.resume(place)
+
+    def pause(self, partition: int) -> None:
+        with self._connection.translated(f"pausing {self._topic}"):
+            self._consumer.pause(TopicPartition(self._topic, partition))
 
     def position(self, partition: int) -> int:
         with self._connection.translated("asking for the consumer's position"):

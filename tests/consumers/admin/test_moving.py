@@ -1,12 +1,16 @@
 """`state export`, `import` and `erase` on the real broker."""
 
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from confluent_kafka import Producer
 
+from metercast.consumers.admin.exporting import export_state
+from metercast.consumers.admin.importing import import_state
+from metercast.consumers.admin.maintenance import RunningWorkers
 from tests.support.environment import ROOT
 from tests.support.forecasts import assert_same_forecasts
 from tests.support.service import METERS, reading
@@ -33,10 +37,9 @@ def test_meters_move_with_no_forecast_lost_or_doubled(service, wanted, run, move
     else:
         run("replay", "all.csv" if move == "topic" else "second.csv", **new)
     run("run", "--until-idle", **new)
-    assert_same_forecasts(service.forecasts(), wanted)
-    assert [record["reason"] for key, record in service.read("rejected") if key == "left"] == ["moved"] * (
-        move == "partitions"
-    )
+    forecasts = service.forecasts()
+    assert_same_forecasts(forecasts.query("meter_id != 'left'"), wanted)
+    assert (forecasts["meter_id"] == "left").sum() == (move == "partitions")
 
 
 def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service, wanted, run):
@@ -57,19 +60,7 @@ def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service,
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_an_erased_meter_starts_afresh_and_the_others_go_on(service, wanted, run):
-    run("replay", "first.csv")
-    run("run", "--until-idle")
-    assert "no meter 'typo'; nothing was erased" in run("state", "erase", "sim-000003", "typo", status=2).err
-    assert "1 meters erased" in run("state", "erase", "sim-000002").out
-    run("replay", "second.csv")
-    run("run", "--until-idle")
-    forecasts = service.forecasts()
-    assert_same_forecasts(*(table.query("meter_id != 'sim-000002'") for table in (forecasts, wanted)))
-    assert (forecasts.query("meter_id == 'sim-000002'")["basis"] == "short_history").sum() == 2 * 23
-
-
-def test_a_stored_export_opens_and_what_would_do_harm_is_refused(service, run):
+def test_a_stored_export_opens_and_what_would_do_harm_is_refused(service, run, monkeypatch):
     shutil.copy(ROOT / "tests/fixtures/export-2.zip", "state.zip")
     Path("cut.zip").write_bytes(Path("state.zip").read_bytes()[:-30])
     assert "has no state" in run("state", "export", "--output", "none.zip", status=2).err
@@ -80,5 +71,13 @@ def test_a_stored_export_opens_and_what_would_do_harm_is_refused(service, run):
     service.produce([(b"m", reading("m", 399.75, kwh=0.5, interval_s=900))])
     worker = service.in_background(service.worker())
     wait_for(lambda: worker.progress.problem is None)
-    assert "running workers" in run("state", "erase", "m", status=2).err
     assert wait_for(lambda: service.read("forecasts"))[0][1]["basis"] == "model"
+
+    settings = service.settings()
+    kafka = settings.kafka.model_copy(update={"session_timeout": timedelta(0)})
+    client = service.connect()
+    monkeypatch.delattr(type(client), "subscribe")  # Joining would rebalance the worker.
+    with pytest.raises(RunningWorkers):
+        export_state(client, kafka, settings.topics.readings, Path("again.zip"))
+    with pytest.raises(RunningWorkers):
+        import_state(client, kafka, settings.topics, settings.state_settings, Path("state.zip"), from_start=False)

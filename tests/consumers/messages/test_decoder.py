@@ -17,7 +17,7 @@ def encoded(**changes):
 
 
 def decode(*values, key=b"m", **settings):
-    return Decoder(StampSettings(**settings), check_keys=True).decode(
+    return Decoder(StampSettings(**settings)).decode(
         0, Messages([key] * len(values), values, range(len(values)), [0] * len(values))
     )
 
@@ -63,7 +63,6 @@ def test_a_stamp_without_an_offset_takes_the_zone_unless_that_is_ambiguous():
         (encoded(meter_id=...), "invalid_field", "meter_id"),
         (encoded(meter_id=""), "invalid_field", "meter_id"),
         (encoded(meter_id="m" * 300), "invalid_field", "meter_id"),
-        (encoded(meter_id="n"), "wrong_key", "meter_id"),
         (encoded(timestamp="yesterday"), "invalid_field", "timestamp"),
         (encoded(timestamp="2026-01-05T00:15:00"), "invalid_field", "set timezone"),
         (encoded(kwh="0.21"), "invalid_field", "kwh"),

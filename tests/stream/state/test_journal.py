@@ -7,6 +7,7 @@ import zstandard
 from metercast.stream.errors import InputError
 from metercast.stream.readings import Readings
 from metercast.stream.state.changes import Changes
+from metercast.stream.state.detour import Detour
 from metercast.stream.state.journal import Journal
 from metercast.stream.state.records import FORMAT, NO_LAYOUT, Record, decode, encode, key_of
 from metercast.stream.state.transfer import parcels, unpacked
@@ -149,10 +150,26 @@ def test_state_from_a_newer_version_is_refused():
 def test_a_rewrite_leaves_no_record_of_an_erased_meter(topic):
     journal = topic.restored()
     rest = unpacked(parcels(journal.store, np.array([0, 2])))
-    topic.append(journal.rewrite(rest, 7, 0))
+    topic.append(journal.rewrite(rest, 7))
     assert contents(topic.restored().store) == contents(rest)
     topic.compact()
     assert contents(topic.restored().store) == contents(rest)
+    assert not any(b"sim-000002" in zstandard.decompress(value) for *_, value in topic.log if value)
+
+
+def test_a_purge_leaves_no_record_of_an_erased_meter_and_says_so_only_then(topic):
+    journal = topic.restored()
+    changes = Changes(journal.store, ["sim-000002"])
+    changes.erase(changes.rows)
+    journal.ledger.update_status(detour=Detour(erased_until=5, purge_before=journal.ledger.record_count))
+    topic.commit(journal, changes, 7)
+    journal = topic.restored()
+    while journal.ledger.status.is_purging:
+        assert topic.note.detour.erased_until == 0
+        topic.commit(journal, Changes(journal.store, []), 7)
+    assert topic.note.detour.erased_until == 5
+    topic.compact()
+    assert contents(topic.restored().store) == contents(journal.store)
     assert not any(b"sim-000002" in zstandard.decompress(value) for *_, value in topic.log if value)
 
 

@@ -46,7 +46,7 @@ def exported_parcel(folder=version_0_2.FOLDER):
 
 def later_readings(engine):
     """Yield the readings of each later message."""
-    decoder = Decoder(engine.settings, check_keys=False)
+    decoder = Decoder(engine.settings)
     for key, value in version_0_2.later_messages():
         yield decoder.decode(0, Messages([key], [value], [0], [0])).readings
 

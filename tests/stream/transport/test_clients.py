@@ -3,6 +3,7 @@
 import time
 from contextlib import closing, suppress
 
+import confluent_kafka
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
@@ -185,6 +186,7 @@ def test_the_groups_offset_waits_for_an_open_transaction_and_is_not_stale_afterw
         with pytest.raises(TimeoutError):
             client.committed(topic, 0, 1)
         assert client.offsets(topic, [0]) == {0: range(1)}
+        assert client.offsets(topic, [0], readable=True) == {0: range(0)}
         producer.commit_transaction()
     assert (committed(client, topic).offset, stored(client, topic)) == (5, [b"open"])
 
@@ -198,6 +200,26 @@ def test_lost_input_is_an_error_and_never_a_jump(service, topic):
     subscription.resume(0, 0)
     with pytest.raises(TransportError):
         wait_for(lambda: subscription.poll(0.1).messages)
+
+
+def test_a_paused_partition_keeps_its_position_while_the_others_are_read(service, topic):
+    client = service.connect()
+    subscription, _ = join(service, client, topic)
+    subscription.resume(0, 0)
+    subscription.resume(1, 0)
+    subscription.pause(0)
+    with closing(client.producer()) as producer:
+        producer.send([batch(topic, b"a", partition=partition) for partition in (0, 1)])
+    assert list(wait_for(lambda: subscription.poll(0.1).messages)) == [1]
+    subscription.resume(0, subscription.position(0))
+    assert wait_for(lambda: subscription.poll(0.1).messages)[0].values == [b"a"]
+
+
+def test_a_header_whose_name_is_not_text_is_read_past(service, topic):
+    with confluent_kafka.Producer({"bootstrap.servers": service.broker.address}) as producer:
+        producer.produce(topic, b"a", b"k", 0, headers=[(b"\xff\xfe", b"1")])
+        producer.produce(topic, b"b", b"k", 0)
+    assert stored(service.connect(), topic) == [b"a", b"b"]
 
 
 def test_timestamps_are_sent_and_read_and_default_to_the_time_of_sending(service, topic):

@@ -1,7 +1,7 @@
 import numpy as np
 from kafka.partitioner.default import murmur2
 
-from metercast.stream.transport.partitioning import HASHES, Partitioner
+from metercast.stream.transport.partitioning import HASHES, Partitioner, hash_that_explains
 
 
 def test_the_hashes_are_the_producers():
@@ -11,12 +11,14 @@ def test_the_hashes_are_the_producers():
     assert HASHES["fnv1a"]([b"a", b"foobar"]).tolist() == [2**32 - 0xE40C292C, 2**32 - 0xBF9CF968]  # Sarama negates
 
 
-def test_a_partitioner_takes_the_hash_that_explains_what_it_is_shown():
+def test_a_hash_explains_a_topic_in_spite_of_a_few_strays():
     keys = [f"meter-{number}".encode() for number in range(100)]
-    places = HASHES["crc32"](keys) % 4
-    first_partition = [key for key, place in zip(keys, places, strict=True) if place == 0]
-    partitioner = Partitioner(4)
-    assert partitioner.explains(first_partition, 0)
-    assert (partitioner.name, partitioner.places(keys).tolist()) == ("crc32", places.tolist())
-    assert not partitioner.explains(first_partition, 1)
-    assert partitioner.name is None
+    places = Partitioner(4, "crc32").places(keys)
+    places[:5] += 1
+    assert hash_that_explains(keys, places % 4, 4) == "crc32"
+    assert hash_that_explains(keys, [0] * 100, 4) is None
+
+
+def test_among_hashes_that_explain_as_much_the_preferred_one_counts():
+    assert hash_that_explains([b"m"], [0], 1) == "murmur2"
+    assert hash_that_explains([b"m"], [0], 1, preferred="fnv1a") == "fnv1a"

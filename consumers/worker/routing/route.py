@@ -1,0 +1,56 @@
+"""What a worker knows of its group's routing for as long as it is connected."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+from metercast.consumers.worker.routing.homes import Homes, known_homes
+from metercast.consumers.worker.routing.mail import Marks, addressed, open_detour
+from metercast.stream.transport.interface import Client, Topic
+from metercast.stream.transport.settings import KafkaSettings
+
+log = logging.getLogger(__name__)
+
+_ADVICE = {
+    "murmur2": "the default partitioner of Java or kafka-python, or librdkafka's partitioner=murmur2_random",
+    "crc32": "librdkafka's default partitioner, as confluent-kafka and kcat have it",
+    "fnv1a": "Sarama's default partitioner, or librdkafka's partitioner=fnv1a_random",
+}
+
+
+@dataclass
+class Route:
+    client: Client
+    kafka: KafkaSettings
+    topic: str
+    partition_count: int
+    max_messages: int  # in a transaction
+    detour: Topic
+    homes: Homes | None  # None until a new group has seen its first messages
+    has_advised: bool = False
+
+    @classmethod
+    def open(
+        cls, client: Client, kafka: KafkaSettings, topic: str, max_messages: int, on_progress: Callable[[], None]
+    ) -> "Route":
+        """Create the group's topics if they are missing, and find its homes. `topic` is the readings topic."""
+        partition_count = client.partition_count(kafka.state_topic)
+        detour = open_detour(client, kafka, partition_count)
+        homes = known_homes(client, kafka, topic, partition_count, on_progress)
+        # A missing permission must show now, and not when some message first needs it.
+        unproven = [kafka.detour_topic] if homes else [kafka.detour_topic, kafka.homes_topic]
+        with closing(client.producer()) as producer:
+            producer.send([addressed(name, [(0, Marks({}))]) for name in unproven])
+        return cls(client, kafka, topic, partition_count, max_messages, detour, homes)
+
+    def advise_once(self) -> None:
+        """Say how to avoid the detour."""
+        if self.homes and not self.has_advised:
+            self.has_advised = True
+            log.warning(
+                "%s has readings outside their meter's home partition; they are passed on to it, which delays "
+                "forecasts by a few seconds. To avoid this detour, key by meter_id and use %s",
+                self.topic,
+                _ADVICE[self.homes.partitioner.hash_name],
+            )
