@@ -17,9 +17,11 @@ from metercast.consumers.progress import Progress
 from metercast.consumers.settings import LimitSettings
 from metercast.consumers.topics import StateTopic, TopicWatch
 from metercast.consumers.worker.backlog import Backlog
+from metercast.consumers.worker.listed_meters import ListedMeters
 from metercast.consumers.worker.partitions import Partitions
 from metercast.consumers.worker.restorer import Restorer
 from metercast.consumers.worker.rewriting import write_again
+from metercast.consumers.worker.routing.homes import Homes
 from metercast.consumers.worker.routing.route import Route
 from metercast.consumers.worker.transaction import Committed, Transactor
 from metercast.producers.publisher import Publisher
@@ -44,6 +46,7 @@ class Checked(NamedTuple):
     now: float
     lag: int  # offsets not yet read
     census: Census
+    expected_meters: int  # those of the census, and the listed ones that belong here and are absent
     read_until_hour: int  # Most meters of every partition have reached it. It is zero during a restore.
 
 
@@ -136,6 +139,8 @@ class ActiveSession:
 
         self._transactor = Transactor(worker.engine, worker.limits, self._route, self._partitions, self._publisher)
         self._backlog = Backlog()
+        self._listed = ListedMeters()
+        self._default_homes = Homes(partition_count)  # for a new group, which has yet to settle its own
         self._awaits_assignment = True
         self._next_check_at = 0.0
         worker.weather.read(client)
@@ -312,7 +317,9 @@ class ActiveSession:
         lagging = [census([stores[partition]], hour) for partition in self._backlog.behind]
         closed_hour = min(meters.closed_hour for meters in (everyone, *lagging))
         read_until_hour = 0 if self._partitions.restoring else closed_hour + 1
-        self._worker.observer.checked(Checked(now, self._backlog.lag, everyone, read_until_hour))
+        homes = self._route.homes or self._default_homes
+        expected = everyone.meters + self._listed.count_absent(self._worker.engine.site.meters, homes.of, stores)
+        self._worker.observer.checked(Checked(now, self._backlog.lag, everyone, expected, read_until_hour))
 
 
 def _message_count(poll: Poll) -> int:

@@ -99,14 +99,15 @@ tests:
               summary: The median meter's data is 3h 0m 0s old
               runbook: docs/runbook.md#metercastdataold
 
-  - name: workers weigh by their meters, and the coming hour does not count
+  - name: workers weigh by their expected meters, and the coming hour does not count
     interval: 5m
     input_series:
       - {series: 'metercast_meters_without_forecast_ratio{instance="a", hour="current"}', values: 0x12 0.1x12}
       - {series: 'metercast_meters_without_forecast_ratio{instance="a", hour="coming"}', values: 1x24}
       - {series: 'metercast_meters_without_forecast_ratio{instance="b", hour="current"}', values: 1x24}
-      - {series: 'metercast_meters{instance="a"}', values: 990x24}
-      - {series: 'metercast_meters{instance="b"}', values: 10x24}
+      - {series: 'metercast_expected_meters{instance="a"}', values: 990x24}
+      - {series: 'metercast_expected_meters{instance="b"}', values: 10x24}
+      - {series: 'metercast_meters{instance="b"}', values: 0x24}
     alert_rule_test:
       - {alertname: MetercastMetersWithoutForecast, eval_time: 1h, exp_alerts: []}
       - alertname: MetercastMetersWithoutForecast

@@ -80,8 +80,8 @@ groups:
           runbook: docs/runbook.md#metercastdataold
       - alert: MetercastMetersWithoutForecast
         expr: |
-          sum(metercast_meters_without_forecast_ratio{hour="current"} * ignoring (hour) metercast_meters)
-            / sum(metercast_meters) > 0.05
+          sum(metercast_meters_without_forecast_ratio{hour="current"} * ignoring (hour) metercast_expected_meters)
+            / sum(metercast_expected_meters) > 0.05
         for: 30m
         labels: {severity: critical}
         annotations:

@@ -81,6 +81,7 @@ class Metrics(Instruments):
     def _register_gauges(self, settings: Settings) -> None:
         gauge = self.gauge
         self._meters = gauge("meters", "Meters in this worker's partitions")
+        self._expected = gauge("expected_meters", "Those, and the listed meters that belong there and are unknown")
         without_forecast = gauge("meters_without_forecast_ratio", "Their share with no forecast for an hour", "hour")
         for hours_ahead, name in enumerate(("current", "coming")):
             without_forecast.labels(name).set_function(partial(self._share_without_forecast, hours_ahead))
@@ -133,6 +134,7 @@ class Metrics(Instruments):
     def checked(self, found: Checked) -> None:
         self._lag.set(found.lag)
         self._meters.set(found.census.meters)
+        self._expected.set(found.expected_meters)
         self._data_age.set(self._data_age_s(found))
         self._last_check = _LastCheck(found, time.monotonic())
         self._drifts.inc(self._drift.judge(found.read_until_hour, self._calendar.standard_shift))
@@ -144,7 +146,7 @@ class Metrics(Instruments):
             return 0
         found, checked_at = self._last_check
         hour = self._calendar.hour_of(int(found.now + time.monotonic() - checked_at)) + hours_ahead
-        expected = found.census.meters
+        expected = found.expected_meters
         return (expected - found.census.with_forecast(hour)) / expected if expected else 0
 
     def _data_age_s(self, found: Checked) -> float:
