@@ -22,7 +22,7 @@ class PublicFleet(NamedTuple):
 
 def public_fleets(folder: Path) -> Iterator[PublicFleet]:
     for name, facts in json.loads((folder / "fleets.json").read_text()).items():
-        with read_files([folder / f"{name}.parquet"], FileSettings()) as recording:
+        with read_files([folder / f"{name}.parquet"], FileSettings(), as_net_energy=True) as recording:
             rows = np.concatenate([batch.rows for batch in recording])
             readings = Readings(list(recording.meter_ids), rows)
         scored_from = int(datetime.fromisoformat(facts["split"]).timestamp())

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metercast.stream.forecasting.hourly import STAMP
-from metercast.stream.readings import Readings
+from metercast.stream.readings import CHANNELS, ENERGY, KINDS, NET, Readings
 
 READINGS_SCHEMA = pa.schema(
     {
@@ -22,7 +22,8 @@ READINGS_SCHEMA = pa.schema(
     }
 )
 WEATHER_FIELDS = ("temperature_c", "humidity_pct")
-OPTIONAL_FIELDS = (*WEATHER_FIELDS, "estimated")
+HINDSIGHT = pa.field("hindsight", pa.bool_())
+OPTIONAL_FIELDS = (*WEATHER_FIELDS, "estimated", "hindsight", "register_kwh", "kw", "channel")
 WEATHER_DECIMALS = 3  # More would show the rounding of float32.
 
 
@@ -40,6 +41,27 @@ def readings_table(readings: Readings) -> pa.Table:
     for name in WEATHER_FIELDS:
         columns[name] = pa.array(rows[name].astype(float).round(WEATHER_DECIMALS), from_pandas=True)
     return pa.table(columns, schema=READINGS_SCHEMA)
+
+
+def with_hindsight(table: pa.Table, readings: Readings) -> pa.Table:
+    """Add the column that flags the readings that no forecast may be made from, since later ones went into them."""
+    may_trigger = readings.rows["ends_message"]
+    return table.append_column(HINDSIGHT, pa.array(~may_trigger, mask=may_trigger))
+
+
+def messages_table(readings: Readings) -> pa.Table:
+    """Return readings of any kind and channel with the fields of their messages."""
+    table = readings_table(readings)
+    rows = readings.rows
+    if (rows["kind"] != ENERGY).any():
+        table = table.drop_columns("kwh")
+        for kind in np.unique(rows["kind"]).tolist():
+            values = np.where(rows["kind"] == kind, rows["value"], np.nan)
+            table = table.append_column(KINDS[kind], pa.array(values, from_pandas=True))
+    if (rows["channel"] != NET).any():
+        codes = pa.array(rows["channel"], mask=rows["channel"] == NET)
+        table = table.append_column("channel", pa.array(CHANNELS).take(codes))
+    return table
 
 
 def issued(forecasts: pa.Table) -> pa.Table:
@@ -60,6 +82,7 @@ def json_rows(table: pa.Table) -> list[bytes]:
     """Return each row as a JSON object. An optional field that is null is left out."""
     empty = [name for name in OPTIONAL_FIELDS if name in table.column_names and table[name].null_count == len(table)]
     table = with_text_stamps(table.drop_columns(empty))
+    table = table.select(sorted(table.column_names, key=OPTIONAL_FIELDS.__contains__))  # Defaults must come last.
     fields = [(name, object, None) if name in OPTIONAL_FIELDS else name for name in table.column_names]
     row_type = msgspec.defstruct("Row", fields, omit_defaults=True, gc=False)
     rows = map(row_type, *(column.to_pylist() for column in table.columns))

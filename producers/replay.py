@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 
 from metercast.producers.keyed import keyed_messages, readings_partitioner
-from metercast.producers.records import readings_table
+from metercast.producers.records import messages_table
 from metercast.stream.calendar import HOUR
 from metercast.stream.readings import Readings
 from metercast.stream.transport.interface import Client
@@ -21,7 +21,7 @@ def replay(batches: Iterable[Readings], client: Client, topics: TopicSettings, s
     partitioner = readings_partitioner(client, topics)
     with closing(client.producer()) as producer:
         for readings in batches:
-            producer.send([keyed_messages(readings_table(readings), topics.readings, partitioner)])
+            producer.send([keyed_messages(messages_table(readings), topics.readings, partitioner)])
 
 
 def paced(batches: Iterable[Readings], speed: float) -> Iterator[Readings]:

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metercast.stream.arrays import Records
+from metercast.stream.arrays import Ints, Records
 from metercast.stream.structs import Bool, Float32, Float64, Int16, Int32, Int64, Struct, UInt8, dtype_of
 
 
@@ -82,8 +82,15 @@ def reading_rows(count: int, **columns: ArrayLike) -> Records:
     return rows
 
 
+def last_seconds(rows: Records) -> Ints:
+    """Return the last second that each reading tells of. A total or a sample completes the time before it."""
+    lengths_s = np.where(rows["kind"] == ENERGY, rows["interval_s"].clip(min=1), 0)
+    seconds: Ints = rows["start"] + lengths_s - 1
+    return seconds
+
+
 def before(batches: Iterable[Readings], end: int | None) -> Iterator[Readings]:
     """Yield the readings that are over by `end`, if one is given."""
     for readings in batches:
         rows = readings.rows
-        yield readings if end is None else Readings(readings.meter_ids, rows[rows["start"] + rows["interval_s"] <= end])
+        yield readings if end is None else Readings(readings.meter_ids, rows[last_seconds(rows) < end])

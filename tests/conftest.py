@@ -139,7 +139,7 @@ def read(tmp_path):
             content.to_parquet(path)
         else:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with read_files([path], FileSettings(**settings)) as recording:
+        with read_files([path], FileSettings(**settings), as_net_energy=True) as recording:
             return [
                 (batch.meter_ids[meter], start - T0, interval_s, None if np.isnan(kwh) else kwh)
                 for batch in recording

@@ -4,17 +4,21 @@ from typing import Protocol
 
 import numpy as np
 
+from metercast.consumers.files.rows import bounds_of
 from metercast.consumers.settings import FileSettings
 from metercast.stream.arrays import Flags, Floats, Ints, Record, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.errors import InputError
 from metercast.stream.ingest.intervals import COARSER_STEPS, JITTER
-from metercast.stream.ingest.registers.detection import REGISTER_RISES
+from metercast.stream.ingest.registers.detection import REGISTER_RISES, follow_rise
 from metercast.stream.jit import kernel
+from metercast.stream.meters.layout import METER, MeterState
 from metercast.stream.readings import ENERGY, EXPORT, REGISTER
+from metercast.stream.structs import Array
 
 MOST_REPEATS = 0.05  # as a share of a series' rows; more repeated stamps than this are not corrections
 FEWEST_STEPS = 3  # a shorter series cannot contradict --interval
+_ANY_HOUR = 1  # Only how often a series rises counts here, and not when.
 
 # What is counted in each series. A step is the time from one stamp to the next different one.
 _STAMP_COUNTS = np.dtype(
@@ -32,7 +36,7 @@ _VALUE_COUNTS = np.dtype(
     [
         ("changes", "<i8"),
         ("rises", "<i8"),
-        ("new_highs", "<i8"),
+        ("new_highs", "<i8"),  # in climbs that are long enough for the engine to take them for a register's
         ("falls", "<i8"),  # by over 1%, and not to zero
         ("resets", "<i8"),  # falls to under a quarter
     ]
@@ -62,7 +66,7 @@ def check_series(rows: Records, series: Ints, settings: FileSettings, origins: O
     values = readings["value"].copy()
     np.abs(values, out=values, where=readings["channel"] == EXPORT)
     # Series n has the rows from bounds[n] up to bounds[n + 1].
-    bounds = np.append(np.flatnonzero(np.diff(series, prepend=-1)), len(rows))
+    bounds = bounds_of(series)
     first_rows = rows[bounds[:-1]]
 
     stamp_counts = np.zeros(len(first_rows), _STAMP_COUNTS)
@@ -72,7 +76,7 @@ def check_series(rows: Records, series: Ints, settings: FileSettings, origins: O
         _check_interval(first_rows, stamp_counts, settings.interval_s, origins)
 
     value_counts = np.zeros(len(first_rows), _VALUE_COUNTS)
-    _count_values(bounds, values, value_counts)
+    _count_values(bounds, values, np.zeros(len(first_rows), METER), value_counts)
     if settings.cumulative:
         _check_is_register(first_rows, value_counts, origins)
     elif "cumulative" not in settings.model_fields_set:
@@ -158,11 +162,11 @@ def _count_stamps(bounds: Ints, starts: Ints, values: Floats, interval_s: int, a
 
 
 @kernel
-def _count_values(bounds: Ints, values: Floats, all_counts: Records) -> None:
+def _count_values(bounds: Ints, values: Floats, meters: Array[MeterState], all_counts: Records) -> None:
     for series, counts in enumerate(all_counts):
-        # Every comparison with NaN is false, so the first value counts as nothing.
-        previous = np.nan
-        highest = np.nan
+        meter = meters[series]
+        climb = 0  # new highs that are not counted yet
+        previous = np.nan  # Every comparison with NaN is false, so the first value counts as nothing.
         for index in range(bounds[series], bounds[series + 1]):
             value = values[index]
             if np.isnan(value):
@@ -174,9 +178,9 @@ def _count_values(bounds: Ints, values: Floats, all_counts: Records) -> None:
             counts.resets += 0 <= value < previous / 4
             previous = value
 
-            # Nearly every change of a register is a new high, despite the odd drop to zero. A rollover starts afresh.
-            counts.new_highs += value > highest
-            following = values[min(index + 1, len(values) - 1)]
-            is_rollover = 0 < value <= following < highest / 100
-            if is_rollover or np.isnan(highest) or value > highest:
-                highest = value
+            highest_before = meter.rising.highest_kwh
+            follow_rise(meter, value, _ANY_HOUR)
+            climb = climb + (meter.rising.highest_kwh > highest_before) if meter.rising.highs else 0
+            if meter.rising.highs >= REGISTER_RISES:
+                counts.new_highs += climb
+                climb = 0

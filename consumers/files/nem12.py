@@ -10,7 +10,7 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
-from metercast.consumers.files.rows import MeterCodes, new_rows
+from metercast.consumers.files.rows import MOST_SERIES, PART, MeterCodes, new_rows
 from metercast.consumers.files.sources import Source
 from metercast.consumers.files.tables.formats import text_of
 from metercast.consumers.messages.units import UNITS, find_unit, is_power
@@ -55,7 +55,7 @@ class Nem12Reader:
         self._source = source
         self._encoding = encoding
         self._delimiter = delimiter
-        self._series_by_suffix: dict[str, int] = {}
+        self._suffixes: list[str] = []
         self._has_stream = False
         self._template: Records | None = None  # a day of the present stream; None while that is left out
         self._days: list[Records] = []  # read, but not yet passed on
@@ -84,7 +84,7 @@ class Nem12Reader:
         return f"{self.label}, line {line + 1}"
 
     def describe(self) -> dict[str, str]:
-        values = f"the streams {', '.join(self._series_by_suffix)}; E is import and B export"
+        values = f"the streams {', '.join(self._suffixes)}; E is import and B export"
         return {"format": "NEM12", "time": "market time, UTC+10", "values": values, "meters": "by NMI"}
 
     def _take_days(self) -> Records:
@@ -121,6 +121,8 @@ class Nem12Reader:
             return None
         if not (unit and nmi and interval_s > 0 and HOUR % interval_s == 0):
             raise ValueError("it needs an NMI, a unit of energy or power and an interval that divides an hour")
+        if suffix not in self._suffixes:
+            self._suffixes.append(suffix)
         starts = np.arange(0, 24 * HOUR, interval_s)
         return new_rows(
             len(starts),
@@ -130,7 +132,8 @@ class Nem12Reader:
             interval_s=interval_s,
             kind=POWER if is_power(unit) else ENERGY,
             channel=channel,
-            series=self._series_by_suffix.setdefault(suffix, len(self._series_by_suffix)),
+            series=ord(suffix[-1]) % MOST_SERIES,  # A stream has the same number in every file.
+            flags=PART,
         )
 
 

@@ -1,60 +1,137 @@
-"""Tariffs, phases and directions that a table gives apart, added up to one net reading for each meter and stamp."""
+"""Tariffs and phases that a table gives apart, added up to one reading for each meter, direction and stamp."""
 
 import numpy as np
 
-from metercast.consumers.files.rows import PART
-from metercast.consumers.messages.channels import net_of
+from metercast.consumers.files.rows import (
+    BLANK_IS_IDLE,
+    MOST_SERIES,
+    PART,
+    SEEN,
+    USUAL_PARTS_S,
+    WHOLE_LINE,
+    Row,
+    bounds_of,
+    has_flag,
+    joined,
+    sort_by_series,
+    source_keys,
+    stamp_keys,
+)
 from metercast.stream.arrays import Flags, Floats, Ints, Records
-from metercast.stream.readings import ENERGY, EXPORT, NET
+from metercast.stream.calendar import HOUR
+from metercast.stream.jit import compiled, kernel
+from metercast.stream.readings import ENERGY, EXPORT, POWER, REGISTER
+from metercast.stream.structs import Array
 
 
-def add_parts(rows: Records, series: Ints) -> Records:
-    """Replace the rows that are parts with their sums. The rows are in order of series and start.
+def add_parts(rows: Records) -> Records:
+    """Replace the rows that are parts with their sums. A sum depends only on the rows up to its stamp."""
+    is_part = has_flag(rows, PART)
+    if not is_part.any():
+        return rows
+    parts, series = sort_by_series(rows.compress(is_part))
+    is_corrected_by_next = np.append((np.diff(series) == 0) & (np.diff(parts["reading"]["start"]) == 0), False)
+    parts = _in_equal_lengths(parts.compress(~is_corrected_by_next))
+    keys = stamp_keys(source_keys(parts["reading"]), parts["reading"]["start"])
+    order = keys.argsort(kind="stable")
+    parts = parts.take(order)
+    bounds = bounds_of(keys[order])
+    firsts = bounds[:-1]
 
-    A meter keeps its parts, for `netting`, unless all are interval energy and those of each stamp have one length.
-    """
-    is_part = (rows["flags"] & PART) != 0
-    is_corrected_by_next = np.append((np.diff(series) == 0) & (np.diff(rows["reading"]["start"]) == 0), False)
-    part_rows = rows[is_part & ~is_corrected_by_next]
-    part_rows = part_rows.take(np.lexsort([part_rows["reading"]["start"], part_rows["reading"]["meter"]]))
-    parts = part_rows["reading"]
+    sums = parts.take(firsts)
+    sums["series"] = 0
+    sums["flags"] &= np.bitwise_and.reduceat(parts["flags"], firsts) | ~np.uint16(SEEN)
+    sums["reading"]["estimated"] = np.logical_or.reduceat(parts["reading"]["estimated"], firsts)
+    sums["reading"]["ends_message"] = np.logical_and.reduceat(parts["reading"]["ends_message"], firsts)
+    _add_up(parts, bounds, sums)
 
-    # A group is the parts of one meter and stamp. Its sum starts as a copy of its first row.
-    starts_group = (np.diff(parts["meter"], prepend=-1) != 0) | (np.diff(parts["start"], prepend=0) != 0)
-    group = starts_group.cumsum() - 1
-    sum_rows = part_rows[starts_group]
-    sum_rows["series"] = 0
-    sums = sum_rows["reading"]
-    sums["value"] = _net_values(parts, group, sums["meter"])
-    sums["estimated"] = np.bincount(group, weights=parts["estimated"]) > 0
-    sums["channel"] = NET
-
-    is_unaligned = (parts["kind"] != ENERGY) | (parts["interval_s"] != sums["interval_s"][group])
-    unaligned_meters = parts["meter"][is_unaligned]
-    is_kept = ~is_part | np.isin(rows["reading"]["meter"], unaligned_meters)
-    return np.concatenate([rows[is_kept], sum_rows[~np.isin(sums["meter"], unaligned_meters)]])
-
-
-def _net_values(parts: Records, group: Ints, meter_of_group: Ints) -> Floats:
-    """Return each group's import less its export."""
-    is_export = parts["channel"] == EXPORT
-    is_filled = ~np.isnan(parts["value"])
-    values = np.where(is_filled, parts["value"], 0)
-    imported = np.bincount(group, weights=values * ~is_export).astype(float)
-    exported = np.bincount(group, weights=np.abs(values) * is_export).astype(float)
-    import_counts = np.bincount(group, weights=is_filled & ~is_export).astype(int)
-    imported[~_has_enough_parts(import_counts, meter_of_group)] = np.nan
-    return net_of(imported, exported)
+    filled_counts = np.add.reduceat(~np.isnan(parts["reading"]["value"]), firsts, dtype=int)
+    usual_counts = _usual_counts(filled_counts, keys[order][firsts])
+    fewest_counts = np.where(_is_idle_export(sums), 1, usual_counts)
+    sums["reading"]["value"][filled_counts < fewest_counts] = np.nan
+    # A blank part makes a null. An absent one may be about to come, so it makes no reading at all.
+    return joined([rows.compress(~is_part), sums.compress(np.diff(bounds) >= usual_counts)])
 
 
-def _has_enough_parts(counts: Ints, meters: Ints) -> Flags:
-    """Return which groups have as many filled parts as most of their meter's groups have.
+def _is_idle_export(sums: Records) -> Flags:
+    readings = sums["reading"]
+    is_idle: Flags = has_flag(sums, BLANK_IS_IDLE) & (readings["channel"] == EXPORT) & (readings["kind"] != REGISTER)
+    return is_idle
+
+
+def _in_equal_lengths(parts: Records) -> Records:
+    """Cut energy into the one length that fits all the parts of its meter, direction and hour."""
+    readings = parts["reading"]
+    lengths_s = np.where(readings["kind"] == ENERGY, readings["interval_s"], HOUR)
+    if (lengths_s == lengths_s[0]).all():
+        return parts
+    _, hours = np.unique(stamp_keys(source_keys(readings), readings["start"] // HOUR), return_inverse=True)
+    common_s = np.zeros(hours.max() + 1, lengths_s.dtype)
+    np.gcd.at(common_s, hours, lengths_s)
+    counts = (lengths_s // common_s[hours]).astype(int)
+    cut = parts.repeat(counts)
+    places = np.arange(len(cut)) - (counts.cumsum() - counts).repeat(counts)
+    cut["reading"]["interval_s"] //= counts.repeat(counts)
+    cut["reading"]["value"] /= counts.repeat(counts)
+    cut["reading"]["start"] += places * cut["reading"]["interval_s"]
+    return cut
+
+
+def _usual_counts(filled_counts: Ints, keys: Ints) -> Ints:
+    """Return how many filled parts half or more of the recent sums have had, up to each one.
 
     Tariffs take turns, so one part of two is all there is. Phases do not, so two parts of three are too few.
     """
-    has_enough = counts > 0
-    filled_groups = np.bincount(meters, weights=counts > 0)
-    for count in range(2, counts.max() + 1):
-        is_usual = np.bincount(meters, weights=counts >= count) >= filled_groups / 2
-        has_enough &= (counts >= count) | ~is_usual[meters]
-    return has_enough
+    firsts = keys.searchsorted(keys - USUAL_PARTS_S)
+
+    def recent_with_at_least(count: int) -> Ints:
+        so_far = np.append(0, (filled_counts >= count).cumsum())
+        recent: Ints = so_far[1:] - so_far[firsts]
+        return recent
+
+    half = np.maximum(recent_with_at_least(1), 1) / 2
+    usual = np.ones(len(keys), int)
+    for count in range(2, filled_counts.max() + 1):
+        usual += recent_with_at_least(count) >= half
+    return usual
+
+
+@kernel
+def _add_up(parts: Array[Row], bounds: Ints, sums: Array[Row]) -> None:
+    """Add the parts of each stamp. A total that a stamp lacks still stands, and so does a sample."""
+    latest = np.zeros(MOST_SERIES)
+    end = 0  # of the series that `latest` holds a value for
+    for number, row in enumerate(sums):
+        reading = row.reading
+        before = sums[max(number - 1, 0)].reading
+        is_same_source = (before.meter, before.kind, before.channel) == (reading.meter, reading.kind, reading.channel)
+        stands = reading.kind == REGISTER or (reading.kind == POWER and not row.flags & WHOLE_LINE)
+        if not (is_same_source and stands):
+            latest[:end] = 0
+            end = 0
+        own_parts = parts[bounds[number] : bounds[number + 1]]
+        has_glitch = reading.kind == REGISTER and _has_lone_zero(own_parts, latest)
+        for part in own_parts:
+            value = _value_of(part)
+            if reading.kind != REGISTER:
+                latest[part.series] = 0 if np.isnan(value) else value
+            elif not np.isnan(value) and not (has_glitch and value == 0):
+                latest[part.series] = value
+            end = max(end, part.series + 1)
+        reading.value = latest[:end].sum()
+        reading.estimated |= has_glitch
+
+
+@compiled
+def _has_lone_zero(totals: Array[Row], latest: Floats) -> bool:
+    """True if a total has dropped to zero while another goes on. In their sum, the engine could not see the zero."""
+    has_dropped = goes_on = False
+    for total in totals:
+        has_dropped |= _value_of(total) == 0 < latest[total.series]
+        goes_on |= _value_of(total) >= latest[total.series] > 0
+    return has_dropped and goes_on
+
+
+@compiled
+def _value_of(part: Row) -> float:
+    return abs(part.reading.value) if part.reading.channel == EXPORT else part.reading.value

@@ -58,8 +58,12 @@ def read_files(
     known_meters: Mapping[str, Meter] | None = None,
     most_meters: float = math.inf,
     on_progress: Callable[[float], None] = lambda _: None,
+    as_net_energy: bool = False,
 ) -> Iterator[Recording]:
-    """Read and check every file or table before the first batch is given. Progress runs from 0 to 1."""
+    """Read and check every file or table before the first batch is given. Progress runs from 0 to 1.
+
+    The readings are for the engine, as a producer would send them, unless net energy is asked for.
+    """
     inputs = Inputs(given, settings, known_meters or {})
     meters = MeterCodes(most_meters)
     label = label_of(given[0])
@@ -73,7 +77,7 @@ def read_files(
 
         left_out = 0
         for number, pile in enumerate(piles, 1):
-            left_out += _convert(pile, settings, inputs)
+            left_out += _convert(pile, settings, inputs, as_net_energy)
             on_progress((1 + number / len(piles)) / 2)
 
         recording = Recording(list(meters), piles, left_out, inputs.readers)
@@ -93,10 +97,10 @@ def _deal(rows: Records, piles: list[Pile]) -> None:
         pile.write(part.view(np.uint8).data)
 
 
-def _convert(pile: Pile, settings: FileSettings, inputs: Inputs) -> int:
+def _convert(pile: Pile, settings: FileSettings, inputs: Inputs, as_net_energy: bool) -> int:
     """Replace the pile's rows by readings in time order, and return how many rows were left out."""
     pile.seek(0)
-    timeline = to_readings(np.frombuffer(pile.read(), ROW), settings, inputs)
+    timeline = to_readings(np.frombuffer(pile.read(), ROW), settings, inputs, as_net_energy)
     pile.seek(0)
     pile.truncate()
     pile.write(timeline.readings.view(np.uint8).data)

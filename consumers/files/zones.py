@@ -11,6 +11,7 @@ These conventions differ only in their lag: how long before a stamp the clock wa
 file is read by the one that leaves it the fewest misfits.
 """
 
+from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -18,17 +19,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, REPEAT
+from metercast.consumers.files.repeated_hour import second_passes
+from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, has_flag
 from metercast.consumers.files.tables.stamps import DAY_S
 from metercast.stream.arrays import Flags, Floats, Ints, Records
+from metercast.stream.readings import EARLIEST_START, LATEST_START
 
 _START_BITS = 34  # they hold the seconds of over 500 years
+_STEADY_S = 7 * DAY_S  # No zone changes its clocks, and changes them back, within this long.
 
 
 class UtcStarts(NamedTuple):
     starts: Ints
     is_filler: Flags  # the row is a zero in a cell of the hour that the clocks skipped
     is_impossible: Flags  # its time was skipped, and it is no filler
+    is_second: Flags  # it lies in the second pass of the hour that the clocks repeated
 
 
 def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> UtcStarts:
@@ -36,20 +41,23 @@ def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> UtcStarts:
 
     A skipped time counts as impossible only if it would then start together with a row that has another stamp.
     """
-    since_start_s = np.where(_has_flag(rows, ENDS), rows["reading"]["interval_s"], 0)
-    is_second_time = _is_second_of_two(rows, series) | _has_flag(rows, REPEAT)
-    counts_hours = _has_flag(rows, COUNTS_HOURS)
+    since_start_s = np.where(has_flag(rows, ENDS), rows["reading"]["interval_s"], 0)
+    offset_s = _steady_offset_s(rows["reading"]["start"], zone)
+    if offset_s is not None:
+        none = np.zeros(len(rows), bool)
+        return UtcStarts(rows["reading"]["start"] - since_start_s - offset_s * has_flag(rows, LOCAL), none, none, none)
+    counts_hours = has_flag(rows, COUNTS_HOURS)
 
     lags_s = [since_start_s]
     if since_start_s.any():
         lags_s.append(np.zeros_like(since_start_s))
     if counts_hours.any():
         lags_s.append(np.where(counts_hours, rows["of_day_s"], since_start_s))
-    candidates = [_convert(rows, zone, lag_s, since_start_s, is_second_time) for lag_s in lags_s]
+    candidates = [_convert(rows, series, zone, lag_s, since_start_s) for lag_s in lags_s]
     misfits = [_count_misfits(candidate, series, rows["file"]) for candidate in candidates]
     if counts_hours.any():
         # No clock has a 25th hour, so one speaks for counting, even on a file's last day, where nothing clashes.
-        is_25th_hour = counts_hours & ~_has_flag(rows, FILLER) & (rows["of_day_s"] - since_start_s >= DAY_S)
+        is_25th_hour = counts_hours & ~has_flag(rows, FILLER) & (rows["of_day_s"] - since_start_s >= DAY_S)
         misfits[-1] -= np.bincount(rows["file"], weights=is_25th_hour)
 
     best = np.argmin(misfits, axis=0)[rows["file"]]
@@ -58,15 +66,20 @@ def starts_in_utc(rows: Records, series: Ints, zone: ZoneInfo) -> UtcStarts:
     return chosen._replace(is_impossible=chosen.is_impossible & clashes)
 
 
-def _has_flag(rows: Records, flag: int) -> Flags:
-    has_flag: Flags = (rows["flags"] & flag) != 0
-    return has_flag
+def _steady_offset_s(stamps: Ints, zone: ZoneInfo) -> int | None:
+    """Return the zone's offset if the stamps span a few days at most, and the clocks did not change near them."""
+    first = int(stamps.min()) - 2 * DAY_S
+    last = int(stamps.max()) + 2 * DAY_S
+    if last - first > _STEADY_S or first < EARLIEST_START or last >= LATEST_START:
+        return None
+    before, after = (datetime.fromtimestamp(seconds, zone).utcoffset() for seconds in (first, last))
+    return int(before.total_seconds()) if before is not None and before == after else None
 
 
-def _convert(rows: Records, zone: ZoneInfo, lag_s: Ints, since_start_s: Ints, is_second_time: Flags) -> UtcStarts:
+def _convert(rows: Records, series: Ints, zone: ZoneInfo, lag_s: Ints, since_start_s: Ints) -> UtcStarts:
     """Read each stamp on the clock as it was `lag_s` earlier. A skipped time is read on the clock before it moved."""
     stamps = rows["reading"]["start"]
-    is_local = _has_flag(rows, LOCAL)
+    is_local = has_flag(rows, LOCAL)
     clock_times = pa.array(stamps - lag_s, pa.timestamp("s"))
     # The two differ only for a time that the clocks showed twice, or skipped.
     earlier = pc.assume_timezone(clock_times, zone.key, ambiguous="earliest", nonexistent="earliest")
@@ -74,10 +87,13 @@ def _convert(rows: Records, zone: ZoneInfo, lag_s: Ints, since_start_s: Ints, is
     is_skipped = is_local & (_seconds(pc.local_timestamp(later)) != _seconds(clock_times))
 
     offset_before_s = _seconds(pc.local_timestamp(earlier)) - _seconds(earlier)
-    in_utc = np.where(is_second_time & ~is_skipped, _seconds(later) + lag_s, stamps - offset_before_s)
+    in_first_pass = stamps - offset_before_s
+    in_second_pass = np.where(is_local & ~is_skipped, _seconds(later) + lag_s, in_first_pass)
+    is_second = second_passes(rows, series, in_first_pass, in_second_pass)
+    in_utc = np.where(is_second, in_second_pass, in_first_pass)
     starts = np.where(is_local, in_utc, stamps) - since_start_s
-    is_filler = is_skipped & _has_flag(rows, FILLER) & (rows["reading"]["value"] == 0)
-    return UtcStarts(starts, is_filler, is_skipped & ~is_filler)
+    is_filler = is_skipped & has_flag(rows, FILLER) & (rows["reading"]["value"] == 0)
+    return UtcStarts(starts, is_filler, is_skipped & ~is_filler, is_second)
 
 
 def _seconds(timestamps: pa.Array) -> Ints:
@@ -88,23 +104,6 @@ def _seconds(timestamps: pa.Array) -> Ints:
 def _count_misfits(candidate: UtcStarts, series: Ints, files: Ints) -> Floats:
     """Count each file's rows that a convention cannot explain. A clash counts double, and a skipped time once."""
     return np.bincount(files, weights=2 * _clashes(candidate, series) + candidate.is_impossible).astype(float)
-
-
-def _is_second_of_two(rows: Records, series: Ints) -> Flags:
-    """Return which rows are the later of two with one stamp in one file, as in the hour that the autumn repeats.
-
-    That is the one further down, unless the file runs backwards in time.
-    """
-    continues_series = np.diff(series, prepend=-1) == 0
-    has_same_stamp = np.diff(rows["reading"]["start"], prepend=0) == 0
-    has_same_file = np.diff(rows["file"], prepend=0) == 0
-    repeats_previous = continues_series & has_same_stamp & has_same_file
-    is_repeated_by_next = np.roll(repeats_previous, -1)
-
-    directions = np.sign(np.diff(rows["line"].astype(int), prepend=0))  # 1 where a later stamp is further down
-    runs_backwards = np.bincount(series, weights=np.where(continues_series, directions, 0)) < 0
-    is_second: Flags = np.where(runs_backwards[series], is_repeated_by_next, repeats_previous)
-    return is_second
 
 
 def _clashes(candidate: UtcStarts, series: Ints, stamps: Ints | None = None) -> Flags:

@@ -2,6 +2,7 @@
 
 from typing import Never, Self, Unpack
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -25,6 +26,7 @@ from metercast.producers.records import issued
 from metercast.reporter import Reporter
 from metercast.settings import Settings
 from metercast.stream.errors import InputError
+from metercast.stream.meters.store import NO_ROW
 from metercast.stream.settings import MAX_HORIZON
 from metercast.stream.site import Site
 
@@ -72,10 +74,10 @@ class Forecaster:
         self._undelivered: pa.Table | None = None  # the forecasts of an update that raised after its step
         if isinstance(self._run.model, HybridModel):
             self._run.model.prepare_for_single_windows(MAX_HORIZON if settings.daily else settings.horizon)
-        self._pieces = PieceReader(settings, site.meters, settings.cleaning.correction_hours)
+        self._pieces = PieceReader(settings, site.meters)
 
     def __repr__(self) -> str:
-        return f"<metercast.Forecaster: {len(self._pieces.tails):,} meters, {self._run.model.name}>"
+        return f"<metercast.Forecaster: {len(self._run.store):,} meters, {self._run.model.name}>"
 
     def update(
         self,
@@ -140,9 +142,9 @@ class Forecaster:
             read_weather(weather, self._site, self._settings)
 
     def _check_room_for(self, piece: Piece) -> None:
-        known = self._pieces.tails
+        store = self._run.store
         most = self._settings.limits.meters
-        if len(known) + sum(meter_id not in known for meter_id in piece.tails) > most:
+        if len(store) + np.count_nonzero(store.find(piece.readings.meter_ids) == NO_ROW) > most:
             raise InputError(f"there would be over {most:,} meters; check --meter-column, or raise limits.meters")
 
     def save(self, path: PathLike) -> None:

@@ -46,12 +46,13 @@ class Job:
         return ", ".join(given.name if isinstance(given, Path) else given.label for given in self.inputs)
 
     @contextmanager
-    def recording(self) -> Iterator[Recording]:
-        """Read and check all the inputs."""
+    def recording(self, as_net_energy: bool = False) -> Iterator[Recording]:
+        """Read and check all the inputs. Their readings are for the engine, unless net energy is asked for."""
         settings = self.settings
         with ExitStack() as stack:
             with self.reporter.progress("reading", 1) as bar:
-                files = read_files(self.inputs, settings, self.site.meters, settings.limits.meters, bar.update)
+                most_meters = settings.limits.meters
+                files = read_files(self.inputs, settings, self.site.meters, most_meters, bar.update, as_net_energy)
                 recording = stack.enter_context(files)
             extent = f"{recording.count:,} readings of {len(recording.meter_ids):,} meters"
             self.reporter.note(f"{extent}; {calendar_note(settings)}")

@@ -11,7 +11,7 @@ from metercast.api.job import Job
 from metercast.api.keywords import Keywords
 from metercast.api.notes import attrs_of_readings
 from metercast.api.tables import ReadingsLike, TableLike
-from metercast.producers.records import WEATHER_FIELDS, readings_table
+from metercast.producers.records import HINDSIGHT, WEATHER_FIELDS, readings_table
 from metercast.stream.readings import READING, Readings
 
 
@@ -35,17 +35,21 @@ def read(
     Returns:
         A row for each reading, in time order: `meter_id`, `timestamp` (the interval's start, in UTC), `kwh`,
         `interval_s` and `estimated`, with `temperature_c` and `humidity_pct` if the input has any. A correction
-        follows the row that it corrects.
+        follows the row that it corrects. If later readings went into any row, as in a register's gap, the column
+        `hindsight` flags those rows, and the other functions make no forecast from them.
 
     Raises:
         InputError: If the input or a setting is wrong or ambiguous. The message names the cause and the fix.
     """
     with python_call() as reporter:
         job = Job.of_call("read", readings, {**settings, "meters": meters, "weather": weather}, reporter)
-        with job.recording() as recording:
+        with job.recording(as_net_energy=True) as recording:
             tables = [_exact_table(_without_copies(batch)) for batch in recording]
         frame: pd.DataFrame = pa.concat_tables(tables).to_pandas()
-        frame = frame.drop(columns=[name for name in WEATHER_FIELDS if frame[name].isna().all()])
+        unused = [name for name in WEATHER_FIELDS if frame[name].isna().all()]
+        if not frame[HINDSIGHT.name].any():
+            unused.append(HINDSIGHT.name)
+        frame = frame.drop(columns=unused)
         frame.attrs.update(attrs_of_readings(job.settings, job.site))
         return frame
 
@@ -62,4 +66,4 @@ def _exact_table(readings: Readings) -> pa.Table:
     table = readings_table(readings)
     for name in (*WEATHER_FIELDS, "estimated"):
         table = table.set_column(table.schema.get_field_index(name), name, pa.array(readings.rows[name]))
-    return table
+    return table.append_column(HINDSIGHT, pa.array(~readings.rows["ends_message"]))

@@ -11,7 +11,7 @@ import pandas as pd
 from metercast.stream.arrays import Ints, Records
 from metercast.stream.calendar import Calendar
 from metercast.stream.errors import InputError
-from metercast.stream.readings import READING, Readings
+from metercast.stream.readings import READING, Readings, last_seconds
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,16 @@ class Delivery:
         waiting = Readings([], np.empty(0, READING))
         for readings in batches:
             rows = np.concatenate([waiting.rows, readings.rows])
-            sent = self.sent(calendar.hour_of(rows["start"]), calendar)
-            is_complete = sent < sent[-1]  # The last delivery may go on in the next batch.
+            sent = self.sent(calendar.hour_of(last_seconds(rows)), calendar)
+            # The last delivery may go on in the next batch, where a total on the hour belongs to the hour before.
+            is_complete = sent < self.sent(calendar.hour_of(rows["start"][-1:] - 1), calendar)
             waiting = Readings(readings.meter_ids, rows[~is_complete])
             yield Readings(readings.meter_ids, _as_messages(rows[is_complete], sent[is_complete]))
-        yield Readings(waiting.meter_ids, _as_messages(waiting.rows, np.zeros(len(waiting), int)))
+        sent = self.sent(calendar.hour_of(last_seconds(waiting.rows)), calendar)
+        yield Readings(waiting.meter_ids, _as_messages(waiting.rows, sent))
 
 
 def _as_messages(rows: Records, sent: Ints) -> Records:
-    """Mark each meter's last reading in each delivery as the end of a message."""
-    rows["ends_message"] = ~pd.DataFrame({"meter": rows["meter"], "sent": sent}).duplicated(keep="last")
-    return rows
+    """Let only each meter's last reading in each delivery end a message. The result is in order of delivery."""
+    rows["ends_message"] &= ~pd.DataFrame({"meter": rows["meter"], "sent": sent}).duplicated(keep="last").to_numpy()
+    return rows.take(sent.argsort(kind="stable"))

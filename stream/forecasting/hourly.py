@@ -26,6 +26,7 @@ FORECAST = pa.schema(
 )
 FALLBACK_MODEL = "baselines"
 FLOAT32_DIGITS = 7
+FEW_ROWS = 100  # Python goes through this many before a function of Arrow has started.
 
 
 class Basis(IntEnum):
@@ -38,7 +39,7 @@ class Basis(IntEnum):
     STALE = 4
 
 
-_BASIS_NAMES = pa.array([basis.name.lower() for basis in Basis])
+_BASIS_NAMES = [basis.name.lower() for basis in Basis]
 
 
 def forecast_table(
@@ -53,20 +54,26 @@ def forecast_table(
     """Return a FORECAST row for each window and hour ahead that is `wanted`."""
     window, ahead = np.nonzero(wanted)
     columns = [
-        pa.array(meter_ids, pa.string()).take(window),
-        calendar.start_of(windows.origin[window] + ahead + 1),
-        ahead + 1,
-        *decimals(forecasts[window, ahead].T),
+        _texts_at(meter_ids, window),
+        pa.array(calendar.start_of(windows.origin[window] + ahead + 1), STAMP),
+        pa.array((ahead + 1).astype(np.int32)),
+        *map(pa.array, decimals(forecasts[window, ahead].T)),
         *provenance(np.where(ahead < MAX_HORIZON, basis[window], Basis.STALE), model),
         pa.array(decimals(windows.last_actual)[window], from_pandas=True),
     ]
-    return pa.table(columns, schema=FORECAST)
+    return pa.Table.from_arrays(columns, schema=FORECAST)  # The types match, since casting takes long.
 
 
 def provenance(basis: Ints, model: str) -> list[pa.Array]:
     """Return the columns `model` and `basis`."""
     is_fallback = (basis != Basis.MODEL).view(np.int8)
-    return [pa.array([model, FALLBACK_MODEL], pa.string()).take(is_fallback), _BASIS_NAMES.take(basis)]
+    return [_texts_at([model, FALLBACK_MODEL], is_fallback), _texts_at(_BASIS_NAMES, basis)]
+
+
+def _texts_at(texts: Sequence[str], indices: Ints) -> pa.Array:
+    if len(indices) <= FEW_ROWS:
+        return pa.array([texts[index] for index in indices.tolist()], pa.string())
+    return pa.array(texts, pa.string()).take(indices)
 
 
 def decimals(values: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from metercast.stream.calendar import HOUR
 from metercast.stream.jit import compiled
-from metercast.stream.meters.layout import MAX_HELD, MeterState
+from metercast.stream.meters.layout import MAX_HELD, Interval, MeterState
 from metercast.stream.readings import NO_INTERVAL_S
 
 # A learnt interval gives way to a step that comes this many times in a row. Lost readings also make a step longer.
@@ -44,7 +44,23 @@ def learn_interval(meter: MeterState) -> bool:
 @compiled
 def follow_interval(meter: MeterState, start: int) -> None:
     """Notice a meter that has been set to another interval."""
-    interval = meter.interval
+    _follow(meter.interval, start)
+
+
+@compiled
+def interval_after(interval: Interval, start: int) -> int:
+    """Return what a meter has learnt by this stamp, or NO_INTERVAL_S, for stamps that come in time order.
+
+    A file's reader needs that before the engine does, where a stamp ends its interval or a value is a mean power.
+    """
+    _follow(interval, start)
+    if interval.learnt_s == NO_INTERVAL_S and interval.step_count >= MAX_HELD - 1:
+        interval.learnt_s = interval.step_s
+    return interval.learnt_s
+
+
+@compiled
+def _follow(interval: Interval, start: int) -> None:
     if start == interval.last_start:
         return
     step_s = as_interval(start - interval.last_start)

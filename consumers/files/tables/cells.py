@@ -97,9 +97,9 @@ class Cells:
     def meter_ids(self, place: int) -> Labels:
         """Return a column of meter ids, and refuse one that is empty or too long."""
         meter_ids = self.labels(place)
-        lengths = np.fromiter(map(len, meter_ids.texts), int)[meter_ids.codes]
-        is_wrong = (lengths == 0) | (lengths > MAX_ID_LENGTH)
-        if is_wrong.any():
+        lengths = set(map(len, meter_ids.texts))
+        if 0 in lengths or max(lengths, default=0) > MAX_ID_LENGTH:
+            is_wrong = np.array([not 0 < len(text) <= MAX_ID_LENGTH for text in meter_ids.texts])[meter_ids.codes]
             raise self.error(int(is_wrong.argmax()), f"{self.names[place]} must have 1 to {MAX_ID_LENGTH} characters")
         return meter_ids
 

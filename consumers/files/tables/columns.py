@@ -14,7 +14,7 @@ from metercast.consumers.settings import FileSettings
 from metercast.stream.readings import CHANNELS, KINDS
 
 WEATHER_FIELDS = ("temperature_c", "humidity_pct")
-EXTRA_FIELDS = ("interval_s", *WEATHER_FIELDS, "estimated", "channel")
+EXTRA_FIELDS = ("interval_s", *WEATHER_FIELDS, "estimated", "hindsight", "channel")
 SHEET = "@sheet"  # --meter-column takes this in place of a name, to say that each sheet is a meter
 
 _METER_WORDS = {"meter", "meterid", "id", "nmi", "mpan", "lclid", "cups", "ean", "esiid", "prm", "pod"}

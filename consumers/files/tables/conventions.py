@@ -68,6 +68,8 @@ class Conventions:
                 with suppress(pa.ArrowInvalid):
                     return self._plain_numbers(without_missing(array))
             array = with_points(tidied(without_missing(array)), self._settle_decimal())
+        if pa.types.is_floating(array.type) or pa.types.is_integer(array.type):
+            return _floats(array).astype(float, copy=False)  # NumPy is quicker at this than Arrow, for a few rows.
         example = "1234,5" if self.decimal == "comma" else "1234.5"
         return _floats(cells.cast(place, array, pa.float64(), f"a number such as {example}"))
 
@@ -164,7 +166,7 @@ def _from_timestamps(cells: Cells, place: int, timestamps: pa.Array) -> Stamps:
     ticks = _TICKS_PER_SECOND[timestamps.type.unit]
     count = len(timestamps)
     return Stamps(
-        seconds=(timestamps.cast(pa.int64()).to_numpy() + ticks // 2) // ticks,
+        seconds=(timestamps.view(pa.int64()).to_numpy() + ticks // 2) // ticks,
         is_local=np.full(count, timestamps.type.tz is None),
         of_day_s=np.zeros(count, np.int32),
         is_repeat=np.zeros(count, bool),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.consumers.files.rows import COUNTS_HOURS, FILLER, LOCAL, PART
+from metercast.consumers.files.rows import BLANK_IS_IDLE, COUNTS_HOURS, FILLER, LOCAL, PART, WHOLE_LINE
 from metercast.consumers.files.tables.cells import Cells
 from metercast.consumers.files.tables.columns import Columns, Layout
 from metercast.consumers.files.tables.conventions import Conventions
@@ -59,13 +59,18 @@ class ValueReader:
         if (values.kinds != values.kinds[0]).any():
             raise cells.error(0, "the value columns mix energy and power")
 
-        # Each column stays a series for now, to be checked, and to roll over, by itself.
+        # Each column stays a series for now, to be checked by itself.
         grid = _grid_of(rows, values)
         grid["series"] = grid["series"] * column_count + _column_numbers(grid)
-        grid["flags"] |= PART
-        imports, exports = np.split(grid["reading"]["channel"], [len(self._columns.values)])
-        imports[imports != EXPORT] = IMPORT  # unless the row's own channel says export
-        exports[:] = EXPORT
+        imports, exports = np.split(grid, [len(self._columns.values)])
+        for columns in (imports, exports):
+            columns["flags"] |= PART * (len(columns) > 1)
+        has_row_channels = self._columns.channel is not None or "channel" in self._columns.extras
+        grid["flags"] |= BLANK_IS_IDLE if has_row_channels else BLANK_IS_IDLE | WHOLE_LINE
+        if len(exports):
+            channels = imports["reading"]["channel"]
+            channels[channels != EXPORT] = IMPORT  # unless the row's own channel says export
+            exports["reading"]["channel"] = EXPORT
         return grid.ravel()
 
     def _read_plain(self, cells: Cells, rows: Records) -> Records:
@@ -88,7 +93,7 @@ class ValueReader:
         interval_s = self._columns.interval_s
         grid = _grid_of(rows, self._read_values(cells, self._columns.values))
         grid["of_day_s"] = _column_numbers(grid) * interval_s
-        grid["flags"] &= LOCAL | PART
+        grid["flags"] &= LOCAL | PART | BLANK_IS_IDLE
         grid["flags"] |= COUNTS_HOURS | FILLER
         grid["reading"]["start"] += grid["of_day_s"]
         grid["reading"]["interval_s"] = interval_s

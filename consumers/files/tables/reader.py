@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, LOCAL, PART, REPEAT, MeterCodes, new_rows
+from metercast.consumers.files.rows import BLANK_IS_IDLE, COUNTS_HOURS, ENDS, LOCAL, PART, REPEAT, MeterCodes, new_rows
 from metercast.consumers.files.tables.cells import Cells, Labels
 from metercast.consumers.files.tables.columns import SHEET, WEATHER_FIELDS, Columns, Layout, choose_columns
 from metercast.consumers.files.tables.conventions import Conventions
@@ -18,7 +18,7 @@ from metercast.consumers.settings import FileSettings
 from metercast.stream.arrays import Ints, Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.errors import InputError
-from metercast.stream.readings import CHANNELS, ENERGY, MAX_ID_LENGTH, POWER, REGISTER
+from metercast.stream.readings import CHANNELS, ENERGY, EXPORT, IMPORT, MAX_ID_LENGTH, POWER, REGISTER
 from metercast.stream.site import Meter
 
 MOST_CHANNELS = 100
@@ -95,7 +95,13 @@ class TableReader:
         if uses is not None:
             rows["reading"]["channel"] = uses["channel"]
             rows["series"] = uses["series"]
-            rows["flags"] |= PART
+            rows["flags"] |= BLANK_IS_IDLE
+            for channel, names in {
+                IMPORT: self._settings.import_channel,
+                EXPORT: self._settings.export_channel,
+            }.items():
+                if len(names) > 1:
+                    rows["flags"][uses["channel"] == channel] |= PART
         meter_ids = self._meter_ids(cells)
         rows["reading"]["meter"] = meter_ids.codes
 
@@ -144,14 +150,17 @@ class TableReader:
                 readings[name] = self._conventions.numbers(cells, extras[name]).clip(-_WEATHER_LIMIT, _WEATHER_LIMIT)
         if "estimated" in extras:
             readings["estimated"] = cells.booleans(extras["estimated"])
+        if "hindsight" in extras:
+            readings["ends_message"] = ~cells.booleans(extras["hindsight"])
         if "channel" in extras:
             readings["channel"] = cells.choices(extras["channel"], list(CHANNELS), "import or export")
         if "interval_s" in extras:
             readings["interval_s"] = self._read_intervals(cells, extras["interval_s"])
 
     def _read_intervals(self, cells: Cells, place: int) -> Ints:
-        intervals = np.nan_to_num(self._conventions.numbers(cells, place), nan=self._settings.interval_s)
-        is_wrong = (intervals < 0) | (intervals % 1 > 0) | (HOUR % intervals.clip(min=1) > 0)
+        stated = self._conventions.numbers(cells, place)
+        intervals = np.where(np.isnan(stated), self._settings.interval_s, stated)
+        is_wrong = (intervals < 0) | (intervals != intervals.round()) | (HOUR % np.maximum(intervals, 1) > 0)
         if is_wrong.any():
             row = int(is_wrong.argmax())
             raise cells.error(row, f"interval_s is {intervals[row]:g}, which does not divide an hour")

@@ -7,7 +7,7 @@ from metercast.cli.console import TERMINAL
 from metercast.cli.survey import Survey, without_repeats
 from metercast.inputs import check_not_input
 from metercast.producers.files import table_writer
-from metercast.producers.records import READINGS_SCHEMA, readings_table
+from metercast.producers.records import HINDSIGHT, READINGS_SCHEMA, readings_table, with_hindsight
 from metercast.settings import Settings
 
 SHOWN_FILES = 10
@@ -18,14 +18,16 @@ def main(arguments: Namespace, settings: Settings) -> None:
         check_not_input(arguments.output, arguments.files)
     job = Job.of_files(arguments.files, settings, TERMINAL)
     with (
-        table_writer(arguments.output, READINGS_SCHEMA) if arguments.output else nullcontext() as write,
-        job.recording() as recording,
+        table_writer(arguments.output, READINGS_SCHEMA.append(HINDSIGHT))
+        if arguments.output
+        else nullcontext() as write,
+        job.recording(as_net_energy=True) as recording,
     ):
         survey = Survey(job.site, len(recording.meter_ids))
         for readings in without_repeats(TERMINAL.tracked("inspecting", recording, recording.count)):
             survey.add(readings)
             if write:
-                write(readings_table(readings))
+                write(with_hindsight(readings_table(readings), readings))
     for reader in recording.readers[:SHOWN_FILES]:
         _print_facts(reader.label, reader.describe())
     if len(recording.readers) > SHOWN_FILES:

@@ -75,7 +75,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
 
 
 def _real(data: _DataSet, folder: Path, settings: Settings) -> Source:
-    with read_files([folder / f"{data.file}.parquet"], FileSettings()) as recording:
+    with read_files([folder / f"{data.file}.parquet"], FileSettings(), as_net_energy=True) as recording:
         fleet = to_fleet(before(recording, parse_time(data.until, "until", settings)))
     return Source(fleet, data.share, data.timezone, data.holidays)
 

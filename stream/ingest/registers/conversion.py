@@ -20,6 +20,7 @@ from metercast.stream.ingest.registers.integration import (
     slot_for,
 )
 from metercast.stream.ingest.registers.raw_readings import QUARTER_S, place_of, raw_readings_of
+from metercast.stream.ingest.registers.steps import NOT_CALM, calm_since
 from metercast.stream.ingest.work import Timing
 from metercast.stream.jit import compiled
 from metercast.stream.meters.channels import has_channel, is_live, newest_hour_of_any_channel
@@ -72,8 +73,11 @@ def convert(meter: MeterState, reading: Reading, pool: PagePool, rules: Rules, t
     following = _nearest_of_channel(kept, place, 1)
     length_s = _length_of_intervals(meter, reading.kind, kept[previous], kept[place], kept[following])
 
-    # A total can change the verdict on any other, and a channel's first reading changes what is waited for.
+    # An unusual total can change the verdict on any other, and a channel's first reading changes what is waited for.
+    is_calm = reading.kind == REGISTER and following == place and calm_since(kept, place, timing.start - 1) != NOT_CALM
     reach = len(kept) if reading.kind == REGISTER or previous == place else NEIGHBOURS
+    if is_calm:
+        reach = place - previous
     first = kept[max(place - reach, 0)]
     last = kept[min(place + reach, len(kept) - 1)]
     end_s = min(_end_of(last) + length_s - 1, _end_of(kept[-1])) - rules.phase_s
@@ -138,25 +142,53 @@ def _add_channels(meter: MeterState, kept: Array[RawReading], rules: Rules, inte
     """
     first_s = intervals.offset_s + rules.phase_s
     end_s = first_s + len(intervals.tallies) * intervals.length_s
-    own: Array[RawReading] = np.empty(len(kept), RAW_READING)
     for channel in range(len(CHANNELS)):
         if not has_channel(meter, channel):
             continue
         kind = meter.channels.kind[channel]
-        begins_s = first_s if is_old else end_s
-        count = 0
-        for raw in kept:
-            if raw.channel == channel:
-                begins_s = min(begins_s, raw.start)
-                if kind == REGISTER or first_s - LONGEST_STEP_S <= raw.start <= end_s + LONGEST_STEP_S:
-                    own[count] = raw
-                    count += 1
+        begins_s = first_s if is_old else _first_start(kept, channel, end_s)
         is_silent = not is_live(meter, rules, channel, newest_hour_of_any_channel(meter))
         ends_s = start_of(rules, meter.channels.newest_hour[channel] + 1) if is_silent else end_s
         _expect(intervals, begins_s - first_s, ends_s - first_s)
-        if count:
-            has_exported = kind == REGISTER and bool((meter.history.kwh < 0).any())
-            integrate(own[:count], kind, first_s, intervals.length_s, intervals.tallies, has_exported)
+        needed = _totals_needed(kept, channel, first_s) if kind == REGISTER else _nearby(kept, first_s, end_s)
+        own = _of_channel(needed, channel)
+        if len(own):
+            has_exported = kind == REGISTER and len(needed) == len(kept) and bool((meter.history.kwh < 0).any())
+            integrate(own, kind, first_s, intervals.length_s, intervals.tallies, has_exported)
+
+
+@compiled
+def _first_start(kept: Array[RawReading], channel: int, latest_s: int) -> int:
+    for raw in kept:
+        if raw.channel == channel:
+            return min(int(raw.start), latest_s)
+    return latest_s
+
+
+@compiled
+def _totals_needed(kept: Array[RawReading], channel: int, first_s: int) -> Array[RawReading]:
+    """Return the raw readings that it takes to judge a register from this time on: all, unless it has been calm."""
+    for newest in range(len(kept) - 1, -1, -1):
+        if kept[newest].channel == channel:
+            return kept[max(calm_since(kept, newest, first_s), 0) :]
+    return kept[:0]
+
+
+@compiled
+def _nearby(kept: Array[RawReading], first_s: int, end_s: int) -> Array[RawReading]:
+    """Return the raw readings that may reach into the time between these two."""
+    return kept[place_of(kept, first_s - LONGEST_STEP_S, NET) : place_of(kept, end_s + LONGEST_STEP_S + 1, NET)]
+
+
+@compiled
+def _of_channel(kept: Array[RawReading], channel: int) -> Array[RawReading]:
+    own: Array[RawReading] = np.empty(len(kept), RAW_READING)
+    count = 0
+    for raw in kept:
+        if raw.channel == channel:
+            own[count] = raw
+            count += 1
+    return own[:count]
 
 
 @compiled

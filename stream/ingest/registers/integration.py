@@ -1,6 +1,6 @@
 """From one channel's interval energy, register totals or power samples to the energy of equal slots.
 
-The engine does this on a meter's recent raw readings, and the file reader on its whole series.
+The engine does this on a meter's recent raw readings, and `metercast.read` on its whole series.
 """
 
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.registers.steps import register_steps
+from metercast.stream.ingest.registers.steps import Steps, register_steps
 from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.layout import HISTORY_HOURS, RawReading
 from metercast.stream.readings import ENERGY, EXPORT, REGISTER
@@ -55,14 +55,19 @@ def integrate(
         for raw in readings:
             _spread(slots, raw.value, raw.start, raw.start + raw.interval_s, raw.estimated)
     elif kind == REGISTER:
-        _add_totals(slots, readings, has_exported)
+        _add_steps(slots, readings, register_steps(readings, has_exported))
     else:
         _add_samples(slots, readings)
 
 
+@kernel
+def integrate_steps(totals: Array[RawReading], steps: Steps, first_s: int, slot_s: int, tallies: Array[Tally]) -> None:
+    """Add a register whose totals have been judged already."""
+    _add_steps(_Slots(first_s, slot_s, tallies, totals[0].channel == EXPORT), totals, steps)
+
+
 @compiled
-def _add_totals(slots: _Slots, totals: Array[RawReading], has_exported: bool) -> None:
-    steps = register_steps(totals, has_exported)
+def _add_steps(slots: _Slots, totals: Array[RawReading], steps: Steps) -> None:
     last = 0
     for index in range(1, len(totals)):
         if steps.is_believed[index]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from metercast.stream.arrays import Flags, Floats, Ints
 from metercast.stream.calendar import HOUR
-from metercast.stream.jit import compiled
+from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.layout import RawReading
 from metercast.stream.readings import EXPORT, NET
 from metercast.stream.structs import Array
@@ -21,10 +21,14 @@ JITTER_KWH = 0.1  # A backward step up to this size is rounding.
 LONGEST_GLITCH_S = 48 * HOUR
 LONGEST_GLITCH_TOTALS = 1000
 ZERO_EXPORT_S = 3 * HOUR  # An export register that shows zero for longer has been reset, and the sun is down.
+CALM_STEPS = 3  # After this many ordinary steps in a row, no earlier total is in doubt.
+LONGEST_STANDSTILL_S = 2 * ZERO_EXPORT_S  # What lies before a longer one has been settled.
+NOT_CALM = -1
 # A register starts again at a power of ten, or where a binary counter of kWh or of Wh ends.
 DIALS_KWH = np.array(
     [*(10.0 ** np.arange(3, 13)), 2**16, 2**16 / 1000, 2**24 / 1000, 2**32, 2**32 / 1000, 2**31 / 1000]
 )
+SMALLEST_TARIFF_DIAL_KWH = 10_000  # A smaller fall in a sum of tariffs is more likely a glitch, or export.
 
 
 class Steps(NamedTuple):
@@ -91,6 +95,84 @@ def register_steps(readings: Array[RawReading], has_exported: bool) -> Steps:
     return steps
 
 
+@kernel
+def steps_as_they_came(totals: Array[RawReading]) -> tuple[Steps, Ints]:
+    """Judge a long series as the engine would have, total by total. Also return when each verdict last changed."""
+    steps = Steps(np.full(len(totals), np.nan), np.zeros(len(totals), np.bool_))
+    settled = np.zeros(len(totals), np.int64)
+    first = 0  # the oldest total that is still kept
+    has_exported = False
+    for newest in range(1, len(totals)):
+        now = int(np.int64(totals[newest].start))
+        while first < newest - CALM_STEPS and totals[first + CALM_STEPS].start < now - LONGEST_GLITCH_S:
+            first += 1
+            has_exported |= steps.kwh[first] < 0
+        kept = totals[first : newest + 1]
+        settled[newest] = now
+        if calm_since(kept, len(kept) - 1, now - 1) != NOT_CALM:
+            steps.kwh[newest] = _total_of(kept[-1]) - _total_of(kept[-2])
+            steps.is_believed[newest] = True
+            continue
+        judged = first + int(np.argmax(steps.is_believed[first:newest])) if first else 0  # not from within a glitch
+        fresh = register_steps(totals[judged : newest + 1], has_exported)
+        for index in range(max(judged + 1, first + CALM_STEPS if first else 0), newest + 1):
+            kwh = fresh.kwh[index - judged]
+            is_believed = fresh.is_believed[index - judged]
+            is_same_kwh = steps.kwh[index] == kwh or (np.isnan(steps.kwh[index]) and np.isnan(kwh))
+            if not is_same_kwh or steps.is_believed[index] != is_believed:
+                steps.kwh[index] = kwh
+                steps.is_believed[index] = is_believed
+                settled[index] = now
+    return steps, settled
+
+
+@compiled
+def calm_since(kept: Array[RawReading], place: int, from_s: int) -> int:
+    """Return a place from which a register has taken only ordinary steps up to this one, or NOT_CALM.
+
+    Such a total changes no verdict on those before it, and the steps that end after `from_s` can be judged from that
+    place on. Nearly all totals are like that, which spares judging two days of them each time. Other channels among
+    `kept` are passed over.
+    """
+    channel = kept[place].channel
+    later = place
+    level = _total_of(kept[place])
+    steps = 0
+    next_kw = 0.0
+    for index in range(place - 1, -1, -1):
+        if kept[index].channel != channel:
+            continue
+        total = _total_of(kept[index])
+        length_s = max(int(np.int64(kept[later].start) - np.int64(kept[index].start)), SHORTEST_STEP_S)
+        kw = (_total_of(kept[later]) - total) * HOUR / length_s
+        if not _is_ordinary(kw, next_kw if steps else kw, kept[later]):
+            return NOT_CALM
+        if kept[later].start > from_s:
+            level = total
+        steps += 1
+        later = index
+        next_kw = kw
+        # A total that stands still may follow a step back by rounding, or a drop to zero.
+        has_stood_long = kept[index].start < from_s - LONGEST_STANDSTILL_S and (total != 0 or channel == EXPORT)
+        if steps >= CALM_STEPS and (abs(level - total) > JITTER_KWH or has_stood_long):
+            break
+    return later if steps >= CALM_STEPS else NOT_CALM
+
+
+@compiled
+def _is_ordinary(kw: float, next_kw: float, end: RawReading) -> bool:
+    """True for a step that goes the way of the next, if both are small or neither dwarfs the other."""
+    if (kw < 0) != (next_kw < 0) or (kw < 0 and (end.channel != NET or end.value <= 0)):
+        return False
+    larger_kw = max(abs(kw), abs(next_kw))
+    return larger_kw <= max(SMALLEST_LIMIT_KW, STEP_FACTOR * min(kw, next_kw))
+
+
+@compiled
+def _total_of(raw: RawReading) -> float:
+    return abs(raw.value) if raw.channel == EXPORT else raw.value  # Some meters count export downwards.
+
+
 @compiled
 def _register_of(readings: Array[RawReading]) -> _Register:
     channel = readings[0].channel
@@ -98,7 +180,7 @@ def _register_of(readings: Array[RawReading]) -> _Register:
     totals = np.empty(len(readings), np.float64)
     for index, raw in enumerate(readings):
         starts[index] = raw.start
-        totals[index] = abs(raw.value) if channel == EXPORT else raw.value  # Some meters count export downwards.
+        totals[index] = _total_of(raw)
     return _Register(starts, totals, channel, _limit_kw(starts, totals))
 
 
@@ -190,10 +272,14 @@ def _energy_of_leap(register: _Register, step: _Step) -> float:
 
 @compiled
 def _energy_over_rollover(register: _Register, step: _Step) -> float:
-    """Return the step's energy if the register went past the end of a dial, and else NaN."""
+    """Return the step's energy if the register went past the end of a dial, and else NaN.
+
+    The total may be a sum of tariffs, of which only one has started again.
+    """
     total = register.totals[step.later]
     for dial in DIALS_KWH:
         kwh = dial - step.level + total
-        if 0 <= total < step.level / 2 and step.level < dial and kwh <= min(WRAP_SHARE * step.most_kwh, dial / 10):
+        fits_dial = (total < step.level / 2 and step.level < dial) or dial >= SMALLEST_TARIFF_DIAL_KWH
+        if total >= 0 and fits_dial and 0 <= kwh <= min(WRAP_SHARE * step.most_kwh, dial / 10):
             return float(kwh)
     return np.nan

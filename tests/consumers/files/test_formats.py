@@ -199,13 +199,13 @@ def test_a_skipped_time_is_the_next_hour_unless_the_file_has_that_too(read):
         read(content.replace("04:00", "03:00"), timezone="Europe/Zurich")
 
 
-def test_registers_roll_over_one_by_one(read):
-    rows = [(99_998, 50, 7), (99_999.5, 51, 7), (0, 52, 7.5), (2.5, 0, 9), (3, 54, 9)]
+def test_registers_roll_over_and_drop_to_zero_one_by_one(read):
+    rows = [(99_998, 50, 7), (99_999.5, 51, 7), (0.25, 52, 7.5), (2.5, 0, 9), (3, 0, 9), (4, 54, 9)]
     content = "time,T1,T2,back\n" + "".join(
         f"2026-01-05 0{hour}:00,{a},{b},{c}\n" for hour, (a, b, c) in enumerate(rows)
     )
     got = read(content, value_column=["T1", "T2"], export_column="back", unit="kWh", cumulative=True, **UTC)
-    assert [row[1:] for row in got] == [(3600 * hour, 3600, kwh) for hour, kwh in enumerate([2.5, 1, 2, 1.5])]
+    assert [row[1:] for row in got] == [(3600 * hour, 3600, kwh) for hour, kwh in enumerate([2.5, 1.25, 0.75, 0.5, 3])]
 
 
 def test_power_at_irregular_times_is_integrated(read):

@@ -11,6 +11,10 @@ import pandas as pd
 import pytest
 
 import metercast
+from metercast.api.tables import as_input
+from metercast.consumers.files.pieces import PieceReader
+from metercast.consumers.files.rows import ROW
+from metercast.consumers.settings import FileSettings
 from metercast.producers.records import readings_table
 from metercast.stream.readings import Readings
 from tests.support.engines import forecasts_of, shipped_engine
@@ -90,6 +94,13 @@ def channels(seed):
     return both.sort_index(kind="stable"), {}
 
 
+def labelled_tariffs(seed):
+    frame = clean(seed)
+    parts = [frame.assign(label=label, kwh=frame["kwh"] / share) for label, share in {"a": 1, "b": 2, "out": 4}.items()]
+    keywords = {"channel_column": "label", "import_channel": ["a", "b"], "export_channel": "out"}
+    return pd.concat(parts).sort_index(kind="stable"), keywords
+
+
 FEEDS = {
     "dirty": dirty,
     "without intervals": without_intervals,
@@ -100,6 +111,7 @@ FEEDS = {
     "mean power": mean_power,
     "power samples": power_samples,
     "channels": channels,
+    "labelled tariffs": labelled_tariffs,
 }
 
 
@@ -178,10 +190,79 @@ def test_a_corrected_or_late_day_counts_from_the_next_forecast_on(plain, column)
     assert_same_forecasts(live.update(right[800:], latest=True), wanted)
 
 
-def test_one_row_needs_no_interval_after_a_history_that_had_one(plain):
+def test_rows_without_an_interval_wait_for_their_third_stamp_as_messages_do(plain):
     live = metercast.Forecaster()
-    live.update(metercast.read(plain[:-3]))
-    assert live.update(plain[-1:])["meter_id"].tolist() == ["3"]
+    live.update(metercast.read(plain[:-18]))
+    assert live.update(plain[-18:-12]).empty
+    assert_same_forecasts(live.update(plain[-12:]), metercast.forecast(plain)[-6:])
+
+
+def one_meters(plain):
+    return plain[plain["meter_id"] == "1"].reset_index(drop=True)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"stamp": "end"}, {"unit": "kW"}])
+def test_many_repeats_of_one_row_do_not_silence_a_meter(plain, keywords):
+    frame = one_meters(plain).rename(columns={"kwh": "value"})
+    keywords = {"unit": "kWh"} | keywords
+    pieces = [
+        frame[:200],
+        *[frame[199:200]] * 20,
+        frame.loc[[199] * 20],
+        *(frame[row : row + 1] for row in range(200, 212)),
+    ]
+    got = fed_in_pieces(pieces, np.random.default_rng(0), **keywords)
+    assert_same_forecasts(got, metercast.forecast(frame[:212], **keywords))
+
+
+def test_a_batch_with_a_wrong_year_does_not_take_over_the_tail():
+    frame, keywords = local_ends(AUTUMN)(0)
+    frame = frame[frame["meter_id"] == frame["meter_id"][0]]
+    wrong = frame[:40].assign(timestamp=frame["timestamp"] + pd.Timedelta("300D"))
+    reader = PieceReader(FileSettings(**keywords), {})
+    starts = []
+    for piece in [frame[:150], wrong, *(frame[row : row + 1] for row in range(150, 220))]:
+        read = reader.read([as_input(piece, "readings")])
+        reader.accept(read)
+        starts += read.readings.rows["start"].tolist()
+    assert starts[190:] == [AUTUMN.timestamp() + 900 * row for row in range(150, 220)]
+
+
+@pytest.mark.parametrize("kwh", [0.25, None])
+@pytest.mark.parametrize("repeated", [193, 194, 195, 197])
+def test_a_row_that_comes_twice_in_the_autumns_repeated_hour_is_a_repeat(repeated, kwh):
+    stamps = pd.date_range(AUTUMN, periods=210, freq="15min")  # Row 192 is the first 02:00, and 196 the second.
+    values = kwh or np.random.default_rng(0).uniform(0, 1, len(stamps))
+    frame = pd.DataFrame({"timestamp": stamps.tz_convert(VIENNA).tz_localize(None), "kwh": values})
+    wanted = metercast.forecast(frame.assign(timestamp=stamps), timezone=VIENNA)
+    rows = sorted([*range(188, 210), repeated])
+    pieces = [frame[:188], *(frame[row : row + 1] for row in rows)]
+    assert_same_forecasts(fed_in_pieces(pieces, np.random.default_rng(0), timezone=VIENNA), wanted)
+    assert_same_forecasts(metercast.forecast(pd.concat(pieces), timezone=VIENNA), wanted)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"export_channel": "export"}])
+def test_import_waits_for_an_export_that_has_not_been_seen_yet(plain, keywords):
+    imports = one_meters(plain)[:48].assign(channel="import", interval_s=900)
+    exports = imports.assign(channel="export", kwh=0.5)
+    live = metercast.Forecaster(**keywords)
+    assert live.update(imports[:44]).empty
+    live.update(exports[:44])
+    assert live.update(imports[44:]).empty
+    assert live.update(exports[44:])["last_hour_kwh"].item() == pytest.approx(imports["kwh"][44:].sum() - 2)
+
+
+def test_only_rows_that_need_their_neighbours_are_kept(plain):
+    totals = plain.assign(kwh=plain.groupby("meter_id")["kwh"].cumsum())
+    for frame, keywords, most_rows in [
+        (plain, {}, 0),
+        (totals, {"cumulative": True}, 0),
+        (plain, {"stamp": "end"}, 20),
+    ]:
+        live = metercast.Forecaster(**keywords)
+        live.update(frame[:-12])
+        live.update(frame[-12:])
+        assert sum(map(len, live._pieces.tails.values())) <= 3 * most_rows * ROW.itemsize
 
 
 def test_an_update_without_a_complete_hour_gives_an_empty_table_of_the_same_types(plain):
