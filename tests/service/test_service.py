@@ -159,7 +159,26 @@ def test_a_restore_that_is_cut_short_is_read_again(service, wanted, run, monkeyp
     assert_same_forecasts(service.forecasts(), wanted)
 
 
-def test_a_deleted_state_topic_stops_the_worker(service, run):
+def test_state_that_changes_while_it_is_read_is_read_again(broker, tmp_path, monkeypatch):
+    def restore_while_another_worker_commits(*arguments):
+        journal = restore(*arguments)
+        monkeypatch.undo()
+        service.produce([(b"m", reading("m", 1))])
+        service.worker().run(None, until_idle=True)
+        return journal
+
+    with Service(broker, tmp_path, "confluent") as service:
+        service.produce([])
+        worker = service.worker()
+        worker.state_topic.open(service.connect(), 4)
+        restore = restorer.restore
+        monkeypatch.setattr(restorer, "restore", restore_while_another_worker_commits)
+        with closing(restorer.Restorer(worker.kafka, worker.topics.readings, worker.state_topic, {}, int)) as reader:
+            journal, commit = reader.request(Partitioner(4).places([b"m"]).item(), None).result(HANG_S)
+        assert (len(journal.store), journal.next_offset, commit.offset) == (1, 1, 1)
+
+
+def test_a_state_topic_that_was_deleted_while_the_workers_were_stopped_stops_them(service, run):
     service.produce([(b"m", reading("m", 0))])
     run("run", "--until-idle")
     service.admin().delete_topics([f"{service.group}.state"])
