@@ -32,6 +32,7 @@ from metercast.stream.transport.partitioning import Partitioner
 from metercast.stream.transport.settings import KafkaSettings, TopicSettings
 
 POLL_S = 1
+CLOSING_S = 2  # in one round, so that a backlog is committed in parts and the group keeps hearing from this instance
 
 Rounds = Generator[Sequence[Total] | None, None, None]
 
@@ -149,17 +150,28 @@ class ActiveSession:
         self._forecasts.seek(stored.position)
         self._closer = Closer(book, stored.feeders, calendar, service.deadline_s)
         self._closer.forget_finished_hours()
+        self._has_more_to_close = False
+        self._read_at = 0.0
 
     @property
     def is_caught_up(self) -> bool:
-        """True if the last round read the forecasts topic to its end."""
-        return self._forecasts.is_caught_up
+        """True if the last round read the forecasts topic to its end, and closed all that it could."""
+        return self._forecasts.is_caught_up and not self._has_more_to_close
 
     def advance(self, now: float, until_idle: bool) -> list[Total]:
         """Read a round of forecasts, and return the totals of the hours that close."""
-        self._forecasts.read_round(now)
-        is_final = until_idle and self.is_caught_up
-        totals = list(self._closer.close(self._forecasts.watermark(now), now, is_final))
+        if not self._has_more_to_close:
+            self._forecasts.read_round(now)
+            self._read_at = now
+        is_final = until_idle and self._forecasts.is_caught_up
+        stop_at = time.monotonic() + CLOSING_S
+        totals = []
+        self._has_more_to_close = False
+        for total in self._closer.close(self._forecasts.watermark(self._read_at), now, is_final):
+            totals.append(total)
+            if time.monotonic() > stop_at:
+                self._has_more_to_close = True
+                break
         if totals:
             self._closer.forget_finished_hours()
         return totals

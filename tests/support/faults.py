@@ -38,8 +38,10 @@ FEED_STEP_S = 0.1
 MESSAGES_PER_STEP = 10
 JUNK_EVERY = 1000  # messages
 LOOK_S = 0.3  # between looks at the processes
-TIMEOUTS = SOON_REPLACED | {"kafka__poll_timeout": "8s", "kafka__timeout": "30s"}
-FREEZE_S = 12  # past the session, poll and transaction timeouts, and the brokers' own
+TIMEOUTS = SOON_REPLACED | {"kafka__timeout": "20s"}
+# The others wait for a dead process's transaction between polls, for which this would be too short.
+POLL_TIMEOUTS = {"run": {"kafka__poll_timeout": "8s"}}
+FREEZE_S = 12  # past the session and transaction timeouts, and the brokers' own
 
 INSTANCES = {"bridge": 2, "run": 3, "totals": 2}
 WORK_METRICS = {"bridge": "bridged_readings_total", "run": "readings_total", "totals": "totals_total"}
@@ -170,7 +172,8 @@ class Processes(Target):
 
     def _start(self):
         client = self._run.clients[len(self.started) % len(self._run.clients)]
-        self.started.append(self._run.service.start(self._name, kafka__client=client, **TIMEOUTS, **self._run.settings))
+        settings = self._run.settings | TIMEOUTS | POLL_TIMEOUTS.get(self._name, {})
+        self.started.append(self._run.service.start(self._name, kafka__client=client, **settings))
         self._running.append(self.started[-1])
 
     def _end(self, process, status, how):
@@ -332,6 +335,7 @@ def main():
     faults = [fault for _ in range(0, arguments.faults, len(deck)) for fault in rng.sample(deck, len(deck))]
     del faults[arguments.faults :]
     clients = CLIENTS if arguments.client == "mixed" else [arguments.client]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no broker is left behind
     began = time.monotonic()
 
     def report(text):

@@ -1,6 +1,6 @@
 """Sending with confluent-kafka, with and without transactions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 import confluent_kafka
@@ -11,6 +11,7 @@ from metercast.stream.transport.confluent.connection import Connection, error_of
 from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
 from metercast.stream.transport.portions import in_portions
 from metercast.stream.transport.settings import milliseconds
+from metercast.stream.transport.time_limit import within
 
 _FENCED = (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS)
 
@@ -58,7 +59,7 @@ class Transactions(Producer):
         }
         super().__init__(connection, options)
         with connection.translated("starting transactions"):
-            self._producer.init_transactions(self._patience_s)
+            self._request(self._producer.init_transactions)
 
     def commit(
         self, batches: Iterable[Outgoing], topic: str, offsets: Mapping[int, Commit], membership: object
@@ -68,18 +69,22 @@ class Transactions(Producer):
             try:
                 self.send(batches)
             except (InputError, ValueError, KeyboardInterrupt):  # these come from the source of the batches
-                self._producer.abort_transaction(self._patience_s)
+                self._request(self._producer.abort_transaction)
                 raise
             self._send_offsets(topic, offsets, membership)
-            self._producer.commit_transaction(self._patience_s)
+            self._request(self._producer.commit_transaction)
 
     def _send_offsets(self, topic: str, offsets: Mapping[int, Commit], membership: object) -> None:
         places = [TopicPartition(topic, partition, offset, note) for partition, (offset, note) in offsets.items()]
         try:
-            self._producer.send_offsets_to_transaction(places, membership, self._patience_s)
+            self._request(self._producer.send_offsets_to_transaction, places, membership)
         except KafkaException as exception:
             if error_of(exception).code() not in _FENCED:
                 raise
             # Left open, the transaction would hold up the next owner until it timed out.
-            self._producer.abort_transaction(self._patience_s)
+            self._request(self._producer.abort_transaction)
             raise Fenced("the group rebalanced during a transaction") from None
+
+    def _request(self, request: Callable[..., object], *arguments: object) -> None:
+        """The library is given the limit too, so that a thread that is left behind usually ends."""
+        within(self._patience_s, request, *arguments, self._patience_s)

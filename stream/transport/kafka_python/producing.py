@@ -1,8 +1,6 @@
 """Sending with kafka-python, with and without transactions."""
 
-import threading
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from collections.abc import Iterable, Mapping
 
 from kafka import KafkaProducer, errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
@@ -12,6 +10,7 @@ from metercast.stream.transport.interface import Commit, Fenced, Outgoing, Trans
 from metercast.stream.transport.kafka_python.connection import CLOSE_S, Connection
 from metercast.stream.transport.portions import in_portions
 from metercast.stream.transport.settings import milliseconds
+from metercast.stream.transport.time_limit import within
 
 # confluent-kafka ends a commit's note with this character, and reads on into other memory if it is not there.
 END_OF_NOTE = "\0"
@@ -55,7 +54,7 @@ class Transactions(Producer):
         )
         try:
             with connection.translated("starting transactions"):
-                self._with_a_time_limit(self._producer.init_transactions)
+                within(self._patience_s, self._producer.init_transactions)
         except TransportError:
             self.close()
             raise
@@ -68,10 +67,10 @@ class Transactions(Producer):
             try:
                 self.send(batches)
             except (InputError, ValueError, KeyboardInterrupt):  # these come from the source of the batches
-                self._with_a_time_limit(self._producer.abort_transaction)
+                within(self._patience_s, self._producer.abort_transaction)
                 raise
             self._send_offsets(topic, offsets, membership)
-            self._with_a_time_limit(self._producer.commit_transaction)
+            within(self._patience_s, self._producer.commit_transaction)
 
     def _send_offsets(self, topic: str, offsets: Mapping[int, Commit], membership: object) -> None:
         places = {
@@ -79,24 +78,8 @@ class Transactions(Producer):
             for partition, (offset, note) in offsets.items()
         }
         try:
-            self._with_a_time_limit(self._producer.send_offsets_to_transaction, places, membership)
+            within(self._patience_s, self._producer.send_offsets_to_transaction, places, membership)
         except errors.CommitFailedError:
             # Left open, the transaction would hold up the next owner until it timed out.
-            self._with_a_time_limit(self._producer.abort_transaction)
+            within(self._patience_s, self._producer.abort_transaction)
             raise Fenced("the group rebalanced during a transaction") from None
-
-    def _with_a_time_limit(self, request: Callable[..., object], *arguments: object) -> None:
-        """Make a transactional request on a thread that can be left behind, since the client would wait for ever."""
-        answer: Future[object] = Future()
-
-        def wait() -> None:
-            try:
-                answer.set_result(request(*arguments))
-            except Exception as error:
-                answer.set_exception(error)
-
-        threading.Thread(target=wait, daemon=True).start()
-        try:
-            answer.result(self._patience_s)
-        except TimeoutError:
-            raise TransportError(f"Kafka did not answer for a transaction within {self._patience_s:g} s") from None

@@ -4,6 +4,7 @@ import json
 import signal
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -105,6 +106,16 @@ def test_a_message_that_is_no_forecast_is_skipped_and_a_repeated_one_replaces_th
     sums = {key: (total.kwh, total.meters) for key, total in totals.items()}
     assert sums == {("south", 10): (4, 1), ("north", 10): (2, 1), (None, 10): (6, 2)}
     assert len(skipped) == len(junk)
+
+
+@one_client
+def test_a_backlog_is_closed_in_parts(service, cli, monkeypatch):
+    monkeypatch.setattr("metercast.consumers.totals.service.CLOSING_S", -1)
+    publish(service, [forecast("c", hour, hour) for hour in range(3)])
+    with closing(totals_service(service, 100).rounds(until_idle=False)) as rounds:
+        parts = list(filter(None, takewhile(lambda totals: totals != [], rounds)))
+    assert [len(part) for part in parts] == [1] * 9
+    assert [total.kwh for (total,) in parts if total.feeder == "south"] == [0, 1, 2]
 
 
 def read_totals(service):
