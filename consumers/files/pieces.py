@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.consumers.files.directions import note_omissions
 from metercast.consumers.files.inputs import ColumnChoice, Input, Inputs
-from metercast.consumers.files.lengths import fill_lengths, lacks_length
 from metercast.consumers.files.rows import (
     BLANK_IS_IDLE,
     ENDS,
@@ -28,7 +26,9 @@ from metercast.consumers.files.rows import (
     joined,
     sort_by_series,
 )
-from metercast.consumers.files.tails import choose_tails
+from metercast.consumers.files.series.directions import note_omissions
+from metercast.consumers.files.series.lengths import fill_lengths, lacks_length
+from metercast.consumers.files.series.tails import choose_tails
 from metercast.consumers.files.timeline import as_readings, in_time_order, starts_of, to_readings
 from metercast.consumers.settings import FileSettings
 from metercast.stream.arrays import Flags, Ints, Records

@@ -9,12 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.consumers.files.checks import Origins, check_series, refuse
-from metercast.consumers.files.directions import complete_directions, note_omissions
-from metercast.consumers.files.lengths import fill_lengths, lacks_length
-from metercast.consumers.files.netting import net_energy
-from metercast.consumers.files.parts import add_parts
-from metercast.consumers.files.power import convert_means, resampled
 from metercast.consumers.files.rows import (
     BLANK_IS_IDLE,
     ENDS,
@@ -27,14 +21,20 @@ from metercast.consumers.files.rows import (
     has_flag,
     sort_by_series,
 )
-from metercast.consumers.files.zones import starts_in_utc
+from metercast.consumers.files.series.checks import Origins, check_series, refuse
+from metercast.consumers.files.series.directions import complete_directions, note_omissions
+from metercast.consumers.files.series.lengths import fill_lengths, lacks_length
+from metercast.consumers.files.series.netting import net_energy
+from metercast.consumers.files.series.parts import add_parts
+from metercast.consumers.files.series.power import convert_means, resampled
+from metercast.consumers.files.series.zones import starts_in_utc
 from metercast.consumers.settings import FileSettings
 from metercast.stream.arrays import Flags, Ints, Records
 from metercast.stream.calendar import phase_of
 from metercast.stream.readings import ENERGY, NET, NO_INTERVAL_S, POWER, REGISTER
 
 NO_INTERVAL = (
-    "their meter's stamps show no step that divides an hour; daily totals cannot be used, "
+    "their meter's stamps had shown no step that repeats and divides an hour; daily totals cannot be used, "
     "and for short readings with gaps pass --interval"
 )
 

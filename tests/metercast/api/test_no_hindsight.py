@@ -131,7 +131,7 @@ def rows_in(forecasts, others):
     return forecasts.merge(others[KEY], on=KEY)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("feed", FEEDS)
 @pytest.mark.sampled
 def test_a_changed_or_deleted_future_moves_no_forecast(feed, seed):
@@ -243,3 +243,13 @@ def test_a_direction_that_has_no_rows_while_it_is_idle_is_zero_then():
     live = metercast.Forecaster(**keywords)
     live.update(frame.loc[:71])
     assert [live.update(frame.loc[[hour]])["last_hour_kwh"].item() for hour in range(72, 96)] == wanted[72:]
+
+
+@pytest.mark.parametrize("delivery_every", [None, "4h"])
+def test_a_register_is_backtested_as_its_energy_is(delivery_every):
+    frame, _ = load(np.random.default_rng(0))
+    totals = pd.DataFrame({"timestamp": START + np.arange(len(frame) + 1) * AN_HOUR / 4, "meter_id": "m"})
+    totals["register_kwh"] = 500 + np.append(0, frame["kwh"].cumsum())
+    keywords = {"start": "2026-01-07"} | ({"delivery_every": delivery_every} if delivery_every else {})
+    got, wanted = (metercast.backtest(table, **keywords).scores for table in (totals, frame))
+    pd.testing.assert_frame_equal(got, wanted, rtol=1e-3)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from metercast.consumers.files.rows import RESAMPLED, SAMPLE, SEEN, has_flag, joined, sort_by_series, split_by_series
-from metercast.consumers.files.slots import as_raw_readings, is_last_with_its_stamp
+from metercast.consumers.files.series.slots import as_raw_readings, is_last_with_its_stamp
 from metercast.stream.arrays import Records
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.integration import LONGEST_STEP_S, TALLY, integrate

@@ -19,8 +19,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metercast.consumers.files.repeated_hour import second_passes
 from metercast.consumers.files.rows import COUNTS_HOURS, ENDS, FILLER, LOCAL, has_flag
+from metercast.consumers.files.series.repeated_hour import second_passes
 from metercast.consumers.files.tables.stamps import DAY_S
 from metercast.stream.arrays import Flags, Floats, Ints, Records
 from metercast.stream.readings import EARLIEST_START, LATEST_START

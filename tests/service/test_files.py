@@ -1,0 +1,20 @@
+"""Files that need converting, through `replay` and `run` on a real Apache Kafka."""
+
+import numpy as np
+import pandas as pd
+
+import metercast
+from tests.metercast.api.test_no_hindsight import AS_MESSAGES, register
+from tests.support.forecasts import assert_same_forecasts
+
+
+def test_replay_gives_the_forecasts_of_a_file_of_every_kind(service, run):
+    rng = np.random.default_rng(0)
+    meters = [feed(rng)[0].assign(meter_id=feed.__name__) for feed in AS_MESSAGES]
+    pd.concat(meters).to_parquet("raw.parquet")
+    converted = metercast.read(register(rng)[0])
+    assert converted["hindsight"].any()
+    converted.to_parquet("converted.parquet")
+    run("replay", "raw.parquet", "converted.parquet")
+    run("run", "--until-idle")
+    assert_same_forecasts(service.forecasts(), metercast.forecast(["raw.parquet", "converted.parquet"]))
