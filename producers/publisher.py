@@ -51,7 +51,7 @@ class Rejection(NamedTuple):
 
 def rejected_messages(rejections: Sequence[Rejection], source: str, topic: str, partitions: int) -> Outgoing:
     """Address rejections from the topic `source` to the rejected topic, which has so many partitions."""
-    keys = [None if rejection.key is None else rejection.key[:KEPT_BYTES] for rejection in rejections]
+    keys = [(rejection.key or b"")[:KEPT_BYTES] for rejection in rejections]  # A compacted topic refuses a null key.
     values = [rejection.encode(source) for rejection in rejections]
     return Outgoing(topic, [rejection.partition % partitions for rejection in rejections], keys, values)
 

@@ -106,6 +106,7 @@ def test_strays_of_any_timestamp_and_size_are_served_or_traced_to_their_origin(s
     topic = service.topics["readings"]
     client = service.connect(kafka__client="confluent", kafka__options="{message.max.bytes: 3000000}")
     client.create_topic(topic, 4, {"max.message.bytes": "3000000", "message.timestamp.after.max.ms": str(2**62)})
+    client.create_topic(service.topics["rejected"], 1, {"cleanup.policy": "compact"})
     client.create_topic(f"{service.group}.homes", 1, HOMES_TOPIC_CONFIG)
     settle_homes(client, service.settings().kafka, Homes(4))
     client.create_topic(f"{service.group}.detour", 4, {"message.timestamp.before.max.ms": "3600000"})
@@ -120,7 +121,7 @@ def test_strays_of_any_timestamp_and_size_are_served_or_traced_to_their_origin(s
     ]
     timestamps = [1, 0, 4_000_000_000_000, 0, 0, 0]
     with closing(client.producer()) as producer:
-        producer.send([Outgoing(topic, [ELSEWHERE] * 6, [b"other"] * 6, values, timestamps)])
+        producer.send([Outgoing(topic, [ELSEWHERE] * 6, [b"other", None] * 3, values, timestamps)])
         producer.send([Outgoing(f"{service.group}.detour", [HOME], [b"m"], [b'{"erase": "m"}'])])
     served(service)
     assert service.forecasts()["target_start"].max() == "2026-01-05T04:00:00Z"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from metercast.consumers.worker.routing.homes import Homes, known_homes
 from metercast.consumers.worker.routing.mail import Marks, addressed, open_detour
-from metercast.stream.transport.interface import Client, Topic
+from metercast.stream.transport.interface import Client, Topic, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -38,10 +38,7 @@ class Route:
         partition_count = client.partition_count(kafka.state_topic)
         detour = open_detour(client, kafka, partition_count)
         homes = known_homes(client, kafka, topic, partition_count, on_progress)
-        # A missing permission must show now, and not when some message first needs it.
-        unproven = [kafka.detour_topic] if homes else [kafka.detour_topic, kafka.homes_topic]
-        with closing(client.producer()) as producer:
-            producer.send([addressed(name, [(0, Marks({}))]) for name in unproven])
+        _try_writing(client, [kafka.detour_topic] if homes else [kafka.detour_topic, kafka.homes_topic])
         return cls(client, kafka, topic, partition_count, max_messages, detour, homes)
 
     def advise_once(self) -> None:
@@ -54,3 +51,12 @@ class Route:
                 self.topic,
                 _ADVICE[self.homes.partitioner.hash_name],
             )
+
+
+def _try_writing(client: Client, topics: list[str]) -> None:
+    """Write a record that says nothing, so that a missing permission shows before some message needs it."""
+    with closing(client.producer()) as producer:
+        try:
+            producer.send([addressed(topic, [(0, Marks({}))]) for topic in topics])
+        except TransportError as error:
+            raise TransportError(f"cannot write to {' or '.join(topics)}: {error}") from None

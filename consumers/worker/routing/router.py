@@ -174,6 +174,8 @@ class Router:
             self._inboxes[home] = Inbox(stored, self._route.partition_count, self._asked_at)
         if new:
             self._read_mail()
+            if self.waiting_count and not self._is_mixed():  # The workers were stopped for long, amid a detour.
+                self._stray_at = self._now()
 
     def _read_mail(self) -> None:
         # While the feed is mixed, other workers' open transactions are not waited for. Once it no longer is, nothing
