@@ -71,6 +71,8 @@ def _from_pandas(frame: pd.DataFrame, label: str, note: Mapping[str, Any]) -> Me
 
 def _column_names(labels: "pd.Index[Any]") -> list[str]:
     """Return the labels as text. Of several levels, as `unstack` leaves them, only those that vary count."""
+    if labels.nlevels == 1 and isinstance(labels.array, pd.arrays.ArrowStringArray):
+        return [cell_text(label) for label in pa.array(labels.array).to_pylist()]  # pandas takes them one by one.
     if not isinstance(labels, pd.MultiIndex):
         return [cell_text(label) for label in labels.tolist()]
     varying = [level for level in range(labels.nlevels) if len(labels.unique(level)) > 1] or [labels.nlevels - 1]

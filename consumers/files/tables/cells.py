@@ -1,5 +1,6 @@
 """One batch of a table's cells. An error about a cell names its line."""
 
+import string
 from bisect import bisect_left
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from metercast.consumers.files.tables.picker import words_of
 from metercast.consumers.messages.units import names_a_unit
 from metercast.stream.arrays import Flags, Ints
 from metercast.stream.errors import InputError
+from metercast.stream.forecasting.hourly import FEW_ROWS
 from metercast.stream.readings import MAX_ID_LENGTH
 
 _TOTAL = r"^(grand |sub ?)?(total|totals|totaal|totale|sum|summe|gesamt|average|mean|min|max)\b"
@@ -91,7 +93,12 @@ class Cells:
         return pc.ascii_rtrim_whitespace(pc.binary_join_element_wise(*parts, " "))
 
     def labels(self, place: int) -> Labels:
-        encoded = self.text(place).dictionary_encode()
+        texts = self.text(place)
+        if len(texts) <= FEW_ROWS:
+            numbers: dict[str, int] = {}
+            codes = np.array([numbers.setdefault(text, len(numbers)) for text in texts.to_pylist()], np.int32)
+            return Labels(list(numbers), codes)
+        encoded = texts.dictionary_encode()
         return Labels(encoded.dictionary.to_pylist(), encoded.indices.to_numpy())
 
     def meter_ids(self, place: int) -> Labels:
@@ -174,6 +181,8 @@ def _trimmed(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if is_text(array) or pa.types.is_large_string(array.type) or pa.types.is_string_view(array.type):
+        if len(array) <= FEW_ROWS:
+            return pa.array([(text or "").strip(string.whitespace) for text in array.to_pylist()], pa.string())
         texts = array.cast(pa.string())
         return pc.ascii_trim_whitespace(texts.fill_null("") if texts.null_count else texts)
     return array

@@ -23,7 +23,7 @@ _IS_POWER = np.array([is_power(unit) for unit in UNITS])
 
 
 class _Values(NamedTuple):
-    """Both arrays have the shape (value columns, rows)."""
+    """The numbers have the shape (value columns, rows), and the kinds spread over it."""
 
     numbers: Floats  # in kWh or kW
     kinds: Ints
@@ -104,8 +104,7 @@ class ValueReader:
         numbers = np.array([self._conventions.numbers(cells, place) for place in unit_by_place]) * _FACTORS[units]
         if self._is_cumulative and _IS_POWER[units].any():
             raise InputError(f"{cells.table.label}: --cumulative needs a unit of energy, and this is one of power")
-        kinds = np.where(_IS_POWER[units], POWER, REGISTER if self._is_cumulative else ENERGY)
-        return _Values(numbers, np.broadcast_to(kinds, numbers.shape))
+        return _Values(numbers, np.where(_IS_POWER[units], POWER, REGISTER if self._is_cumulative else ENERGY))
 
     def _unit_codes(self, cells: Cells, place: int, unit: str | None) -> Ints:
         """Return one code if the column has a unit, and else a code for each row."""
