@@ -102,6 +102,7 @@ class Engine:
         model: Model,
         challengers: Sequence[Challenger] = (),
         publish_from: int | None = None,
+        with_backtest_columns: bool = True,
     ) -> None:
         """No forecast is given for an hour that starts before `publish_from`. The week before warms up the blend."""
         self.settings = site.settings
@@ -111,6 +112,7 @@ class Engine:
         self.shadow: Shadow | None = None
         self.latest_windows: Windows | None = None  # a few that the model served, to try a new one on
         self._publish_from = publish_from
+        self._adds_backtest_columns = with_backtest_columns
         self._logged_failures = set[str]()
         self._first_hour = NEVER if publish_from is None else self.calendar.first_hour_from(publish_from)
         self.use_site(site)
@@ -237,8 +239,9 @@ class Engine:
     ) -> pa.Table:
         forecasts, basis, _ = prediction
         table = forecast_table(meter_ids, windows, forecasts, is_wanted, basis, self.model.name, self.calendar)
-        window, ahead = np.nonzero(is_wanted)
-        table = _with_backtest_columns(table, baselines[window, ahead], windows.trigger_hour[window])
+        if self._adds_backtest_columns:
+            window, ahead = np.nonzero(is_wanted)
+            table = _with_backtest_columns(table, baselines[window, ahead], windows.trigger_hour[window])
         return self._published(table, "target_start")
 
     def _days_table(

@@ -82,7 +82,7 @@ class Run:
     def __init__(self, settings: Settings, site: Site, start: int | None, reporter: Reporter) -> None:
         self.model = open_model(settings.model, settings.device, reporter.warn).model
         self.store = MeterStore()
-        self._engine = Engine(site, self.model, publish_from=start)
+        self._engine = Engine(site, self.model, publish_from=start, with_backtest_columns=False)
         self.has_model_failed = False
         self._has_start = start is not None
         self._is_daily = settings.daily

@@ -13,7 +13,6 @@ from metercast.stream.settings import MAX_HORIZON
 from metercast.stream.windows import Model, Windows, flatlined
 
 SHORT_HISTORY_HOURS = DAY
-FALLBACKS = [Basis.SHORT_HISTORY, Basis.FLATLINE, Basis.MODEL_ERROR]
 FAILURES = ("error", "out_of_memory", "not_a_number")
 
 
@@ -48,4 +47,8 @@ def predict(model: Model, windows: Windows, hours: int) -> Prediction:
             error = raised
     is_missing = ~np.isfinite(within_horizon).all(axis=(1, 2))
     forecasts[is_missing] = np.nan
-    return Prediction(forecasts, np.select([is_short, is_flat, is_missing], FALLBACKS, Basis.MODEL), error)
+    basis = np.full(windows.size, Basis.MODEL.value)
+    basis[is_missing] = Basis.MODEL_ERROR.value
+    basis[is_flat] = Basis.FLATLINE.value
+    basis[is_short] = Basis.SHORT_HISTORY.value
+    return Prediction(forecasts, basis, error)
