@@ -20,8 +20,10 @@ import numpy as np
 import pandas as pd
 from confluent_kafka import Producer
 
+from metercast.models.folder import load_model
 from metercast.producers.publisher import STATE_TOPIC_CONFIG
 from metercast.producers.records import json_rows, readings_table
+from metercast.stream.engine import compile_kernels
 from metercast.stream.readings import Readings
 from metercast.stream.transport.clients import ensure_topic
 from tests.support.broker import Cluster
@@ -251,6 +253,7 @@ class FaultRun:
         client = service.connect()
         ensure_topic(client, source, PARTITIONS)
         ensure_topic(client, f"{service.group}.state", PARTITIONS, STATE_TOPIC_CONFIG | {"segment.ms": "20000"})
+        compile_kernels(load_model("hybrid").model)  # Otherwise every worker would, at the same time.
         self.processes = {command: Processes(self, command) for command in INSTANCES}
 
     def suffer(self, faults):
