@@ -15,6 +15,8 @@ from metercast.stream.arrays import Flags, Ints
 from metercast.stream.errors import InputError
 from metercast.stream.readings import LATEST_START
 
+MINUTE = 60
+QUARTER_S = 900
 HOUR = 3600
 DAY = 24
 WEEK = 168

@@ -22,6 +22,7 @@ class Reading(Struct):
     ends_message: Bool  # Only a message's last reading triggers a forecast.
     kind: UInt8  # an index into KINDS
     channel: UInt8  # an index into CHANNELS
+    witness: UInt8  # what the way that it came says about its stamp: SORTED, SILENT, ON_TIME, AHEAD or IMPOSSIBLE
 
 
 READING = dtype_of(Reading, align=False)
@@ -31,6 +32,9 @@ KINDS = ("kwh", "register_kwh", "kw")  # named as in a message, the most exact f
 ENERGY, REGISTER, POWER = range(len(KINDS))
 CHANNELS = ("net", "import", "export")
 NET, IMPORT, EXPORT = range(len(CHANNELS))
+
+# A reading is SORTED if nothing earlier can follow it, as in a file. `witness.py` explains the others.
+SORTED, SILENT, ON_TIME, AHEAD, IMPOSSIBLE = range(5)
 
 EARLIEST_START = 31_536_000  # 1971, since a clock that was never set says 1970
 LATEST_START = 4_102_444_800  # 2100
@@ -51,14 +55,18 @@ class Outcome(IntEnum):
     OUT_OF_RANGE = 7
     LIKELY_REGISTER = 8
     SUPERSEDED = 9  # The meter also tells its energy in a more exact way.
+    FUTURE = 10
+    STRAY_STAMP = 11  # It was held, and the meter's clock went on without it.
 
 
 REJECTIONS = {
-    Outcome.TOO_LATE: "the reading is over cleaning.correction_hours older than the meter's newest, and fills no gap",
+    Outcome.TOO_LATE: "the reading is too old to correct another (see cleaning.correction_hours), and fills no gap",
     Outcome.MISALIGNED: "the stamp is not a whole number of intervals into an hour; check timezone and interval",
     Outcome.UNKNOWN_INTERVAL: "the meter's stamps show no regular step that divides an hour; send interval_s",
     Outcome.OUT_OF_RANGE: f"the stamp is outside 1971 to 2099, or the energy is beyond {MAX_KWH:g} kWh",
     Outcome.LIKELY_REGISTER: "the meter's kwh only ever rises, as a register's total does; send it as register_kwh",
+    Outcome.FUTURE: "the reading lies after the time at which its message was written; check the meter's clock",
+    Outcome.STRAY_STAMP: "the stamp jumped away from the meter's others, which then carried on as before",
 }
 
 

@@ -68,10 +68,13 @@ class CleaningSettings(Section):
         20, gt=1, description="A reading is faulty at this many times the rate of the meter's largest recent hour"
     )
     sentinels: tuple[float, ...] = Field(
-        (65535, -9999), description="Error codes: faulty unless the meter really runs near that value"
+        (-9999,), description="Error codes, beside the limits of integers: faulty unless the meter runs near that value"
     )
     correction_hours: int = Field(
         48, ge=24, le=240, description="How far before a meter's newest reading a late or corrected one is accepted"
+    )
+    clock_slack: Duration = Field(
+        timedelta(days=1), description="How far a reading may start after its message's Kafka timestamp"
     )
 
 

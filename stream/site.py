@@ -9,7 +9,7 @@ from pydantic import Field
 from metercast.stream.arrays import Flags, Ints, Records
 from metercast.stream.calendar import DAY, Calendar
 from metercast.stream.errors import InputError
-from metercast.stream.meters.layout import UNKNOWN_ZONE, Facts
+from metercast.stream.meters.layout import NO_RATING, UNKNOWN_ZONE, Facts
 from metercast.stream.settings import EngineSettings, Section, Zone
 from metercast.stream.structs import dtype_of
 from metercast.stream.weather import Weather
@@ -60,7 +60,7 @@ class Site:
         station = meter.weather_station or self.settings.weather_station
         stations = self.weather.stations
         station_code = stations.setdefault(station, len(stations)) if station else NO_STATION
-        return meter.multiplier, calendar_code, UNKNOWN_ZONE, station_code
+        return meter.multiplier, calendar_code, UNKNOWN_ZONE, station_code, meter.rating_kw or NO_RATING
 
     def _check_hours_line_up(self, other: Calendar) -> None:
         if other.phase_s != self.calendar.phase_s:

@@ -8,8 +8,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from metercast.stream.arrays import Flags, Floats, Ints, Records
 from metercast.stream.calendar import DAY, WEEK
-from metercast.stream.forecasting.features import DEVIATION, STATISTICS, rolling_statistics
+from metercast.stream.forecasting.excursions import hide_dead_stretch, hide_excursion
+from metercast.stream.forecasting.features import (
+    DEVIATION,
+    HIGHEST,
+    JITTER_SCALES,
+    LOWEST,
+    SCALE,
+    STATISTICS,
+    rolling_statistics,
+)
 from metercast.stream.jit import compiled
+from metercast.stream.meters.facts import plausible_kw
 from metercast.stream.meters.history import actual_at, kwh_at
 from metercast.stream.meters.layout import HISTORY_HOURS, MeterState, Slot
 from metercast.stream.meters.recent_weather import HUMIDITY, TEMPERATURE, weather_at
@@ -67,14 +77,16 @@ class Model(Protocol):
 
 
 def flatlined(windows: Windows) -> Flags:
-    """Tell which meters gave one value for a whole day. One that does so weekly, as a works may, is not flat."""
-    is_flat: Flags = windows.statistics[:, DEVIATION] == 0
-    candidates = np.flatnonzero(is_flat)
-    load = windows.load[candidates]
-    is_same = load == load[:, -1:]
-    is_habit = is_same[:, -WEEK - DAY : -WEEK].all(1) & ~is_same[:, -WEEK:].all(1)
-    is_flat[candidates] = is_same[:, -DAY:].all(1) & ~is_habit
-    return is_flat
+    """Tell which meters gave one value for a whole day, but for jitter. One that does so weekly is not flat."""
+    statistics = windows.statistics
+    flags: Flags = statistics[:, DEVIATION] <= JITTER_SCALES * statistics[:, SCALE]
+    candidates = np.flatnonzero(flags)
+    if len(candidates):
+        load = windows.load[candidates]
+        is_same = np.abs(load - load[:, -1:]) <= JITTER_SCALES * statistics[candidates, SCALE, np.newaxis]
+        is_habit = is_same[:, -WEEK - DAY : -WEEK].all(1) & ~is_same[:, -WEEK:].all(1)
+        flags[candidates] = is_same[:, -DAY:].all(1) & ~is_habit
+    return flags
 
 
 def empty_windows(count: int) -> Windows:
@@ -118,12 +130,23 @@ def write_window(meter: MeterState, ring: Array[Slot], rules: Rules, origin: int
 
     _write_load(meter, rules, origin, out.load[index])
     _unroll(meter.history.estimated, 0, out.estimated[index])
-    rolling_statistics(out.load[index, WEEK:], out.statistics[index])
+    _write_statistics(meter, rules, out.load[index, WEEK:], out.statistics[index])
     for row, lag in enumerate(QUARTER_LAGS):
         _write_quarters(meter, ring, origin - lag, out.quarters[index, row])
     for quantity in (TEMPERATURE, HUMIDITY):
         for place in range(DAY):
             out.weather[index, quantity, place] = weather_at(meter, quantity, origin + 1 - DAY + place)
+
+
+@compiled
+def _write_statistics(meter: MeterState, rules: Rules, hours: Floats, statistics: Floats) -> None:
+    rolling_statistics(hours, statistics)
+    plausible_kwh = plausible_kw(meter)
+    is_large = max(statistics[HIGHEST], -statistics[LOWEST]) > plausible_kwh
+    while is_large and hide_excursion(hours, rules.outlier_factor, plausible_kwh):
+        rolling_statistics(hours, statistics)
+    if hide_dead_stretch(hours, JITTER_SCALES * statistics[SCALE]):
+        rolling_statistics(hours, statistics)
 
 
 @compiled

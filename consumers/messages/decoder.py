@@ -1,6 +1,7 @@
 """JSON messages into a batch of readings. A message that cannot be used is set aside whole, with its reason."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from operator import attrgetter
 from typing import NamedTuple, cast
 
@@ -13,8 +14,11 @@ from metercast.consumers.messages.schema import Reading, Unusable
 from metercast.producers.publisher import Rejection
 from metercast.stream.arrays import Ints, Records
 from metercast.stream.readings import Readings
-from metercast.stream.settings import StampSettings
+from metercast.stream.settings import CleaningSettings, StampSettings
 from metercast.stream.transport.interface import Messages
+from metercast.stream.witness import witnesses
+
+_DEFAULT_SLACK = CleaningSettings().clock_slack
 
 _Faults = dict[int, Unusable]  # by the index of the message
 
@@ -38,7 +42,8 @@ class Decoder:
     It works on whole columns, and goes message by message only through a batch that has a bad one or an array.
     """
 
-    def __init__(self, settings: StampSettings) -> None:
+    def __init__(self, settings: StampSettings, clock_slack: timedelta = _DEFAULT_SLACK) -> None:
+        self._clock_slack_s = clock_slack.total_seconds()
         self._converter = RowConverter(settings)
         self._decode_single = msgspec.json.Decoder(Reading).decode
         self._decode_single_or_array = msgspec.json.Decoder(Reading | list[Reading]).decode
@@ -62,6 +67,8 @@ class Decoder:
             sources = sources[kept]
             meter_ids = [meter_ids[index] for index in kept.tolist()]
         rows["ends_message"] = np.diff(sources, append=-1) != 0
+        written_at = np.array(messages.timestamps, float)[sources] / 1000
+        rows["witness"] = witnesses(rows, written_at, self._clock_slack_s)
         rejections = [
             Rejection.of(partition, messages, index, faults[index].reason, faults[index].detail)
             for index in sorted(faults)

@@ -12,15 +12,15 @@ from metercast.consumers.messages.decoder import Decoded, Decoder
 from metercast.consumers.settings import LimitSettings
 from metercast.consumers.worker.isolation import check_engine, failing_messages
 from metercast.consumers.worker.partitions import Partitions
+from metercast.consumers.worker.refusals import refused_by_engine
 from metercast.consumers.worker.routing.route import Route
 from metercast.consumers.worker.routing.router import Router
 from metercast.producers.publisher import Publisher, Rejection
 from metercast.stream.arrays import Ints
 from metercast.stream.engine import Engine, Step
-from metercast.stream.ingest.apply import Receipt
+from metercast.stream.meters.compaction import apply_slide, next_slide
 from metercast.stream.meters.expiry import idle_rows, note_seen
 from metercast.stream.meters.store import NO_ROW, MeterStore
-from metercast.stream.readings import REJECTIONS, Outcome
 from metercast.stream.state.changes import Changes
 from metercast.stream.transport.interface import Commit, Messages, Outgoing
 
@@ -42,7 +42,7 @@ class Committed(NamedTuple):
 
 
 class Transactor:
-    """Runs each kind of transaction: a poll's messages, those that came by the detour, a sweep, expiry and erasure.
+    """Runs each kind of transaction: a poll's messages, those that came by the detour, and each task of upkeep.
 
     `membership` is the proof, taken at the latest poll, that the partitions are this worker's. `now` is the wall clock.
     """
@@ -55,7 +55,7 @@ class Transactor:
         self._route = route
         self._partitions = partitions
         self._publisher = publisher
-        self._decoder = Decoder(engine.settings)
+        self._decoder = Decoder(engine.settings, engine.settings.cleaning.clock_slack)
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -120,6 +120,17 @@ class Transactor:
             return None
         return self._forget(partition, rows, Committed(Step(), expired=len(rows)), membership)
 
+    def compact(self, partition: int, membership: object, _now: float) -> Committed | None:
+        """Reclaim a slice of the pages that the partition's meters have left. Return None if those are few."""
+        store = self._store(partition)
+        slide = next_slide(store)
+        if slide is None:
+            return None
+        with _undone_on_failure() as changes:
+            changes[partition] = _changes_to(store, np.unique(slide.rows), slide.target)
+            apply_slide(store, slide)
+            return self._commit(Committed(Step()), changes, membership)
+
     def _store(self, partition: int) -> MeterStore:
         return self._partitions.serving[partition].store
 
@@ -164,7 +175,7 @@ class Transactor:
         seconds = {"decode": prepared - began, "step": time.perf_counter() - prepared}
 
         for (partition, batch), receipt in zip(batches.items(), step.receipts, strict=True):
-            rejections += _refused_by_engine(partition, batch, receipt)
+            rejections += refused_by_engine(partition, batch, receipt)
         timestamps = [batch.messages.timestamps for batch in decoded.values() if batch.messages.timestamps]
         oldest_at = min((column[0] for column in timestamps), default=0) / 1000
         return Committed(step, rejections, seconds, messages=sum(map(len, timestamps)), oldest_message_at=oldest_at)
@@ -225,17 +236,5 @@ def _undone_on_failure() -> Iterator[dict[int, Changes]]:
         raise
 
 
-def _changes_to(store: MeterStore, rows: Ints) -> Changes:
-    return Changes(store, [store.ids[row] for row in rows.tolist()])
-
-
-def _refused_by_engine(partition: int, batch: Decoded, receipt: Receipt) -> Iterator[Rejection]:
-    """Yield one rejection for each message with readings that the engine refused, with the first one's reason."""
-    refused = np.flatnonzero(np.isin(receipt.outcomes, list(REJECTIONS)))
-    messages, firsts, counts = np.unique(batch.sources[refused], return_index=True, return_counts=True)
-    for message, first_reading, count in zip(messages, refused[firsts], counts, strict=True):
-        outcome = Outcome(receipt.outcomes[first_reading])
-        detail = REJECTIONS[outcome]
-        if count > 1:
-            detail += f" ({count} readings were refused)"
-        yield Rejection.of(partition, batch.messages, message, outcome.name.lower(), detail)
+def _changes_to(store: MeterStore, rows: Ints, free_pages: range = range(0)) -> Changes:
+    return Changes(store, [store.ids[row] for row in rows.tolist()], free_pages)

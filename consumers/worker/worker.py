@@ -235,7 +235,8 @@ class ActiveSession:
         """Commit a slice of an erasure, a sweep or an expiry, in a partition that has caught up. True if any."""
         caught_up = self._backlog.caught_up
         while caught_up:
-            for task in (self._transactor.erase, self._transactor.sweep, self._transactor.expire):
+            transactor = self._transactor
+            for task in (transactor.erase, transactor.sweep, transactor.expire, transactor.compact):
                 work = task(caught_up[-1], membership, self._worker.clock())
                 if work is not None:
                     self._report_commit(work)

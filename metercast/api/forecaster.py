@@ -1,5 +1,6 @@
 """`metercast.Forecaster`: the engine for a program that gets its readings bit by bit."""
 
+import time
 from typing import Never, Self, Unpack
 
 import numpy as np
@@ -26,9 +27,12 @@ from metercast.producers.records import issued
 from metercast.reporter import Reporter
 from metercast.settings import Settings
 from metercast.stream.errors import InputError
+from metercast.stream.meters.compaction import compact
 from metercast.stream.meters.store import NO_ROW
+from metercast.stream.readings import Readings
 from metercast.stream.settings import MAX_HORIZON
 from metercast.stream.site import Site
+from metercast.stream.witness import witnesses_by_the_wall_clock
 
 
 class Forecaster:
@@ -115,7 +119,7 @@ class Forecaster:
 
             # Nothing is refused from here on. If the step is interrupted, the same readings can be given again.
             tally = ReadingTally()
-            table = issued(self._run.step(piece.readings, tally))
+            table = self._step(piece.readings, tally)
             self._pieces.accept(piece)
             warn_of_left_out(piece.left_out, reporter)
             tally.warn_of_unused(reporter)
@@ -128,6 +132,16 @@ class Forecaster:
             forecasts.attrs.update(self._attrs)
         self._undelivered = None  # The warnings are issued as the block ends, and may raise.
         return forecasts
+
+    def _step(self, readings: Readings, tally: ReadingTally) -> pa.Table:
+        rows = readings.rows.copy()
+        rows["witness"] = witnesses_by_the_wall_clock(rows, time.time())
+        store = self._run.store
+        page_count = store.page_count
+        table = issued(self._run.step(Readings(readings.meter_ids, rows), tally))
+        if store.page_count > page_count:
+            compact(store)
+        return table
 
     def _warn_of_model_errors(self, forecasts: pa.Table, reporter: Reporter) -> None:
         if self._run.has_model_failed:

@@ -25,6 +25,7 @@ class Cleaning(TypedDict, total=False):
     outlier_factor: float
     sentinels: Sequence[float]
     correction_hours: int
+    clock_slack: str
 
 
 class Blend(TypedDict, total=False):

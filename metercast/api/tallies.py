@@ -30,7 +30,7 @@ class ReadingTally:
 
     def add(self, receipt: Receipt) -> None:
         self._outcomes += np.bincount(receipt.outcomes, minlength=len(Outcome))
-        self.unconfirmed += receipt.discarded
+        self.unconfirmed += len(receipt.discards)
         self.gaps += receipt.gaps
         self.outliers += receipt.outliers
 

@@ -122,7 +122,7 @@ class Metrics(Instruments):
             self._readings.labels(outcome).inc(count)
         self._replaced.labels("gap").inc(sum(receipt.gaps for receipt in step.receipts))
         self._replaced.labels("outlier").inc(sum(receipt.outliers for receipt in step.receipts))
-        self._discarded.inc(sum(receipt.discarded for receipt in step.receipts))
+        self._discarded.inc(sum(len(receipt.discards) for receipt in step.receipts))
 
     def _count_forecasts(self, step: Step) -> None:
         for cause in step.failures:

@@ -31,6 +31,7 @@ MOST_WIDENING = 1.0  # as a logarithm, either way
 HIT_SOFTNESS = 0.05  # of the interval's width. With a hard test for a hit, rounding would change later forecasts.
 SMALLEST_WIDTH = 0.1  # in scales, for that softness
 BIAS_RATE = 1 / 300
+SCALE_LEAP = 3.0
 MOST_MISS = 20.0  # in scales. One freak hour must not shift the expected energy for days.
 
 
@@ -61,6 +62,7 @@ def blend(meters: Array[MeterState], windows: Windows, batch: BlendBatch, use_ba
             batch.scored[index] = np.nan
             batch.scored_experts[index] = np.nan
 
+        _follow_scale(meter, scale)
         next_hour = batch.forecasts[index, 0]
         meter.blend.pending_hour = windows.origin[index] + 1
         meter.blend.pending_experts[NETWORK] = next_hour[Q50]
@@ -101,6 +103,20 @@ def _learn(meter: MeterState, actual: float, scale: float) -> None:
         learnt.widening[half] = _clip(widening, -MOST_WIDENING, MOST_WIDENING)
 
     learnt.bias += BIAS_RATE * _clip((actual - learnt.pending[KWH]) / scale, -MOST_MISS, MOST_MISS)
+
+
+@compiled
+def _follow_scale(meter: MeterState, scale: float) -> None:
+    """Forget the calibration when the scale leaps, as it does when a fault begins or ends. It would last for weeks."""
+    learnt = meter.blend
+    if not learnt.scale:
+        learnt.scale = scale
+    elif 1 / SCALE_LEAP < scale / learnt.scale < SCALE_LEAP:
+        learnt.scale += BIAS_RATE * (scale - learnt.scale)
+    else:
+        learnt.scale = scale
+        learnt.widening[:] = 0
+        learnt.bias = 0
 
 
 @compiled

@@ -15,6 +15,7 @@ MEAN, DEVIATION, SKEWNESS, KURTOSIS, SCALE, KNOWN_HOURS, LOWEST, HIGHEST = range
 # These keep the scale above zero for a meter whose load never changes.
 SMALLEST_SCALE_KWH = 1e-4
 SMALLEST_SCALE_SHARE = 2e-3  # of the mean
+JITTER_SCALES = 0.03  # Hours that differ by less are the same to a dead sensor.
 
 
 def statistics_of(hours: Floats) -> Floats:

@@ -6,22 +6,26 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from metercast.stream.arrays import Ints
+from metercast.stream.arrays import Ints, Records
 from metercast.stream.borrowing import borrowed
-from metercast.stream.calendar import HOUR
+from metercast.stream.calendar import HOUR, MINUTE
 from metercast.stream.ingest.registers.raw_readings import MOST_PAGES, is_raw
-from metercast.stream.ingest.stages import MOST_WINDOWS, NeedsConversion, ingest_reading
+from metercast.stream.ingest.registers.thinning import is_fine
+from metercast.stream.ingest.stages import MOST_DISCARDS, MOST_WINDOWS, NeedsConversion, ingest_reading
 from metercast.stream.ingest.table_changes import follow_table, would_lose_history
-from metercast.stream.ingest.work import COUNTS, Counts, Work
+from metercast.stream.ingest.work import COUNTS, DISCARD, Counts, Work
 from metercast.stream.jit import compiled, kernel
+from metercast.stream.meters.aside import ASIDE_PAGES
 from metercast.stream.meters.layout import PAGE_SLOTS, Facts, MeterState
 from metercast.stream.meters.rules import Rules, rules_of
 from metercast.stream.meters.slots import ring_of, ring_pages
 from metercast.stream.meters.store import MeterStore, PagePool
-from metercast.stream.readings import Reading, Readings
+from metercast.stream.readings import NO_INTERVAL_S, Reading, Readings
 from metercast.stream.site import Site
 from metercast.stream.structs import Array
 from metercast.stream.windows import HOLIDAY_DAYS, Windows, empty_windows, write_window
+
+DISCARD_ROOM = 1 << 14  # The kernel pauses when it has reported so many discards.
 
 
 @dataclass
@@ -31,7 +35,7 @@ class Receipt:
     outcomes: Ints = field(default_factory=lambda: np.empty(0, np.uint8))  # an Outcome for each reading
     gaps: int = 0  # slots that were replaced because nothing came
     outliers: int = 0  # slots that were replaced because what came was faulty
-    discarded: int = 0  # readings that had been set aside, and were given up
+    discards: Records = field(default_factory=lambda: np.empty(0, DISCARD))  # earlier readings that were given up
 
 
 class _Meters(NamedTuple):
@@ -65,11 +69,13 @@ class Ingest:
         receipt.outcomes = np.empty(len(readings), np.uint8)
         batch = _Batch(readings.rows, receipt.outcomes)
         counts = cast(Counts, np.zeros(1, (np.record, COUNTS))[0])
+        discards = np.empty(min(MOST_DISCARDS * len(readings), DISCARD_ROOM), DISCARD)
         while counts.readings < len(readings):
-            windows = self._next_windows(store, meters, batch, counts)
+            windows = self._next_windows(meters, batch, store, counts, discards)
             receipt.gaps = int(counts.gaps)
             receipt.outliers = int(counts.outliers)
-            receipt.discarded = int(counts.discarded)
+            if counts.discards:
+                receipt.discards = np.concatenate([receipt.discards, discards[: counts.discards]])
             if windows.size:
                 yield self._with_site_inputs(windows)
 
@@ -80,12 +86,15 @@ class Ingest:
         _write_current_windows(_Meters(store.meters, rows, facts), store.pool, self._rules, windows)
         return self._with_site_inputs(windows)
 
-    def _next_windows(self, store: MeterStore, meters: _Meters, batch: _Batch, counts: Counts) -> Windows:
-        """Go on with the batch until it ends, or until it has triggered `batch_size` windows."""
+    def _next_windows(
+        self, meters: _Meters, batch: _Batch, store: MeterStore, counts: Counts, discards: Records
+    ) -> Windows:
+        """Go on with the batch until it ends, has triggered `batch_size` windows, or has filled `discards`."""
         windows = empty_windows(min(self._site.settings.batch_size, len(batch.readings) + MOST_WINDOWS))
         counts.windows = 0
+        counts.discards = 0
         # The kernel cannot grow the store, so it pauses whenever it is short of pages.
-        while not _ingest(meters, batch, Work(store.pool, counts), self._rules, windows, self._converts):
+        while not _ingest(meters, batch, Work(store.pool, counts, discards), self._rules, windows, self._converts):
             store.reserve_pages(counts.pages_needed)
         return windows.take(slice(counts.windows))
 
@@ -105,23 +114,33 @@ class Ingest:
 def _has_raw_readings(meters: Array[MeterState], rows: Ints, readings: Array[Reading]) -> bool:
     """True if any of these readings needs converting, or any that their meters hold."""
     for reading in readings:
-        held = meters[rows[reading.meter]].held
-        for index in range(held.count):
-            if is_raw(held.readings[index]):
+        meter = meters[rows[reading.meter]]
+        for index in range(meter.held.count):
+            if _may_be_raw(meter, meter.held.readings[index]):
                 return True
-        if is_raw(reading):
+        if _may_be_raw(meter, reading):
             return True
     return False
 
 
+@compiled
+def _may_be_raw(meter: MeterState, reading: Reading) -> bool:
+    """True also for energy whose length is not stated, and may yet turn out to be seconds."""
+    if reading.interval_s != NO_INTERVAL_S:
+        return is_raw(reading, reading.interval_s)
+    return is_raw(reading, meter.interval.learnt_s) or is_fine(meter.interval.step_s) or reading.start % MINUTE != 0
+
+
 @kernel
 def _ingest(meters: _Meters, batch: _Batch, work: Work, rules: Rules, out: Windows, converts: NeedsConversion) -> bool:
-    """Apply readings until they end or `out` is full. Return False if the store needs more pages first."""
+    """Apply readings until they end or an output is full. Return False if the store needs more pages first."""
     work = borrowed(work)
     rules = borrowed(rules)
     out = borrowed(out)
     counts = work.counts
     while counts.readings < len(batch.readings) and counts.windows + MOST_WINDOWS <= len(out.row):
+        if counts.discards + MOST_DISCARDS > len(work.discards):
+            break
         counts.pages_needed = work.pool.used[0] + _most_new_pages(rules)
         if counts.pages_needed * PAGE_SLOTS > len(work.pool.slots):
             return False
@@ -141,8 +160,8 @@ def _ingest(meters: _Meters, batch: _Batch, work: Work, rules: Rules, out: Windo
 @compiled
 def _most_new_pages(rules: Rules) -> int:
     """Count the pages that a reading, with those that it releases, may take. It must never stop half way."""
-    finest_ring = ring_pages(HOUR, rules)  # a slot for each second
-    return MOST_WINDOWS * (2 * finest_ring + MOST_PAGES)
+    finest_ring = ring_pages(HOUR, rules)  # State from version 0.2 may have a slot for each second.
+    return MOST_WINDOWS * (2 * finest_ring + MOST_PAGES + ASIDE_PAGES)
 
 
 @kernel

@@ -5,17 +5,16 @@ The ring no longer has slots for them, so they go straight into the history, one
 
 import numpy as np
 
-from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.cleaning import SMALLEST_OUTLIER_KWH, is_sentinel
-from metercast.stream.ingest.intervals import MINUTE
+from metercast.stream.calendar import HOUR, MINUTE
+from metercast.stream.ingest.cleaning import is_beyond_rating, is_sentinel, is_small
 from metercast.stream.ingest.registers.conversion import Intervals, is_void, is_whole
 from metercast.stream.ingest.registers.raw_readings import CROWDED
-from metercast.stream.ingest.work import Timing, Work
+from metercast.stream.ingest.work import Timing, Work, discard
 from metercast.stream.jit import compiled
 from metercast.stream.meters.channels import has_channel
 from metercast.stream.meters.history import actual_at, is_in_history, kwh_at, set_hour
 from metercast.stream.meters.layout import HISTORY_HOURS, NEVER, MeterState
-from metercast.stream.meters.rules import Rules
+from metercast.stream.meters.rules import Rules, start_of
 from metercast.stream.readings import ENERGY, Outcome, Reading
 
 _ALL_MINUTES = (1 << 60) - 1
@@ -26,7 +25,7 @@ _ESTIMATED = 1 << 60
 def backfill_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Outcome:
     """Add net interval energy to the hour that is being gathered, and store that hour once it is whole."""
     kwh = reading.value * meter.facts.multiplier
-    if timing.length_s % MINUTE or is_sentinel(reading.value, timing.length_s, rules):
+    if is_sentinel(reading.value, timing.length_s, rules):
         return Outcome.TOO_LATE
     if not (_has_room(meter, timing.hour, reading.estimated) and _is_believable(meter, rules, kwh, timing.length_s)):
         return Outcome.TOO_LATE
@@ -34,7 +33,7 @@ def backfill_energy(meter: MeterState, reading: Reading, work: Work, rules: Rule
     gathered = meter.backfill
     if gathered.hour != timing.hour:
         if gathered.minutes:
-            work.counts.discarded += 1
+            _give_up_gathered(meter, reading, work, rules)
         _start_gathering(meter, timing.hour)
     first_minute = timing.offset_s % HOUR // MINUTE
     minutes = ((1 << (timing.length_s // MINUTE)) - 1) << first_minute
@@ -45,6 +44,15 @@ def backfill_energy(meter: MeterState, reading: Reading, work: Work, rules: Rule
         set_hour(meter, timing.hour, gathered.kwh, gathered.minutes & _ESTIMATED != 0)
         _start_gathering(meter, NEVER)
     return Outcome.LATE
+
+
+@compiled
+def _give_up_gathered(meter: MeterState, reading: Reading, work: Work, rules: Rules) -> None:
+    """Report the hour that stayed incomplete, as one reading without a value."""
+    hour = discard(work, reading, Outcome.TOO_LATE).reading
+    hour.start = start_of(rules, meter.backfill.hour)
+    hour.interval_s = HOUR
+    hour.value = np.nan
 
 
 @compiled
@@ -98,8 +106,11 @@ def _is_open(meter: MeterState, hour: int) -> bool:
 @compiled
 def _is_believable(meter: MeterState, rules: Rules, kwh: float, length_s: int) -> bool:
     """True if the value is within the outlier limit. NaN is not."""
+    kw = abs(kwh) * HOUR / length_s
+    if is_beyond_rating(meter, kw):
+        return False
     largest_kwh = 0.0
     for known_kwh in meter.history.kwh:
         if abs(known_kwh) > largest_kwh:
             largest_kwh = abs(known_kwh)
-    return abs(kwh) <= SMALLEST_OUTLIER_KWH or abs(kwh) * HOUR / length_s <= rules.outlier_factor * largest_kwh
+    return is_small(meter, kwh, kw) or kw <= rules.outlier_factor * largest_kwh

@@ -10,8 +10,9 @@ import numpy as np
 from metercast.stream.calendar import DAY, HOUR
 from metercast.stream.ingest.work import Counts
 from metercast.stream.jit import compiled
+from metercast.stream.meters.facts import plausible_kw
 from metercast.stream.meters.history import actual_at, is_estimated, kwh_at, mask_hour, set_hour
-from metercast.stream.meters.layout import HISTORY_HOURS, MeterState, Slot
+from metercast.stream.meters.layout import HISTORY_HOURS, NEVER, NO_RATING, MeterState, Slot
 from metercast.stream.meters.rules import Rules
 from metercast.stream.meters.slots import (
     AVERAGE_READINGS,
@@ -24,6 +25,7 @@ from metercast.stream.meters.slots import (
     flags_at,
     is_complete,
     judge_slot,
+    note_cleaned,
     oldest_correctable_hour,
 )
 from metercast.stream.readings import Reading
@@ -32,6 +34,7 @@ from metercast.stream.structs import Array
 SMALLEST_OUTLIER_KWH = 1.0
 FIRST_DAY_SLACK = 10  # The outlier factor is this many times larger until the meter has shown a day's peaks.
 STEADY_RATIO = 3  # The readings of a new level lie within this factor of each other.
+MOST_OVERLOAD = 3  # times its rating is more than any connection carries.
 NEAR_RATIO = 1.25  # A meter that runs within this factor of an error code may really mean that value.
 
 
@@ -60,12 +63,23 @@ def flags_of(reading: Reading, rules: Rules, length_s: int) -> int:
 def is_sentinel(kwh: float, length_s: int, rules: Rules) -> bool:
     """True for an error code. It may have been sent in any unit of energy or power, and converted on the way."""
     kw = kwh * HOUR / length_s
-    for sentinel in rules.sentinels:
-        for unit in (1.0, 1e-3, 1e3):
-            code = sentinel * unit
-            if min(abs(kwh - code), abs(kw - code)) <= 1e-7 * abs(code):
-                return True
+    for code in rules.error_codes:
+        if min(abs(kwh - code), abs(kw - code)) <= 1e-7 * abs(code):
+            return True
+        if abs(code) > abs(kw):  # The codes after it are larger still.
+            break
     return False
+
+
+@compiled
+def is_small(meter: MeterState, kwh: float, kw: float) -> bool:
+    """True for a reading that is no outlier, however little the meter has used before. NaN is not."""
+    return abs(kwh) <= SMALLEST_OUTLIER_KWH or abs(kw) <= plausible_kw(meter)
+
+
+@compiled
+def is_beyond_rating(meter: MeterState, kw: float) -> bool:
+    return meter.facts.rating_kw != NO_RATING and abs(kw) > MOST_OVERLOAD * meter.facts.rating_kw
 
 
 @compiled
@@ -80,17 +94,42 @@ def clean_new_hour(meter: MeterState, ring: Array[Slot], rules: Rules, hour: int
     replaced = _clean_hour(meter, ring, rules, hour)
     counts.gaps += replaced.gaps
     counts.outliers += replaced.outliers
+    _judge_early_hour(meter, rules, hour - rules.correction_hours - LEVEL_HOURS - 1)
 
 
 @compiled
-def clean_again_from(meter: MeterState, ring: Array[Slot], rules: Rules, changed_hour: int) -> None:
-    """Clean every hour that a change to a closed one bears on.
+def _judge_early_hour(meter: MeterState, rules: Rules, hour: int) -> None:
+    """Mask an hour that had too little history to be judged by, if the days since show that it was an outlier.
 
-    It can complete a new level that began before it, and it alters the averages that fill later gaps.
+    The hour is past correcting, so no cleaning puts it back. Its neighbours may share the fault, and are left out.
     """
-    for hour in range(changed_hour - LEVEL_HOURS, meter.history.closed_hour + 1):
+    kwh = abs(kwh_at(meter, hour))
+    if not kwh > plausible_kw(meter):
+        return
+    known_before = known_after = 0
+    for other in range(meter.history.closed_hour, meter.history.closed_hour - HISTORY_HOURS, -1):
+        other_kwh = abs(kwh_at(meter, other))
+        if abs(other - hour) >= LEVEL_HOURS and not np.isnan(other_kwh):
+            if kwh <= rules.outlier_factor * other_kwh:
+                return
+            known_before += other < hour
+            known_after += other > hour
+    if known_before < DAY <= known_after:
+        mask_hour(meter, hour)
+
+
+@compiled
+def clean_changed_hours(meter: MeterState, ring: Array[Slot], rules: Rules) -> None:
+    """Clean every hour that the changes to closed ones bear on, once for all the corrections of a message.
+
+    A change can complete a new level that began before it, and it alters the averages that fill later gaps.
+    """
+    if meter.ring.changed_hour == NEVER:
+        return
+    for hour in range(meter.ring.changed_hour - LEVEL_HOURS, meter.history.closed_hour + 1):
         if _can_clean_again(meter, ring, rules, hour):
             _clean_hour(meter, ring, rules, hour)
+    note_cleaned(meter)
 
 
 @compiled
@@ -168,9 +207,11 @@ def _is_faulty(meter: MeterState, ring: Array[Slot], rules: Rules, slot: int) ->
     stored = ring[slot % len(ring)]
     hour = slot // meter.ring.slots_per_hour
     kw = float(stored.kwh) * meter.ring.slots_per_hour
+    if is_beyond_rating(meter, kw):
+        return True
     if stored.flags & SENTINEL:
         return not _ran_near(meter, hour, kw)
-    if abs(stored.kwh) <= SMALLEST_OUTLIER_KWH:
+    if is_small(meter, stored.kwh, kw):
         return False
     return _is_outlier(meter, rules, hour, abs(kw)) and not _is_new_level(meter, ring, slot)
 

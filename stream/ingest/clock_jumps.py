@@ -1,150 +1,107 @@
-"""Jumps in a meter's time: confirming one, telling a wrong clock from an outage, and publishing no hour twice."""
+"""A meter's clock: which stamps are off it, and which of those it may move to."""
 
 from enum import Enum
 
-import numpy as np
-
-from metercast.stream.arrays import Ints
-from metercast.stream.calendar import HOUR
+from metercast.stream.calendar import DAY, HOUR, WEEK
 from metercast.stream.jit import compiled
-from metercast.stream.meters.history import actual_at
-from metercast.stream.meters.layout import HISTORY_HOURS, MUTED_SPANS, NEVER, MeterState
+from metercast.stream.meters.channels import latest_hour
+from metercast.stream.meters.layout import HISTORY_HOURS, NEVER, MeterState
 from metercast.stream.meters.rules import Rules, hour_of
-from metercast.stream.readings import Reading
+from metercast.stream.meters.slots import has_readings
+from metercast.stream.readings import AHEAD, ON_TIME, SORTED, Reading
 
-JUMP_HOURS = 12  # A clock that confuses a.m. and p.m. jumps this far.
-TRIAL_HOURS = 48  # For this long after a jump or a start, the meter may still go back.
-SLACK_HOURS = 3  # for silence around a wrong clock, and for readings out of order
-HOURS_PER_PROOF = 8  # Giving up this many hours takes one hour of readings from the earlier time.
-FIRST, LAST = range(2)  # hour of a muted span
+JUMP_HOURS = 12  # A jump this long is an outage or a wrong clock. A shorter one may be readings out of order.
+FAR_HOURS = WEEK  # After a jump this long, too little of the history is left to forecast the time before it.
+TRIAL_HOURS = 4 * DAY  # For this long, a new meter may turn out to have started on a wrong clock.
 
 
-class Evidence(Enum):
-    """What a reading says about the meter's latest jump."""
+class Stamp(Enum):
+    """Where a stamp lies, as the meter's clock sees it."""
 
-    NONE = 0
-    WRONG_CLOCK = 1  # The jump never happened, and the meter is back at the right time.
-    BACKLOG = 2  # The jump was an outage, whose readings are being delivered now.
+    ON_THE_CLOCK = 0  # It carries on, is late, or makes a jump that its witness vouches for.
+    JUMP = 1
+    RETURN = 2  # It is from the time before a jump, and so far back that the meter has to go there.
+    FUTURE = 3
+
+
+@compiled
+def judge_stamp(meter: MeterState, reading: Reading, hour: int) -> Stamp:
+    if not has_readings(meter):
+        return Stamp.ON_THE_CLOCK
+    step_hours = hour - latest_hour(meter)
+    if step_hours <= max(meter.jump.step_hours, 1):
+        return Stamp.RETURN if _is_return(meter, reading, hour) else Stamp.ON_THE_CLOCK
+    # A witness counts only if it has agreed with the meter so far, since a producer's clock can be wrong too.
+    if reading.witness == AHEAD and meter.jump.witness != AHEAD:
+        return Stamp.FUTURE
+    is_live_again = reading.witness == ON_TIME and is_clock_right(meter)
+    is_in_order = reading.witness == SORTED and step_hours < JUMP_HOURS
+    return Stamp.ON_THE_CLOCK if is_live_again or is_in_order else Stamp.JUMP
+
+
+@compiled
+def is_clock_right(meter: MeterState) -> bool:
+    return meter.jump.witness == ON_TIME
+
+
+@compiled
+def _is_return(meter: MeterState, reading: Reading, hour: int) -> bool:
+    age_hours = latest_hour(meter) - hour
+    if reading.witness == ON_TIME:  # The meter's clock is in the future then, however it got there.
+        return age_hours > 2 * DAY
+    if is_clock_right(meter) or not meter.jump.from_hour <= hour < meter.jump.to_hour:
+        return False
+    hours_since_jump = latest_hour(meter) - meter.jump.to_hour
+    if has_never_jumped(meter) and hours_since_jump == 0:  # The meter has next to nothing to lose.
+        return age_hours >= JUMP_HOURS
+    return age_hours >= FAR_HOURS and not (has_never_jumped(meter) and hours_since_jump >= TRIAL_HOURS)
+
+
+@compiled
+def confirms(meter: MeterState, rules: Rules, start: int, held_start: int) -> bool:
+    """True if a stamp off the meter's clock bears out the one before it.
+
+    The two must be close, unless little is at stake: a meter that reports only now and then jumps with every reading.
+    """
+    held_hours_ahead = hour_of(rules, held_start) - latest_hour(meter)
+    is_short_jump = 0 < held_hours_ahead < HISTORY_HOURS
+    most_hours = HISTORY_HOURS if is_short_jump else JUMP_HOURS + meter.jump.step_hours
+    return start != held_start and -JUMP_HOURS * HOUR < start - held_start < most_hours * HOUR
+
+
+@compiled
+def note_step(meter: MeterState, step_hours: int) -> None:
+    meter.jump.step_hours = step_hours if 0 < step_hours < HISTORY_HOURS else 1
+
+
+@compiled
+def note_witness(meter: MeterState, reading: Reading) -> None:
+    meter.jump.witness = reading.witness
 
 
 @compiled
 def note_jump(meter: MeterState, from_hour: int, to_hour: int) -> None:
-    meter.jump.from_hour = from_hour
+    if not is_far_from_home(meter):
+        meter.jump.from_hour = from_hour
     meter.jump.to_hour = to_hour
 
 
 @compiled
+def is_far_from_home(meter: MeterState) -> bool:
+    """True for two weeks after a jump of FAR_HOURS or more. A further jump then leaves the way back open."""
+    jump = meter.jump
+    is_recent = meter.ring.newest_hour - jump.to_hour < HISTORY_HOURS
+    return is_recent and jump.to_hour - jump.from_hour >= FAR_HOURS and not has_never_jumped(meter)
+
+
+@compiled
 def end_jump_at(meter: MeterState, hour: int) -> None:
+    """Note that the meter has gone back to this hour."""
+    meter.jump.from_hour = NEVER if has_never_jumped(meter) else hour
     meter.jump.to_hour = hour
-
-
-@compiled
-def believe_jump(meter: MeterState) -> None:
-    """Settle that the jump was real, so that no other reading of a backlog passes for a return."""
-    meter.jump.from_hour = meter.jump.to_hour
-
-
-@compiled
-def was_skipped(meter: MeterState, hour: int) -> bool:
-    """True if the meter jumped over this hour, and may still go back to it."""
-    return meter.jump.from_hour < hour < meter.jump.to_hour
 
 
 @compiled
 def has_never_jumped(meter: MeterState) -> bool:
     """True if the meter has kept to one clock. `jump.to_hour` is then the hour of its first reading."""
     return meter.jump.from_hour == NEVER
-
-
-@compiled
-def confirms_held(meter: MeterState, start: int) -> bool:
-    """True for a second stamp near the held one. A meter that reports only now and then may take days to send it."""
-    after_s = start - meter.held.readings[0].start
-    return meter.held.count > 0 and after_s != 0 and -JUMP_HOURS * HOUR < after_s < HISTORY_HOURS * HOUR
-
-
-@compiled
-def evidence_of(meter: MeterState, reading: Reading, rules: Rules) -> Evidence:
-    """Judge the latest jump by a reading from the time that it skipped. Any other reading says nothing."""
-    jump = meter.jump
-    hour = hour_of(rules, reading.start)
-    if not was_skipped(meter, hour):
-        return Evidence.NONE
-    newest_hour = _newest_hour(meter, reading)
-    if newest_hour - jump.to_hour >= TRIAL_HOURS:
-        return Evidence.NONE
-    hours_read = _hours_read_since_jump(meter, newest_hour)
-    if hour < newest_hour - rules.correction_hours:
-        is_before_history = newest_hour - hour >= HISTORY_HOURS
-        if not hours_read or is_before_history or _resumes_as_much_later(meter, reading, rules, hours_read):
-            return Evidence.WRONG_CLOCK
-    if hours_read and hour < jump.to_hour - SLACK_HOURS and jump.to_hour - jump.from_hour < HISTORY_HOURS:
-        return Evidence.BACKLOG
-    return Evidence.NONE
-
-
-@compiled
-def _resumes_as_much_later(meter: MeterState, reading: Reading, rules: Rules, hours_read: int) -> bool:
-    """True if the earlier time resumes after a hole as long as the jump has lasted.
-
-    Time passes while a clock is wrong. A meter that jumps at 10:00, and sends five hours from there, comes back at
-    15:00. A backlog resumes at 10:00.
-    """
-    if has_never_jumped(meter):  # There is no earlier time to measure a hole from.
-        return hours_read < SLACK_HOURS
-    resumes_at = meter.held.readings[0].start if confirms_held(meter, reading.start) else reading.start
-    quarter_s = HOUR // 4
-    hole_hours = (resumes_at - rules.phase_s) // quarter_s / 4 - meter.jump.from_hour
-    hours_spanned = _newest_hour(meter, reading) + 1 - meter.jump.to_hour
-    return hours_read < hole_hours <= hours_spanned + SLACK_HOURS
-
-
-@compiled
-def hours_of_proof(meter: MeterState, reading: Reading) -> int:
-    """Return for how many hours the earlier time must run on before the meter gives up what came after its jump."""
-    return _hours_read_since_jump(meter, _newest_hour(meter, reading)) // HOURS_PER_PROOF
-
-
-@compiled
-def _newest_hour(meter: MeterState, reading: Reading) -> int:
-    return int(max(meter.ring.newest_hour, meter.channels.newest_hour[reading.channel]))
-
-
-@compiled
-def _hours_read_since_jump(meter: MeterState, newest_hour: int) -> int:
-    """Count the actual hours since the jump. The result is at least the hours that have passed, less two."""
-    real_hours = 0
-    for hour in range(meter.jump.to_hour, newest_hour + 1):
-        real_hours += not np.isnan(actual_at(meter, hour))
-    return max(real_hours, newest_hour - meter.jump.to_hour - 2)
-
-
-@compiled
-def mute_since_jump(meter: MeterState) -> None:
-    """Before going back, note the hours that were forecast from since the jump. The right time will reach them too."""
-    muted = meter.jump.muted
-    if muted[-1, LAST] > meter.jump.from_hour:  # Every span is still to come, so the two furthest become one.
-        muted[0, FIRST] = min(muted[0, FIRST], muted[1, FIRST])
-        for index in range(1, MUTED_SPANS - 1):
-            _copy_span(muted, index + 1, index)
-    place = MUTED_SPANS - 1
-    while place and muted[place - 1, LAST] < meter.coverage.origin:
-        _copy_span(muted, place - 1, place)
-        place -= 1
-    muted[place, FIRST] = meter.jump.to_hour
-    muted[place, LAST] = meter.coverage.origin
-
-
-@compiled
-def _copy_span(spans: Ints, source: int, target: int) -> None:
-    spans[target, FIRST] = spans[source, FIRST]
-    spans[target, LAST] = spans[source, LAST]
-
-
-@compiled
-def is_muted(meter: MeterState, hour: int) -> bool:
-    """True if a forecast from this hour was published while the meter's clock was wrong."""
-    muted = False
-    for span in meter.jump.muted:
-        muted |= span[FIRST] <= hour <= span[LAST]
-    return muted

@@ -14,54 +14,51 @@ def held_count(store: MeterStore) -> int:
 
 
 @compiled
-def hold_in_order(meter: MeterState, reading: Reading) -> None:
-    """Keep a reading, in time order. It replaces one with its stamp, or the oldest if there is no room."""
+def hold(meter: MeterState, reading: Reading) -> None:
+    """Keep a reading, in time order. There must be room."""
     held = meter.held
-    place = 0
-    while place < held.count and held.readings[place].start < reading.start:
-        place += 1
-
-    if place < held.count and held.readings[place].start == reading.start:
-        is_other_channel = held.readings[place].channel != reading.channel
-        _put(meter, place, reading)
-        if is_other_channel:  # One channel alone would pass for the net energy.
-            held.readings[place].value = np.nan
-        return
-
-    if held.count == MAX_HELD:
-        for index in range(MAX_HELD - 1):
-            held.readings[index] = held.readings[index + 1]
-        held.count -= 1
-        place = max(place - 1, 0)
-    for index in range(held.count, place, -1):
-        held.readings[index] = held.readings[index - 1]
+    place = held.count
+    while place and held.readings[place - 1].start > reading.start:
+        held.readings[place] = held.readings[place - 1]
+        place -= 1
+    held.readings[place] = reading
+    held.readings[place].meter = 0  # It was an index into a batch, and stored state must not depend on batches.
     held.count += 1
-    _put(meter, place, reading)
+    held.latest_start = reading.start
 
 
 @compiled
-def hold_jump(meter: MeterState, reading: Reading) -> None:
-    """Keep a reading until another confirms its time. Other channels with the same stamp wait beside it."""
+def hold_for_interval(meter: MeterState, reading: Reading) -> None:
+    """Keep a reading in place of one with its stamp or, if there is no room, of the one that is furthest from it."""
     held = meter.held
-    place = 0
-    while place < min(held.count, MAX_HELD - 1) and _is_other_series(held.readings[place], reading):
-        place += 1
-    held.count = max(held.count, place + 1) if held.readings[0].start == reading.start else 1
-    _put(meter, place, reading)
+    for place in range(held.count):
+        if held.readings[place].start == reading.start:
+            is_other_channel = held.readings[place].channel != reading.channel
+            drop_held(meter, place)
+            hold(meter, reading)
+            if is_other_channel:  # One channel alone would pass for the net energy.
+                held.readings[place].value = np.nan
+            return
+    if held.count == MAX_HELD:
+        drop_held(meter, furthest_held(meter, reading.start))
+    hold(meter, reading)
 
 
 @compiled
-def _is_other_series(earlier: Reading, reading: Reading) -> bool:
-    """True if two readings have one stamp, but differ in kind or channel."""
-    return earlier.start == reading.start and (earlier.kind != reading.kind or earlier.channel != reading.channel)
+def furthest_held(meter: MeterState, start: int) -> int:
+    last = meter.held.count - 1
+    return last if meter.held.readings[last].start - start > start - meter.held.readings[0].start else 0
 
 
 @compiled
-def clear_held(meter: MeterState) -> None:
-    meter.held.count = 0
+def drop_held(meter: MeterState, place: int) -> None:
+    held = meter.held
+    for later in range(place + 1, held.count):
+        held.readings[later - 1] = held.readings[later]
+    held.count -= 1
 
 
 @compiled
-def _put(meter: MeterState, place: int, reading: Reading) -> None:
-    meter.held.readings[place] = reading
-    meter.held.readings[place].meter = 0  # It was an index into a batch, and stored state must not depend on batches.
+def note_carried_on(meter: MeterState) -> None:
+    """Note that the meter's clock has gone on, so that the next stamp off it confirms nothing."""
+    meter.held.latest_start = 0

@@ -1,6 +1,6 @@
 """Learning the length of a meter's readings from their stamps, for a feed that does not state it."""
 
-from metercast.stream.calendar import HOUR
+from metercast.stream.calendar import HOUR, MINUTE
 from metercast.stream.jit import compiled
 from metercast.stream.meters.layout import MAX_HELD, Interval, MeterState
 from metercast.stream.readings import NO_INTERVAL_S
@@ -9,7 +9,6 @@ from metercast.stream.readings import NO_INTERVAL_S
 COARSER_STEPS = 12
 FINER_STEPS = 3
 JITTER = 0.1  # how far a stamp may lie from its place, as a share of the interval
-MINUTE = 60
 
 
 @compiled

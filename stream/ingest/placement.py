@@ -5,20 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.stream.calendar import HOUR
-from metercast.stream.ingest import clock_jumps
 from metercast.stream.ingest.intervals import snap
 from metercast.stream.ingest.registers.detection import follow_rise, looks_like_register, refuse_as_register
 from metercast.stream.ingest.registers.ranking import is_best_source, note_passed_over, take_as_source
-from metercast.stream.ingest.registers.raw_readings import drop_raw_readings_from
 from metercast.stream.ingest.work import Timing, Work
 from metercast.stream.jit import compiled, inlined
-from metercast.stream.meters.channels import latest_hour, rewind_channels
-from metercast.stream.meters.coverage import pass_over_origin
-from metercast.stream.meters.history import rewind_history
+from metercast.stream.meters.channels import latest_hour
 from metercast.stream.meters.layout import MeterState
-from metercast.stream.meters.recent_weather import turn_weather
 from metercast.stream.meters.rules import Rules
-from metercast.stream.meters.slots import oldest_correctable_hour, ring_of, turn_ring
+from metercast.stream.meters.slots import oldest_correctable_hour
 from metercast.stream.readings import (
     ENERGY,
     EXPORT,
@@ -30,27 +25,23 @@ from metercast.stream.readings import (
 
 class Placement(NamedTuple):
     outcome: Outcome  # ACCEPTED if the reading goes on to the next stage
-    timing: Timing
     is_past_correcting: bool  # It is too old for the ring, and can only fill an empty hour.
     previous_hour: int  # how far the meter's clock had come before it
 
 
 @inlined
-def place(meter: MeterState, reading: Reading, work: Work, rules: Rules, goes_back: bool) -> Placement:
-    """Put a reading on the grid of its interval. If it shows that the meter's clock was wrong, take the meter back."""
-    timing = _timing_of(meter, reading, rules)
-    outcome = _check_timing(reading, timing)
-    if outcome == Outcome.ACCEPTED and goes_back:
-        _go_back(meter, work, rules, timing)
+def place(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Placement:
+    outcome = check_timing(reading, timing)
     is_past_correcting = timing.hour < oldest_correctable_hour(meter, rules)
     previous_hour = latest_hour(meter)
     if outcome == Outcome.ACCEPTED and not is_past_correcting:
         outcome = _choose_source(meter, reading, work, rules, timing)
-    return Placement(outcome, timing, is_past_correcting, previous_hour)
+    return Placement(outcome, is_past_correcting, previous_hour)
 
 
 @compiled
-def _timing_of(meter: MeterState, reading: Reading, rules: Rules) -> Timing:
+def timing_of(meter: MeterState, reading: Reading, rules: Rules) -> Timing:
+    """Put a reading on the grid of its interval."""
     is_energy = reading.kind == ENERGY
     interval_s = reading.interval_s
     if is_energy and interval_s == NO_INTERVAL_S:
@@ -62,30 +53,13 @@ def _timing_of(meter: MeterState, reading: Reading, rules: Rules) -> Timing:
 
 
 @compiled
-def _check_timing(reading: Reading, timing: Timing) -> Outcome:
+def check_timing(reading: Reading, timing: Timing) -> Outcome:
     """Refuse energy that fits no slots. A total or a sample may be taken at any moment."""
     if reading.kind != ENERGY:
         return Outcome.ACCEPTED
     if timing.length_s == NO_INTERVAL_S:
         return Outcome.UNKNOWN_INTERVAL
     return Outcome.MISALIGNED if timing.offset_s % timing.length_s else Outcome.ACCEPTED
-
-
-@compiled
-def _go_back(meter: MeterState, work: Work, rules: Rules, timing: Timing) -> None:
-    """Give up what a wrong clock has put at this time and after it."""
-    hour = timing.hour
-    if not clock_jumps.was_skipped(meter, hour):
-        return
-    if hour <= meter.ring.newest_hour:  # If not, one channel jumped alone, and the slots never followed it.
-        clock_jumps.mute_since_jump(meter)
-        pass_over_origin(meter, hour - 1)
-        rewind_history(meter, hour)
-        turn_weather(meter, hour)
-        turn_ring(meter, ring_of(meter, work.pool, rules), hour)
-    clock_jumps.end_jump_at(meter, hour)
-    rewind_channels(meter, hour)
-    drop_raw_readings_from(meter, work.pool, timing.start)
 
 
 @compiled

@@ -5,29 +5,42 @@ This file holds the order of the stages, and each stage is a module of its own. 
 
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.admission import admit
 from metercast.stream.ingest.backfill import backfill_converted, backfill_energy, can_backfill_raw
-from metercast.stream.ingest.cleaning import clean_again_from, flags_of
-from metercast.stream.ingest.held import clear_held
-from metercast.stream.ingest.hour_closing import advance_to, close_if_complete, resume_after_silence
-from metercast.stream.ingest.placement import place
+from metercast.stream.ingest.cleaning import flags_of
+from metercast.stream.ingest.held import drop_held
+from metercast.stream.ingest.hour_closing import advance_to, close_if_complete, go_back_to, resume_after_silence
+from metercast.stream.ingest.placement import place, timing_of
 from metercast.stream.ingest.registers.conversion import convert, convert_old_hours, flags_of_converted, is_void
-from metercast.stream.ingest.registers.raw_readings import is_raw, keep_raw_reading
-from metercast.stream.ingest.triggers import trigger
-from metercast.stream.ingest.work import Timing, Work
+from metercast.stream.ingest.registers.raw_readings import coarsest_slot_s, is_raw, keep_raw_reading
+from metercast.stream.ingest.review import review_if_due
+from metercast.stream.ingest.triggers import LastReading, trigger
+from metercast.stream.ingest.work import Timing, Work, discard
 from metercast.stream.jit import compiled, inlined
+from metercast.stream.meters.history import actual_at
 from metercast.stream.meters.layout import MAX_HELD, NEVER, MeterState
 from metercast.stream.meters.recent_weather import note_weather
 from metercast.stream.meters.rules import Rules
-from metercast.stream.meters.slots import EMPTY, oldest_correctable_hour, ring_of, store_converted, store_received
-from metercast.stream.readings import Outcome, Reading
+from metercast.stream.meters.slots import (
+    EMPTY,
+    note_changed,
+    note_length,
+    oldest_correctable_hour,
+    store_converted,
+    store_received,
+)
+from metercast.stream.readings import ENERGY, NET, REJECTIONS, Outcome, Reading
 from metercast.stream.windows import Windows
 
 MOST_WINDOWS = MAX_HELD + 1  # that one reading can trigger, by releasing those that were held
+MOST_DISCARDS = 2 * MOST_WINDOWS
+_REFUSALS = tuple(outcome.value for outcome in REJECTIONS)
 
-# None says that every reading is net interval energy. numba leaves out a branch that `is None` rules out, so such a
-# feed does not wait for the conversion to compile. False would not have that effect.
+# None says that every reading is net energy of whole minutes. numba leaves out a branch that `is None` rules out, so
+# such a feed does not wait for the conversion to compile. False would not have that effect.
 NeedsConversion: TypeAlias = Literal[True] | None
 
 
@@ -39,35 +52,50 @@ def ingest_reading(
     # Admit. The reading may have to wait, or it may be the one that held readings were waiting for.
     admission = admit(meter, reading, work, rules)
     outcome = admission.outcome
-    if admission.releases_held:
-        for held in meter.held.readings[: meter.held.count]:
-            held_outcome = _route(meter, held, work, rules, admission.goes_back, converts)
-            if held.start == reading.start:
-                outcome = held_outcome
-            if held.ends_message:
-                trigger(meter, work, rules, out)
-        clear_held(meter)
+    if admission.goes_back_to:
+        go_back_to(meter, work.pool, rules, admission.goes_back_to)
+    while meter.held.count and meter.held.readings[0].start <= admission.releases_until:
+        held = meter.held.readings[0]
+        held_outcome = _apply(meter, held, work, rules, out, converts)
+        if admission.outcome == Outcome.HELD and held.start == reading.start:
+            outcome = held_outcome
+        elif held_outcome.value in _REFUSALS:
+            discard(work, held, held_outcome)
+        drop_held(meter, 0)
 
-    # Place it in time, then convert, store, clean and close the hour.
     if admission.outcome == Outcome.ACCEPTED:
-        outcome = _route(meter, reading, work, rules, admission.goes_back, converts)
-
-    # Trigger.
-    if reading.ends_message:
-        trigger(meter, work, rules, out)
+        outcome = _apply(meter, reading, work, rules, out, converts)
+    elif reading.ends_message:  # The message's earlier readings may have closed an hour.
+        trigger(meter, work, rules, out, LastReading(NEVER, False))
     return outcome
 
 
 @compiled
-def _route(
-    meter: MeterState, reading: Reading, work: Work, rules: Rules, goes_back: bool, converts: NeedsConversion
+def _apply(
+    meter: MeterState, reading: Reading, work: Work, rules: Rules, out: Windows, converts: NeedsConversion
 ) -> Outcome:
-    """Place an admitted reading in time, and send it one of four ways, by its kind and its age."""
-    placement = place(meter, reading, work, rules, goes_back)
+    """Place an admitted reading in time; convert, store and clean it; close its hour; and trigger."""
+    timing = timing_of(meter, reading, rules)
+    end_s = timing.offset_s + timing.length_s
+    was_actual = not np.isnan(actual_at(meter, (end_s - 1) // HOUR))
+    outcome = _route(meter, reading, work, rules, timing, converts)
+    review_if_due(meter, work.pool, rules)
+    note_length(meter, coarsest_slot_s(timing.length_s))
+    if reading.ends_message:
+        completed_hour = end_s // HOUR - 1 if outcome == Outcome.LATE or outcome == Outcome.ACCEPTED else NEVER
+        trigger(meter, work, rules, out, LastReading(completed_hour, was_actual))
+    return outcome
+
+
+@inlined
+def _route(
+    meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing, converts: NeedsConversion
+) -> Outcome:
+    """Send a reading one of four ways, by its kind and its age."""
+    placement = place(meter, reading, work, rules, timing)
     if placement.outcome != Outcome.ACCEPTED:
         return placement.outcome
-    timing = placement.timing
-    if converts is not None and is_raw(reading):
+    if converts is not None and is_raw(reading, timing.length_s):
         if placement.is_past_correcting:
             return _backfill_raw(meter, reading, work, rules, timing)
         resume_after_silence(meter, reading, work, rules, timing, placement.previous_hour)
@@ -89,9 +117,9 @@ def _apply_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules,
     if not store_received(meter, ring, timing.offset_s, timing.length_s, reading.value, flags):
         return Outcome.REPEATED
 
-    # Clean the closed hours that a late reading has changed.
+    # The closed hours that late readings change are cleaned when the message ends, or another hour closes.
     if timing.hour <= meter.history.closed_hour:
-        clean_again_from(meter, ring, rules, timing.hour)
+        note_changed(meter, timing.hour)
         return Outcome.LATE
 
     # Close the hour, which includes cleaning it.
@@ -101,7 +129,7 @@ def _apply_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules,
 
 @inlined
 def _apply_raw(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Outcome:
-    """Apply a register's total, a power sample, or the energy of one channel."""
+    """Apply a register's total, a power sample, or the energy of one channel or of some seconds."""
     # Convert it, with its neighbours, to intervals of net energy.
     if is_void(reading, rules, timing):
         return Outcome.ACCEPTED
@@ -111,28 +139,26 @@ def _apply_raw(meter: MeterState, reading: Reading, work: Work, rules: Rules, ti
     intervals = convert(meter, reading, work.pool, rules, timing)
 
     # Store them. Each hour is closed as it becomes complete, since they may span more time than the ring.
-    first_late_hour = NEVER
+    is_net_energy = reading.kind == ENERGY and reading.channel == NET  # Longer readings may have filled its gaps.
+    outcome = Outcome.ACCEPTED
     for number, interval in enumerate(intervals.tallies):
         offset_s = intervals.offset_s + number * intervals.length_s
         hour = offset_s // HOUR
         flags = flags_of_converted(interval)
-        if flags == EMPTY and hour > meter.ring.newest_hour:
+        if flags == EMPTY and (hour > meter.ring.newest_hour or is_net_energy):
             continue
         ring = advance_to(meter, work, rules, hour, intervals.length_s)
         changed = store_converted(meter, ring, offset_s, intervals.length_s, interval.kwh, flags)
         if hour > meter.history.closed_hour:
             close_if_complete(meter, ring, rules, hour, work.counts)
-        elif changed and first_late_hour == NEVER:
-            first_late_hour = hour
+        elif changed:
+            note_changed(meter, hour)
+            outcome = Outcome.LATE
 
-    # Clean the closed hours that have changed.
-    oldest_hour = oldest_correctable_hour(meter, rules)
-    if first_late_hour != NEVER:
-        clean_again_from(meter, ring_of(meter, work.pool, rules), rules, max(first_late_hour, oldest_hour))
-    if timing.hour <= oldest_hour:  # The reading may mark the end of an hour that is too old to correct.
+    if timing.hour <= oldest_correctable_hour(meter, rules):  # It may mark the end of an hour that is past correcting.
         backfill_converted(meter, rules, timing.hour, convert_old_hours(meter, work.pool, rules, timing.hour))
     note_weather(meter, reading, min(timing.hour, meter.ring.newest_hour))
-    return Outcome.ACCEPTED if first_late_hour == NEVER else Outcome.LATE
+    return outcome
 
 
 @inlined

@@ -5,6 +5,7 @@ The meter ends up as if the table had always been so: its history is never half 
 
 from metercast.stream.forecasting.blending import drop_pending
 from metercast.stream.jit import compiled, inlined
+from metercast.stream.meters.aside import drop_aside, slots_aside
 from metercast.stream.meters.facts import copy_meter_settings
 from metercast.stream.meters.history import scale_history, start_history, turn_profile
 from metercast.stream.meters.layout import UNKNOWN_ZONE, Facts, MeterState
@@ -36,9 +37,11 @@ def _rescale(meter: MeterState, multiplier: float, pool: PagePool, rules: Rules)
     ring = ring_of(meter, pool, rules)
     if meter.facts.multiplier == 0:
         empty_ring(ring)
+        drop_aside(meter, pool)
         start_history(meter, meter.history.closed_hour + 1)
     else:
         factor = multiplier / meter.facts.multiplier
         scale_ring(ring, factor)
         scale_history(meter, factor)
+        scale_ring(slots_aside(meter, pool), factor)
     drop_pending(meter)

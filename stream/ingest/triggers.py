@@ -1,15 +1,19 @@
 """The last stage, trigger: when a message ends and has closed a new hour, copy out the window to forecast from."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from metercast.stream.calendar import DAY
-from metercast.stream.ingest.clock_jumps import end_jump_at, has_never_jumped, is_muted, was_skipped
+from metercast.stream.ingest.cleaning import clean_changed_hours
+from metercast.stream.ingest.clock_jumps import has_never_jumped
+from metercast.stream.ingest.skipped_hours import note_origin, reaches_hour
 from metercast.stream.ingest.work import Work
 from metercast.stream.jit import compiled
 from metercast.stream.meters.channels import has_channel
-from metercast.stream.meters.coverage import note_forecast, pass_over_origin
+from metercast.stream.meters.coverage import note_forecast
 from metercast.stream.meters.history import kwh_at
-from metercast.stream.meters.layout import HISTORY_HOURS, MeterState, Slot
+from metercast.stream.meters.layout import HISTORY_HOURS, NEVER, MeterState, Slot
 from metercast.stream.meters.rules import Rules
 from metercast.stream.meters.slots import is_complete, ring_of
 from metercast.stream.readings import EXPORT, IMPORT
@@ -17,25 +21,32 @@ from metercast.stream.structs import Array
 from metercast.stream.windows import Windows, write_window
 
 
+class LastReading(NamedTuple):
+    """What the last reading of a message did to a closed hour."""
+
+    completed_hour: int  # the latest hour that ends by the reading's end; NEVER if the reading changed nothing
+    contradicts: bool  # It changed an hour that was actual already.
+
+
 @compiled
-def trigger(meter: MeterState, work: Work, rules: Rules, out: Windows) -> None:
-    """Write the meter's next window to `out`, unless it has no new hour that may be forecast from."""
-    if meter.history.closed_hour <= meter.coverage.origin or _awaits_other_channel(meter):
-        return
+def trigger(meter: MeterState, work: Work, rules: Rules, out: Windows, last: LastReading) -> None:
+    """Write the meter's next window to `out`, unless the message has brought no new hour to forecast from."""
     ring = ring_of(meter, work.pool, rules)
-    origin = _origin(meter, ring)
-    if np.isnan(kwh_at(meter, origin)):
+    clean_changed_hours(meter, ring, rules)
+    if _awaits_other_channel(meter):
         return
-    if is_muted(meter, origin):
-        pass_over_origin(meter, origin)
-    else:
-        if origin >= rules.first_origin:
-            write_window(meter, ring, rules, origin, out, work.counts.windows)
-            work.counts.windows += 1
+    origin = _origin(meter, ring) if meter.history.closed_hour > meter.coverage.origin else NEVER
+    is_new = origin != NEVER and not np.isnan(kwh_at(meter, origin))
+    if not is_new:
+        origin = last.completed_hour
+        if not reaches_hour(meter, origin, last.contradicts):
+            return
+    if origin >= rules.first_origin:
+        write_window(meter, ring, rules, origin, out, work.counts.windows)
+        work.counts.windows += 1
+    if is_new:
         note_forecast(meter, origin, rules.horizon)
-    # A register's jump closes hours inside the gap. Once they are forecast from, the meter cannot go back past them.
-    if was_skipped(meter, origin):
-        end_jump_at(meter, origin)
+        note_origin(meter, origin)
 
 
 @compiled

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from metercast.stream.calendar import WEEK
+from metercast.stream.calendar import DAY, WEEK
 from metercast.stream.jit import compiled
+from metercast.stream.meters.facts import plausible_kw
 from metercast.stream.meters.layout import HISTORY_HOURS, MeterState
 from metercast.stream.meters.rules import Rules
 
@@ -81,25 +82,37 @@ def mask_hours_from(meter: MeterState, first_hour: int) -> None:
 @compiled
 def push_hour(meter: MeterState, rules: Rules) -> None:
     """Add one more hour, which is masked for now. The hour that it displaces joins the profile."""
-    history = meter.history
-    oldest = history.closed_hour + 1 - HISTORY_HOURS
-    kwh = actual_at(meter, oldest)
-    if not np.isnan(kwh):
-        hour_of_week = (oldest + rules.shifts[meter.facts.calendar, oldest]) % WEEK
-        usual = history.profile[hour_of_week]
-        history.profile[hour_of_week] = kwh if np.isnan(usual) else usual + PROFILE_RATE * (kwh - usual)
-    history.closed_hour += 1
-    mask_hour(meter, history.closed_hour)
+    add_to_profile(meter, rules, meter.history.closed_hour + 1 - HISTORY_HOURS)
+    meter.history.closed_hour += 1
+    mask_hour(meter, meter.history.closed_hour)
 
 
 @compiled
-def skip_history_to(meter: MeterState, hour: int) -> None:
-    """Close every hour up to this one at once. The whole history must be masked already."""
+def add_to_profile(meter: MeterState, rules: Rules, hour: int) -> None:
+    kwh = actual_at(meter, hour)
+    if np.isnan(kwh):
+        return
+    hour_of_week = (hour + rules.shifts[meter.facts.calendar, hour]) % WEEK
+    usual = meter.history.profile[hour_of_week]
+    if not _is_unheard_of(meter, rules, abs(kwh), abs(usual)):
+        meter.history.profile[hour_of_week] = kwh if np.isnan(usual) else usual + PROFILE_RATE * (kwh - usual)
+
+
+@compiled
+def _is_unheard_of(meter: MeterState, rules: Rules, kwh: float, usual_kwh: float) -> bool:
+    """True for an old hour far above both the profile and the latest week. It would spoil the profile for months."""
+    if kwh <= plausible_kw(meter) or kwh <= rules.outlier_factor * usual_kwh:
+        return False
+    known_hours = 0
+    for ago in range(WEEK):
+        recent_kwh = abs(kwh_at(meter, meter.history.closed_hour - ago))
+        if kwh <= rules.outlier_factor * recent_kwh:
+            return False
+        known_hours += not np.isnan(recent_kwh)
+    return known_hours >= DAY
+
+
+@compiled
+def end_history_at(meter: MeterState, hour: int) -> None:
+    """Make this the newest closed hour. The caller must have written each of the two weeks up to it."""
     meter.history.closed_hour = hour
-
-
-@compiled
-def rewind_history(meter: MeterState, hour: int) -> None:
-    """Forget this hour and those after it."""
-    mask_hours_from(meter, hour)
-    meter.history.closed_hour = hour - 1

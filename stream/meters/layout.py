@@ -33,7 +33,7 @@ UNKNOWN_ZONE = -99  # as `Facts.zone_hours`, in state that was stored without it
 HISTORY_HOURS = 2 * WEEK
 WEATHER_HOURS = DAY + 1  # a day, and the hour that is still open
 MAX_HELD = 3
-MUTED_SPANS = 4
+NO_RATING = 0.0
 
 OUTPUTS = ("kwh", "q10", "q50", "q90")
 KWH, Q10, Q50, Q90 = range(len(OUTPUTS))
@@ -48,13 +48,15 @@ class Facts(Struct):
     calendar: Int32  # an index into the site's calendars
     zone_hours: Int32 = UNKNOWN_ZONE  # by which that calendar's standard time is ahead
     station: Int32  # an index into the site's weather stations, or NO_STATION
+    rating_kw: Float32  # or NO_RATING
 
 
 class Held(Struct):
     """Readings that wait until the meter's interval is known or a jump is confirmed. See `ingest/held.py`."""
 
     count: UInt8
-    readings: Annotated[Array[Reading], READING, (MAX_HELD,)]
+    latest_start: Int64  # of the reading that was held last, or zero if the meter has carried on since
+    readings: Annotated[Array[Reading], READING, (MAX_HELD,)]  # in time order
 
 
 class Interval(Struct):
@@ -71,8 +73,23 @@ class Jump(Struct):
 
     from_hour: Int32
     to_hour: Int32
-    # The first and last hour of spans that were forecast from before the meter went back, the latest span first.
-    muted: Annotated[Ints, "<i4", (MUTED_SPANS, 2)]
+    step_hours: Int16  # between the meter's latest two hours. Another step as long is no jump.
+    witness: UInt8  # of the meter's newest reading
+
+
+class Skipped(Struct):
+    """Forecasts from the hours that a jump passed over, if they come after all. See `ingest/skipped_hours.py`."""
+
+    is_followed: Bool  # False while there is no doubt about the meter's clock
+    is_running: Bool  # Readings have come from the skipped time, and no newer one since.
+    reached_hour: Int32  # the latest hour that they have completed
+    end_hour: Int32  # the first that has had a reading or a forecast since the jump
+
+
+class Aside(Struct):
+    """The history that the meter left at a jump of a week or more. See `meters/aside.py`."""
+
+    closed_hour: Int32
 
 
 class Rising(Struct):
@@ -101,11 +118,12 @@ class PageSpan(Struct):
 
 
 class Pages(Struct):
-    """Where the meter's slots and raw readings lie. See `meters/store.py`."""
+    """Where the meter's slots, its raw readings and a history that it put aside lie. See `meters/store.py`."""
 
     # An export holds the pages in this order, so a new span may be added only at the end.
     ring: PageSpan
     raw: PageSpan
+    aside: PageSpan
 
 
 class Ring(Struct):
@@ -113,6 +131,9 @@ class Ring(Struct):
 
     slots_per_hour: Int32  # zero until the first reading
     newest_hour: Int32
+    changed_hour: Int32  # the oldest closed hour that has changed since it was cleaned, or NEVER
+    reviewed_hour: Int32  # when the ring was last cut down to what the meter needs
+    needed_per_hour: Int32  # the slots that its readings since then need; zero if that is not known
 
 
 class Raw(Struct):
@@ -160,6 +181,7 @@ class Blend(Struct):
     scored_hours: Float32  # the decaying count of hours in `errors`
     widening: Annotated[Floats, "<f4", (2,)]  # logarithms of the factors on the interval's lower and upper half
     bias: Float32  # in scales
+    scale: Float32  # a decaying mean of those that the two above were learnt at; zero if that is not known
 
 
 class RecentWeather(Struct):
@@ -192,6 +214,8 @@ class MeterState(Struct):
     activity: Activity
     held: Held
     backfill: Backfill
+    skipped: Skipped
+    aside: Aside
     blend: Blend
     weather: RecentWeather
     history: History

@@ -9,6 +9,10 @@ from metercast.stream.calendar import HOUR
 from metercast.stream.jit import compiled
 from metercast.stream.site import Site
 
+# A meter that has no value often sends the largest or smallest number that its field holds.
+INTEGER_LIMITS = (2**16 - 1, 2**24 - 1, 2**31 - 1, -(2**31), 2**32 - 1)
+UNITS = (1e-3, 1.0, 1e3)  # Wh, kWh and MWh, or W, kW and MW
+
 
 class Rules(NamedTuple):
     phase_s: int  # Hours start this long after UTC's.
@@ -16,7 +20,7 @@ class Rules(NamedTuple):
     horizon: int
     correction_hours: int
     outlier_factor: float
-    sentinels: Floats
+    error_codes: Floats  # in kWh or kW, from the smallest in size to the largest
     first_origin: int  # Earlier hours trigger no forecast.
 
 
@@ -28,9 +32,13 @@ def rules_of(site: Site, first_origin: int) -> Rules:
         horizon=site.settings.horizon,
         correction_hours=cleaning.correction_hours,
         outlier_factor=float(cleaning.outlier_factor),
-        sentinels=np.array(cleaning.sentinels, np.float64),
+        error_codes=_in_each_unit([*INTEGER_LIMITS, *cleaning.sentinels]),
         first_origin=first_origin,
     )
+
+
+def _in_each_unit(codes: list[float]) -> Floats:
+    return np.array(sorted(np.outer(codes, UNITS).ravel(), key=abs))
 
 
 @compiled

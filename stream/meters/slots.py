@@ -1,7 +1,7 @@
 """Each meter's recent energy, kept as received, so that the order of arrival does not change its history.
 
-An hour is cut into equal slots, fine enough for every reading that the meter has sent. Slots are numbered since 1970,
-and live in a ring that ends with the meter's newest hour.
+An hour is cut into equal slots of whole minutes, fine enough for the meter's recent readings. Slots are numbered since
+1970, and live in a ring that ends with the meter's newest hour.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 from metercast.stream.calendar import HOUR
 from metercast.stream.jit import compiled
-from metercast.stream.meters.layout import PAGE_SLOTS, MeterState, Slot
+from metercast.stream.meters.layout import NEVER, PAGE_SLOTS, MeterState, Slot
 from metercast.stream.meters.rules import Rules
 from metercast.stream.meters.store import PagePool, take_pages
 from metercast.stream.structs import Array
@@ -81,32 +81,85 @@ def is_complete(meter: MeterState, ring: Array[Slot], hour: int) -> bool:
 @compiled
 def fit_ring(meter: MeterState, pool: PagePool, rules: Rules, interval_s: int) -> None:
     """Make the slots fine enough for readings of this length, as well as for the meter's earlier ones."""
-    present = max(meter.ring.slots_per_hour, 1)
-    wanted = HOUR // interval_s
-    slots_per_hour = present * wanted // math.gcd(present, wanted)
-    if slots_per_hour == meter.ring.slots_per_hour:
-        return
-    old_ring = ring_of(meter, pool, rules)
-    pages = ring_pages(slots_per_hour, rules)
-    if has_readings(meter) or meter.pages.ring.count < pages:  # A new meter may have the pages of an expired one.
-        take_pages(pool, meter.pages.ring, pages)
-    meter.ring.slots_per_hour = slots_per_hour
-    if len(old_ring):
-        _share_out(meter, old_ring, ring_of(meter, pool, rules), slots_per_hour // present)
+    slots_per_hour = _fitting_both(max(meter.ring.slots_per_hour, 1), interval_s)
+    if slots_per_hour != meter.ring.slots_per_hour:
+        _recut(meter, pool, rules, slots_per_hour)
 
 
 @compiled
-def _share_out(meter: MeterState, old_ring: Array[Slot], ring: Array[Slot], parts: int) -> None:
-    """Spread each old slot over its parts in the finer ring."""
-    end = (meter.ring.newest_hour + 1) * meter.ring.slots_per_hour
-    for slot in range(end - len(ring), end):
-        old = old_ring[slot // parts % len(old_ring)]
-        ring[slot % len(ring)].kwh = old.kwh / parts
-        ring[slot % len(ring)].flags = old.flags
-    # Erasing the meter would not reach the pages that it has left.
-    for old in old_ring:
-        old.kwh = 0
-        old.flags = EMPTY
+def note_length(meter: MeterState, interval_s: int) -> None:
+    """Note that the ring holds a reading of this length, so that the next review leaves it fine enough."""
+    if meter.ring.needed_per_hour:
+        meter.ring.needed_per_hour = _fitting_both(meter.ring.needed_per_hour, interval_s)
+
+
+@compiled
+def _fitting_both(slots_per_hour: int, interval_s: int) -> int:
+    wanted = HOUR // interval_s
+    return slots_per_hour if slots_per_hour == wanted else slots_per_hour * wanted // math.gcd(slots_per_hour, wanted)
+
+
+@compiled
+def is_due_for_review(meter: MeterState, rules: Rules) -> bool:
+    """True once everything in the ring has come since the last review."""
+    return abs(meter.ring.newest_hour - meter.ring.reviewed_hour) > ring_length(1, rules)
+
+
+@compiled
+def review_ring(meter: MeterState, pool: PagePool, rules: Rules) -> None:
+    """Make the slots as coarse as the readings since the last review allow."""
+    slots_per_hour = math.gcd(meter.ring.slots_per_hour, meter.ring.needed_per_hour)
+    if slots_per_hour != meter.ring.slots_per_hour:
+        _recut(meter, pool, rules, slots_per_hour)
+    meter.ring.reviewed_hour = meter.ring.newest_hour
+    meter.ring.needed_per_hour = 1
+
+
+@compiled
+def _recut(meter: MeterState, pool: PagePool, rules: Rules, slots_per_hour: int) -> None:
+    """Move the ring to pages of its own with a multiple, or a divisor, of its slots."""
+    old_ring = ring_of(meter, pool, rules)
+    old_per_hour = meter.ring.slots_per_hour
+    take_pages(pool, meter.pages.ring, ring_pages(slots_per_hour, rules))
+    meter.ring.slots_per_hour = slots_per_hour
+    if not old_per_hour:
+        return
+    ring = ring_of(meter, pool, rules)
+    parts = max(slots_per_hour // old_per_hour, 1)  # that an old slot is shared among
+    joined = max(old_per_hour // slots_per_hour, 1)  # old slots that make up a new one
+    end = (meter.ring.newest_hour + 1) * slots_per_hour
+    for slot in range(end - min(len(ring), len(old_ring) * parts // joined), end):
+        kwh = 0.0
+        flags = EMPTY
+        received = 0
+        for old_slot in range(slot // parts * joined, (slot // parts + 1) * joined):
+            old = old_ring[old_slot % len(old_ring)]
+            kwh += old.kwh / parts
+            flags |= old.flags
+            received += old.flags & RECEIVED
+        ring[slot % len(ring)].kwh = kwh
+        ring[slot % len(ring)].flags = flags if received == joined else EMPTY
+    erase_slots(old_ring)
+
+
+@compiled
+def erase_slots(slots: Array[Slot]) -> None:
+    """Zero the slots of pages that the meter leaves, which erasing the meter would not reach."""
+    for stored in slots:
+        stored.kwh = 0
+        stored.flags = EMPTY
+
+
+@compiled
+def note_changed(meter: MeterState, hour: int) -> None:
+    """Note that a closed hour has to be cleaned again."""
+    if meter.ring.changed_hour == NEVER or hour < meter.ring.changed_hour:
+        meter.ring.changed_hour = hour
+
+
+@compiled
+def note_cleaned(meter: MeterState) -> None:
+    meter.ring.changed_hour = NEVER
 
 
 @compiled

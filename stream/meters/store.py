@@ -42,6 +42,12 @@ def take_pages(pool: PagePool, span: PageSpan, count: int) -> None:
     pool.used[0] += count
 
 
+@compiled
+def keep_pages(span: PageSpan, count: int) -> None:
+    """Give up all but the first pages of a span. The others must be zero, and `compaction.py` reclaims them."""
+    span.count = min(span.count, count)
+
+
 class _Lookup(NamedTuple):
     meter_ids: Sequence[str]
     rows: Ints
@@ -51,7 +57,7 @@ _NO_LOOKUP = _Lookup((), np.empty(0, np.int32))
 
 
 class MeterStore:
-    """The meters of one partition or file. Rows and pages past those in use are zero."""
+    """The meters of one partition or file. Rows and pages that are not in use are zero."""
 
     def __init__(self) -> None:
         self.ids: list[str] = []  # by row
@@ -129,20 +135,23 @@ class MeterStore:
     def reserve_pages(self, count: int) -> None:
         self.pages = _with_room(self.pages, count)
 
+    def drop_pages_from(self, count: int) -> None:
+        """Give the memory of the pages from this one on back to the system. They must be free and zero."""
+        self._used_pages[0] = count
+        self.pages = _with_room(self.pages[:count], count + 1)
+
     def pages_of(self, rows: Ints) -> Ints:
-        """Return the numbers of these meters' pages: row by row, the ring's and then the raw readings'."""
-        spans = _page_spans(self.meters)[rows].ravel()
+        """Return the numbers of these meters' pages: row by row, and in each row span by span."""
+        spans = page_spans(self.meters)[rows].ravel()
         counts = spans["count"]
         places = counts.cumsum() - counts  # of each span's first page, in the result
         pages: Ints = np.repeat(spans["first"] - places, counts) + np.arange(counts.sum())
         return pages
 
     def erase(self, rows: Ints) -> None:
-        """Forget these meters. A row keeps its pages, emptied, for the next meter."""
+        """Forget these meters."""
         self.pages[self.pages_of(rows)] = 0
-        spans = _page_spans(self.meters)[rows]
         words(self.meters)[rows] = 0
-        _page_spans(self.meters)[rows] = spans
         self.name(rows.tolist(), [FREE] * len(rows))
 
     def _take_rows(self, count: int) -> list[int]:
@@ -155,14 +164,14 @@ class MeterStore:
 
 def point_at_pages(meters: Records, first_page: int) -> int:
     """Give the meters consecutive pages from this one on, in the order of `pages_of`. Return how many they have."""
-    spans = _page_spans(meters)
+    spans = page_spans(meters)
     counts = spans["count"]
     spans["first"] = first_page + counts.cumsum().reshape(counts.shape) - counts
     return int(counts.sum())
 
 
-def _page_spans(meters: Records) -> Records:
-    """Return a view of each meter's spans of pages, with a column for the ring and one for the raw readings."""
+def page_spans(meters: Records) -> Records:
+    """Return a view of each meter's spans of pages, with a column for each field of `Pages`."""
     pages: Records = meters["pages"]
     return pages[:, np.newaxis].view(pages.dtype["ring"])
 

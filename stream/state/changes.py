@@ -23,8 +23,8 @@ class Difference(NamedTuple):
 class Changes:
     """A copy of some meters as they are now. Until it is recorded or undone, nothing else in the store may change."""
 
-    def __init__(self, store: MeterStore, meter_ids: Sequence[str]) -> None:
-        """Meters that the store lacks are added to it."""
+    def __init__(self, store: MeterStore, meter_ids: Sequence[str], free_pages: range = range(0)) -> None:
+        """Meters that the store lacks are added to it. They may be moved to any of `free_pages`."""
         self.store = store
         self._old_row_count = len(store.ids)
         self._old_page_count = store.page_count
@@ -33,6 +33,8 @@ class Changes:
         self._old_ids = dict.fromkeys(self.rows[is_new].tolist(), FREE)  # by row, where the id has changed
         self._sorted_rows = np.sort(self.rows)  # so that the steps from word to word are short
         self._pages = store.pages_of(self._sorted_rows)
+        if free_pages:
+            self._pages = np.union1d(self._pages, free_pages)
         self._old_meter_words = words(store.meters).take(self._sorted_rows, 0)
         self._old_page_words = words(store.pages).take(self._pages, 0)
 

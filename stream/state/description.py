@@ -17,7 +17,7 @@ from metercast.stream.meters.layout import METER_DEFAULTS, PAGE_RAW_READINGS, PA
 # The dotted names under which earlier releases stored a field, by its name today.
 FORMER_NAMES: dict[str, tuple[str, ...]] = {}
 # Fields that earlier releases stored, and whose values are no longer wanted.
-RETIRED_NAMES: tuple[str, ...] = ()
+RETIRED_NAMES: tuple[str, ...] = ("jump.muted",)
 
 _PLAIN_TYPE = r"^(\|b1|[<|][iu][1248]|<f[248]|\|S[0-9]{1,4})$"  # never a Python object
 

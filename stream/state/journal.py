@@ -156,6 +156,9 @@ class Journal:
         """A new block starts as zeros, so this transaction's patches are all that it needs."""
         blocks = blocks_of(self.store)
         new_blocks = [block for block in blocks if block not in ledger.rebuilt_from]
+        if len(ledger.rebuilt_from) + len(new_blocks) > len(blocks):  # Compaction has dropped the last pages.
+            for block in ledger.rebuilt_from.keys() - blocks:
+                del ledger.rebuilt_from[block]
         ledger.rebuilt_from |= dict.fromkeys(new_blocks, ledger.record_count)
         if new_blocks or not blocks:  # An empty store is restored from its latest record.
             ledger.must_describe_layout = True

@@ -268,7 +268,7 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
         reading("m", 1, kwh="1.5"): "invalid_field",
         reading("m", 1, timestamp="1970-01-01T00:00:00Z"): "out_of_range",
         reading("m", 0.5): "misaligned",
-        reading("m", -1000): "too_late",
+        reading("m", 500_000): "future",
     }
     mixed = [value for hour, wrong in enumerate(bad) for value in (reading("m", hour), wrong)]
     service.produce((b"m", value) for value in [*mixed, b'"' * 900_000])

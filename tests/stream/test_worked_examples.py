@@ -47,28 +47,21 @@ def test_a_late_feed_is_swept():
 @pytest.mark.parametrize(("then", "origins", "discarded"), [(10, [10], 1), (FRIDAY + 10, [FRIDAY + 9, FRIDAY + 10], 0)])
 def test_a_jump_ahead(then, origins, discarded):
     feed = until_monday_nine()
-    assert (feed.send(hourly(FRIDAY + 9, then)), feed.receipt.discarded) == (origins, discarded)
+    assert (feed.send(hourly(FRIDAY + 9, then)), feed.receipt.discards.size) == (origins, discarded)
 
 
 def test_a_backlog():
     feed = until_monday_nine()
     feed.send(hourly(*range(FRIDAY + 9, FRIDAY + 14)))
-    assert feed.send(hourly(10, 11, 12, FRIDAY + 14)) == [FRIDAY + 14]
+    assert feed.send(hourly(10, 11, 12, FRIDAY + 14)) == [10, 11, 12, FRIDAY + 14]
     assert feed.history([10, 11, 12]).tolist() == [1, 1, 1]
 
 
 def test_a_wrong_clock():
     feed = until_monday_nine()
-    wrong = range(FRIDAY + 9, FRIDAY + 14)
-    feed.send(hourly(*wrong))
+    feed.send(hourly(*range(FRIDAY + 9, FRIDAY + 14)))
     right = range(15, FRIDAY + 20)
-    assert feed.send(hourly(*right)) == [hour for hour in right if hour not in wrong]
-
-
-def test_a_day_on_a_wrong_clock_takes_three_hours_to_give_up():
-    feed = until_monday_nine()
-    feed.send(hourly(*range(FRIDAY + 9, FRIDAY + 33)))
-    assert feed.send(hourly(*range(24 + 10, 24 + 15))) == [24 + 13, 24 + 14]
+    assert feed.send(at(*right, value=2, interval_s=3600)) == list(right)
 
 
 def test_a_register_is_interpolated():

@@ -11,7 +11,7 @@ from metercast.stream.ingest.apply import Ingest, Receipt
 from metercast.stream.jit import kernel
 from metercast.stream.meters.history import is_estimated, kwh_at
 from metercast.stream.meters.store import MeterStore
-from metercast.stream.readings import Readings
+from metercast.stream.readings import SILENT, SORTED, Readings
 from metercast.stream.settings import EngineSettings
 from metercast.stream.site import Meter, Site
 from metercast.stream.windows import join_windows
@@ -26,7 +26,9 @@ def _hour_of_first(meters, hour):
 class Feed:
     """One meter behind the engine's ingest, without a model."""
 
-    def __init__(self, table=None, **settings):
+    def __init__(self, table=None, witness=SILENT, **settings):
+        """By default its readings come as from a topic that is being replayed."""
+        self._witness = witness
         self.site = Site(EngineSettings(**settings), table and {"m": Meter(**table)})
         self.calendar = self.site.calendar
         self._ingest = Ingest(self.site)
@@ -38,6 +40,7 @@ class Feed:
         """Returns the hours, counted from H0, from which forecasts were triggered."""
         self.receipt = Receipt()
         readings = Readings(["m"], np.concatenate(parts))
+        readings.rows["witness"][readings.rows["witness"] == SORTED] = self._witness
         windows = list(self._ingest.windows(self.store, readings, self.receipt))
         self._windows += windows
         return [int(origin) - H0 for part in windows for origin in part.origin]

@@ -4,7 +4,7 @@ import numpy as np
 
 from metercast.producers.simulator.fleet import simulate
 from metercast.stream.calendar import Calendar
-from metercast.stream.readings import Readings, reading_rows
+from metercast.stream.readings import SILENT, Readings, reading_rows
 
 T0 = 1_767_571_200  # Monday 5 January 2026, midnight UTC
 H0 = T0 // 3600
@@ -40,6 +40,7 @@ def messy_fleet(seed, meters=4, days=5, interval_s=None):
     rows["value"][some(0.01)] = np.nan
     rows["value"][some(0.005)] = rng.choice([65535, -9999, 3e6])
     rows["estimated"] = some(0.01)
+    rows["witness"] = SILENT  # as in a replay
     rows["start"][some(0.002)] = rng.choice([0, 4_070_908_800, T0 + 365 * 86400])
     rows["interval_s"][rows["meter"] == 1] = 0
     outage = T0 + rng.integers(40, 80) * 3600

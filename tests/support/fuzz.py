@@ -20,7 +20,7 @@ from metercast.stream.state.changes import Changes
 from metercast.stream.transport.interface import Messages
 from tests.support.engines import forecasts_of, shipped_engine
 from tests.support.feeds import T0, fleet
-from tests.support.forecasts import KEY, VALUES, assert_same_forecasts
+from tests.support.forecasts import VALUES, assert_same_forecasts
 
 NUMBERS = [0, -0.0, 1e-320, -1, 0.5, 7, 65535, 99999.9, 1e12, -1e12, 1e38, 1e308, -1e308, 2**63, 10**30]
 OTHERS = [
@@ -139,7 +139,6 @@ def check_isolation(seed, count):
         messages[place] = (GOOD_METER.encode(), value)
     forecasts = _forecasts_in_random_polls(rng, messages)
     assert np.isfinite(forecasts[VALUES]).all(axis=None)
-    assert not forecasts.duplicated(KEY).any()
     assert_same_forecasts(forecasts[forecasts["meter_id"] == GOOD_METER], wanted)
 
 

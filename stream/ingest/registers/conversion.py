@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.calendar import HOUR
+from metercast.stream.calendar import HOUR, MINUTE, QUARTER_S
 from metercast.stream.ingest.cleaning import is_sentinel
 from metercast.stream.ingest.registers.integration import (
     LONGEST_GAP_S,
@@ -19,8 +19,9 @@ from metercast.stream.ingest.registers.integration import (
     seconds_between,
     slot_for,
 )
-from metercast.stream.ingest.registers.raw_readings import QUARTER_S, place_of, raw_readings_of
+from metercast.stream.ingest.registers.raw_readings import place_of, raw_readings_of
 from metercast.stream.ingest.registers.steps import NOT_CALM, calm_since
+from metercast.stream.ingest.registers.thinning import hole_between, is_fine
 from metercast.stream.ingest.work import Timing
 from metercast.stream.jit import compiled
 from metercast.stream.meters.channels import has_channel, is_live, newest_hour_of_any_channel
@@ -45,7 +46,7 @@ class Intervals(NamedTuple):
 @compiled
 def is_void(reading: Reading, rules: Rules, timing: Timing) -> bool:
     """True for a raw reading that must be left out. Netted or integrated, an error code would pass for a load."""
-    is_null_moment = reading.kind != ENERGY and np.isnan(reading.value)
+    is_null_moment = np.isnan(reading.value) and (reading.kind != ENERGY or is_fine(timing.length_s))
     return is_null_moment or is_sentinel(reading.value, timing.length_s if timing.length_s else HOUR, rules)
 
 
@@ -71,6 +72,8 @@ def convert(meter: MeterState, reading: Reading, pool: PagePool, rules: Rules, t
     place = place_of(kept, timing.start, reading.channel)
     previous = _nearest_of_channel(kept, place, -1)
     following = _nearest_of_channel(kept, place, 1)
+    if following == place != previous and _ends_no_quarter(kept[previous], kept[place], reading.kind, rules):
+        return _empty_intervals(timing.offset_s, timing.offset_s, HOUR)
     length_s = _length_of_intervals(meter, reading.kind, kept[previous], kept[place], kept[following])
 
     # An unusual total can change the verdict on any other, and a channel's first reading changes what is waited for.
@@ -96,6 +99,14 @@ def convert_old_hours(meter: MeterState, pool: PagePool, rules: Rules, hour: int
     hours = _empty_intervals((hour - 1) * HOUR, end_hour * HOUR, HOUR)
     _add_channels(meter, raw_readings_of(meter, pool), rules, hours, is_old=True)
     return hours
+
+
+@compiled
+def _ends_no_quarter(previous: RawReading, newest: RawReading, kind: int, rules: Rules) -> bool:
+    """True for a reading of seconds that leaves its channel in the same quarter-hour, and so completes nothing."""
+    is_of_seconds = is_fine(newest.interval_s) if kind == ENERGY else hole_between(previous, newest) < MINUTE
+    quarter = (previous.start - rules.phase_s) // QUARTER_S
+    return is_of_seconds and kind != REGISTER and (_end_of(newest) - rules.phase_s) // QUARTER_S == quarter
 
 
 @compiled
@@ -126,7 +137,7 @@ def _length_of_intervals(
     """Choose a length that fits both the new raw reading and the meter's slots."""
     slot_s = HOUR // meter.ring.slots_per_hour
     if kind == ENERGY:
-        return math.gcd(int(new.interval_s), slot_s)
+        return QUARTER_S if is_fine(new.interval_s) else math.gcd(int(new.interval_s), slot_s)
     step_s = HOUR
     for neighbour in (previous, following):
         if neighbour.start != new.start:

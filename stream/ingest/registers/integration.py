@@ -9,6 +9,7 @@ import numpy as np
 
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.registers.steps import Steps, register_steps
+from metercast.stream.ingest.registers.thinning import energy_of_hole
 from metercast.stream.jit import compiled, kernel
 from metercast.stream.meters.layout import HISTORY_HOURS, RawReading
 from metercast.stream.readings import ENERGY, EXPORT, REGISTER
@@ -52,8 +53,7 @@ def integrate(
     """Add one channel's raw readings, which are in time order, to slots that start at `first_s`."""
     slots = _Slots(first_s, slot_s, tallies, readings[0].channel == EXPORT)
     if kind == ENERGY:
-        for raw in readings:
-            _spread(slots, raw.value, raw.start, raw.start + raw.interval_s, raw.estimated)
+        _add_energy(slots, readings)
     elif kind == REGISTER:
         _add_steps(slots, readings, register_steps(readings, has_exported))
     else:
@@ -64,6 +64,17 @@ def integrate(
 def integrate_steps(totals: Array[RawReading], steps: Steps, first_s: int, slot_s: int, tallies: Array[Tally]) -> None:
     """Add a register whose totals have been judged already."""
     _add_steps(_Slots(first_s, slot_s, tallies, totals[0].channel == EXPORT), totals, steps)
+
+
+@compiled
+def _add_energy(slots: _Slots, readings: Array[RawReading]) -> None:
+    for index, raw in enumerate(readings):
+        _spread(slots, raw.value, raw.start, raw.start + raw.interval_s, raw.estimated)
+        if index:
+            earlier = readings[index - 1]
+            hole_kwh = energy_of_hole(earlier, raw)
+            if not np.isnan(hole_kwh):
+                _spread(slots, hole_kwh, earlier.start + earlier.interval_s, raw.start, True)
 
 
 @compiled

@@ -4,23 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metercast.stream.calendar import HOUR
+from metercast.stream.calendar import HOUR, QUARTER_S
+from metercast.stream.ingest.registers.thinning import is_fine, lies_within, thin_out
 from metercast.stream.ingest.work import Timing
 from metercast.stream.jit import compiled
-from metercast.stream.meters.channels import is_live
+from metercast.stream.meters.channels import has_channel, is_live
 from metercast.stream.meters.layout import PAGE_RAW_READINGS, MeterState, RawReading
-from metercast.stream.meters.rules import Rules, hour_of
-from metercast.stream.meters.store import PagePool, take_pages
-from metercast.stream.readings import CHANNELS, ENERGY, NET, REGISTER, Outcome, Reading
+from metercast.stream.meters.rules import Rules, hour_of, start_of
+from metercast.stream.meters.store import PagePool, keep_pages, take_pages
+from metercast.stream.readings import CHANNELS, ENERGY, NET, NO_INTERVAL_S, REGISTER, Outcome, Reading
 from metercast.stream.structs import Array
 
 FIRST_PAGES = 4
-MOST_PAGES = 2048  # 160 kB: two days of samples every 20 seconds, or two hours of one a second
+THINNED_PAGES = 128  # 10 kB. A meter gets more only if joining its readings of seconds does not make room.
+MOST_PAGES = 2048  # 160 kB: two days of three channels, each with a reading a minute
 CROWDED = MOST_PAGES * PAGE_RAW_READINGS // 2  # More raw readings than this may not reach back over all corrections.
 FULL_SHARE = 0.9  # If the pages are still this full once old readings are dropped, the meter gets more.
 CONTEXT_HOURS = 3  # that are kept before the oldest hour that can be corrected
 BACKLOG_HOURS = 48  # that are kept before an older reading that is filling a gap, for its other channel
-QUARTER_S = HOUR // 4
 
 
 class _Neighbours(NamedTuple):
@@ -31,9 +32,15 @@ class _Neighbours(NamedTuple):
 
 
 @compiled
-def is_raw(reading: Reading) -> bool:
-    """True for anything but net interval energy."""
-    return reading.kind != ENERGY or reading.channel != NET
+def is_raw(reading: Reading, length_s: int) -> bool:
+    """True for anything but net energy of whole minutes."""
+    return reading.kind != ENERGY or reading.channel != NET or is_fine(length_s)
+
+
+@compiled
+def coarsest_slot_s(length_s: int) -> int:
+    """Return the slot that a reading of this length needs. Totals, samples and seconds go into quarter-hours."""
+    return QUARTER_S if length_s == NO_INTERVAL_S or is_fine(length_s) else length_s
 
 
 @compiled
@@ -60,6 +67,8 @@ def keep_raw_reading(meter: MeterState, reading: Reading, pool: PagePool, rules:
         return Outcome.TOO_LATE
 
     place = place_of(kept, timing.start, reading.channel)
+    if lies_within(kept[: place + 1], reading.channel, timing):
+        return Outcome.TOO_LATE
     if place < len(kept) and kept[place].start == timing.start and kept[place].channel == reading.channel:
         if not _is_correction(kept[place], reading):
             return Outcome.REPEATED
@@ -130,12 +139,15 @@ def _write(raw: RawReading, reading: Reading, timing: Timing) -> None:
 
 @compiled
 def _make_room(meter: MeterState, pool: PagePool, rules: Rules, start: int) -> None:
-    """Make room for one more raw reading, by dropping old ones or by moving to twice as many pages."""
+    """Make room for one more raw reading, by dropping old ones, joining fine ones, or doubling the pages."""
     capacity = meter.pages.raw.count * PAGE_RAW_READINGS
     if meter.raw.count < capacity:
         return
     if meter.raw.count:
         _drop_before(meter, pool, rules, _first_needed(meter, pool, rules, start))
+        if meter.pages.raw.count >= THINNED_PAGES:
+            kept = raw_readings_of(meter, pool)
+            _truncate(meter, kept, thin_out(kept, meter.channels.kind, rules.phase_s))
         if meter.raw.count < FULL_SHARE * capacity:
             return
     old = raw_readings_of(meter, pool)
@@ -147,12 +159,28 @@ def _make_room(meter: MeterState, pool: PagePool, rules: Rules, start: int) -> N
 
 
 @compiled
+def review_raw_readings(meter: MeterState, pool: PagePool, rules: Rules) -> None:
+    """Give up the pages that a meter no longer fills, since it has slowed down or sends plain energy now."""
+    if meter.raw.count:
+        first_s = start_of(rules, meter.ring.newest_hour - rules.correction_hours - CONTEXT_HOURS)
+        is_plain = has_channel(meter, NET) and meter.channels.kind[NET] == ENERGY
+        if is_plain and raw_readings_of(meter, pool)[-1].start < first_s:
+            clear_raw_readings(meter, pool)
+        else:
+            _drop_before(meter, pool, rules, first_s)
+    pages = meter.pages.raw.count
+    while pages > FIRST_PAGES and 4 * meter.raw.count <= pages * PAGE_RAW_READINGS:
+        pages //= 2
+    keep_pages(meter.pages.raw, pages if meter.raw.count else 0)
+
+
+@compiled
 def _first_needed(meter: MeterState, pool: PagePool, rules: Rules, start: int) -> int:
     """Return the time from which raw readings are still needed, as one with this start is added."""
     kept = raw_readings_of(meter, pool)
-    oldest_correction_s = kept[-1].start - rules.correction_hours * HOUR
-    is_backlog = start < oldest_correction_s
-    first_s = start - BACKLOG_HOURS * HOUR if is_backlog else oldest_correction_s - CONTEXT_HOURS * HOUR
+    first_s = kept[-1].start - (rules.correction_hours + CONTEXT_HOURS) * HOUR
+    if start < kept[-1].start - BACKLOG_HOURS * HOUR // 2:  # The rest of its backlog may be older still.
+        first_s = min(first_s, start - BACKLOG_HOURS * HOUR)
     if meter.pages.raw.count == MOST_PAGES:  # The oldest quarter has to go.
         first_s = max(first_s, kept[len(kept) // 4].start)
     return first_s

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from metercast.consumers.messages.decoder import Decoder
+from metercast.stream.readings import SILENT
 from metercast.stream.settings import StampSettings
 from metercast.stream.transport.interface import Messages
 from tests.support.feeds import T0
@@ -25,7 +26,7 @@ def decode(*values, key=b"m", **settings):
 def test_every_field():
     value = encoded(timestamp="2026-01-05T01:15:00+01:00", interval_s=900, temperature_c=3, estimated=True, extra=[1])
     (row,) = decode(value).readings.rows
-    np.testing.assert_equal(row.tolist(), (T0 + 900, 0.21, 0, 3, np.nan, 900, True, True, 0, 0))
+    np.testing.assert_equal(row.tolist(), (T0 + 900, 0.21, 0, 3, np.nan, 900, True, True, 0, 0, SILENT))
 
 
 def test_null_is_missing_and_a_numeric_id_is_text():

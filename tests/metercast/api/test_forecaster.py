@@ -285,7 +285,7 @@ def test_a_caller_may_change_what_an_update_returned(plain):
 def test_a_reading_that_comes_too_late_is_pointed_out(plain):
     live = metercast.Forecaster()
     live.update(plain)
-    with pytest.warns(metercast.DataWarning, match="1 readings were not used: the reading is over cleaning"):
+    with pytest.warns(metercast.DataWarning, match="1 readings were not used: the reading is too old"):
         live.update(plain[:1].assign(kwh=9))
 
 
@@ -422,3 +422,12 @@ def test_a_state_of_a_later_version_is_refused():
         archive.writestr("forecaster.json", '{"format": 2}')
     with pytest.raises(metercast.InputError, match="it has format 2 and this version reads 1; upgrade metercast"):
         metercast.Forecaster.load("state")
+
+
+def test_a_stray_stamp_costs_no_forecast(plain):
+    live = metercast.Forecaster()
+    stray = plain[-145:-144].assign(timestamp=plain["timestamp"].iloc[-145] + pd.Timedelta("11h"), kwh=9)
+    first = [live.update(plain[:-144]), live.update(stray)]
+    with pytest.warns(metercast.DataWarning, match="1 readings"):
+        rest = live.update(plain[-144:])
+    assert_same_forecasts(pd.concat([*first, rest]), metercast.forecast(plain))

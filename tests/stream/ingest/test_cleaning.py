@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.engines import Feed
-from tests.support.feeds import T0, series
+from tests.support.feeds import H0, T0, series
 
 
 def household(count, seed=0):
@@ -69,6 +69,61 @@ def test_a_sentinel_is_recognised_in_any_unit(kwh):
     assert feed.history([49]) == pytest.approx(4 * level)
 
 
+@pytest.mark.parametrize("limit", [2**16 - 1, 2**24 - 1, 2**31 - 1, -(2**31), 2**32 - 1])
+@pytest.mark.parametrize("unit", [1, 1e-3, 0.25, 0.25e-3], ids=["kWh", "Wh", "kW", "W"])
+def test_an_integers_limit_is_neither_a_first_reading_nor_a_new_level(limit, unit):
+    feed = Feed(cleaning={"sentinels": []})
+    feed.send(series([limit * unit] + [0.25] * 7 + [limit * unit] * 12))
+    np.testing.assert_equal(feed.history(range(5)), 1)
+
+
+@pytest.mark.parametrize("kw", [11, 22])
+def test_a_charge_after_an_idle_fortnight_is_real(kw):
+    feed = Feed()
+    feed.send(series([0] * 340 + [kw, 7.5, 0, 0, 0, 0], 3600))
+    assert feed.windows.last_actual[-6:].tolist() == [kw, 7.5, 0, 0, 0, 0]
+    assert feed.windows.load[-1, -6] == kw
+
+
+def test_a_rating_vouches_for_a_load_and_rules_out_a_far_larger_one():
+    feed = Feed({"rating_kw": 400})
+    feed.send(series([1300] + [0] * 30 + [390, 0, 1300, 1400, 1500], 3600))
+    np.testing.assert_equal(feed.history([0, 31]), [np.nan, 390])
+    assert feed.estimated(range(36)) == [33, 34, 35]
+
+
+@pytest.mark.parametrize("hours", [1, 2])
+def test_a_first_reading_is_judged_once_there_is_history(hours):
+    feed = Feed()
+    feed.send(series([23456] * hours + [1] * 60 + [900], 3600))
+    assert np.nanmax(feed.windows.load[hours + 2 :]) == 1
+    np.testing.assert_equal(feed.history([0, hours - 1, hours + 60]), [np.nan, np.nan, 1])
+
+
+def test_a_day_in_the_wrong_unit_reaches_neither_later_windows_nor_the_profile():
+    kwh = household(600)
+    kwh[100:124] = 1000 * (kwh[100:124] + 0.1)
+    feed = Feed()
+    feed.send(series(kwh, 3600))
+    assert np.nanmax(feed.windows.load[feed.windows.origin - H0 > 127]) < 30
+
+
+@pytest.mark.parametrize(("days", "hidden_hours"), [([5], 24), ([5, 12], 0)])
+def test_a_day_of_zeros_is_hidden_once_it_is_over_unless_it_is_a_habit(days, hidden_hours):
+    kwh = 1 + household(336).reshape(14, 24)
+    kwh[days] = 0
+    feed = Feed()
+    feed.send(series(kwh.ravel(), 3600))
+    assert not np.isnan(feed.windows.load[6 * 24 - 1, -24:]).any()
+    assert np.isnan(feed.windows.load[-1, -336:]).sum() == hidden_hours
+
+
+def test_a_large_load_that_comes_every_week_is_seen():
+    feed = Feed()
+    feed.send(series(np.tile([0.5] * 30 + [300, 310, 290, 300] + [0.5] * 134, 4), 3600))
+    assert np.nanmax(feed.windows.load[-1].reshape(3, -1), axis=1).tolist() == [310] * 3
+
+
 def test_a_meter_stuck_on_a_sentinel_is_no_new_level():
     feed = Feed()
     feed.send(series([1] * 30 + [65535] * 10, 3600))
@@ -104,5 +159,7 @@ def test_order_of_arrival_does_not_change_the_history(seed):
     shuffled = Feed()
     in_order.send(rows)
     shuffled.send(again[np.argsort(again["start"] + late * rng.integers(0, 40 * 3600, len(again)), kind="stable")])
+    for feed in (in_order, shuffled):  # The last reading may have come early, and then waits for a later one.
+        feed.send(series([0.1] * 2 * per_hour, interval_s, T0 + 120 * 3600))
     np.testing.assert_array_equal(shuffled.history(range(120)), in_order.history(range(120)))
     assert shuffled.estimated(range(120)) == in_order.estimated(range(120))

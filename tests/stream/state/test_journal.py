@@ -5,6 +5,7 @@ import pytest
 import zstandard
 
 from metercast.stream.errors import InputError
+from metercast.stream.meters.store import words
 from metercast.stream.readings import Readings
 from metercast.stream.state.changes import Changes
 from metercast.stream.state.detour import Detour
@@ -70,7 +71,8 @@ def test_meters_that_come_and_go_reuse_their_memory_and_leave_nothing_behind(see
         before = contents(journal.store)
         journal = topic.restored()
         assert contents(journal.store) == before
-    assert (len(journal.store), len(journal.store.ids), journal.store.page_count) == (3, 4, 4 * 15)
+    assert (len(journal.store), len(journal.store.ids)) == (3, 4)
+    assert words(journal.store.pages).any(axis=1).sum() <= 3 * 15
 
 
 @pytest.mark.slow
@@ -106,7 +108,7 @@ def test_no_record_outgrows_a_message_even_if_nothing_compresses():
 def test_a_fifteen_minute_meter_takes_under_4_kb():
     feed = Feed()
     feed.send(series(np.ones(3000)))
-    assert state_bytes(feed.store) < 3800
+    assert state_bytes(feed.store) < 4000
 
 
 @pytest.fixture

@@ -1,0 +1,51 @@
+"""Forecasts from the hours that a jump passed over, when their readings come after all.
+
+They are either the backlog of an outage, or show that the clock was wrong. Nothing has to tell which. Each hour gets
+its forecast, and the hours since the jump are kept until other readings replace them.
+"""
+
+import numpy as np
+
+from metercast.stream.jit import compiled
+from metercast.stream.meters.history import kwh_at
+from metercast.stream.meters.layout import MeterState
+
+
+@compiled
+def follow_skipped_hours(meter: MeterState, end_hour: int) -> None:
+    """Start to watch for the hours between the meter's origin and this one, to which it is about to jump."""
+    skipped = meter.skipped
+    skipped.is_followed = True
+    skipped.is_running = False
+    skipped.reached_hour = meter.coverage.origin
+    skipped.end_hour = end_hour
+
+
+@compiled
+def stop_following(meter: MeterState, for_good: bool) -> None:
+    """Note that the time since the jump has gone on, so that a reading for one of its hours is only a correction."""
+    meter.skipped.is_running = False
+    if for_good:
+        meter.skipped.is_followed = False
+
+
+@compiled
+def note_origin(meter: MeterState, origin: int) -> None:
+    meter.skipped.end_hour = min(meter.skipped.end_hour, origin)
+
+
+@compiled
+def reaches_hour(meter: MeterState, hour: int, contradicts: bool) -> bool:
+    """Note that a message's readings run to the end of this closed hour. Return True if it is to be forecast from.
+
+    `contradicts` says that they changed an hour whose readings were all there. If the skipped time runs on like that
+    into the hours since the jump, those had a wrong clock, and are forecast from again.
+    """
+    skipped = meter.skipped
+    if not skipped.is_followed or hour <= skipped.reached_hour or np.isnan(kwh_at(meter, hour)):
+        return False
+    if hour >= skipped.end_hour and not (skipped.is_running and contradicts):
+        return False
+    skipped.reached_hour = hour
+    skipped.is_running = True
+    return True

@@ -1,0 +1,55 @@
+"""Wrong clocks, judged by the broker's own timestamps, and memory given back, in a real worker."""
+
+import json
+import time
+
+import pandas as pd
+
+from tests.support.feeds import H0
+from tests.support.service import reading
+
+YEAR_HOURS = 365 * 24
+
+
+def origins(service):
+    stamps = pd.to_datetime(service.forecasts()["target_start"])
+    return [int(stamp.timestamp()) // 3600 - H0 - 1 for stamp in stamps]
+
+
+def test_wrong_stamps_cost_no_forecast_and_reach_the_rejected_topic(service, run):
+    now = int(time.time()) // 3600 - H0
+    hours = range(now - 100, now - 1)
+    next_year = b"[%s]" % b",".join(reading("m", now + YEAR_HOURS + hour) for hour in range(24))
+    wrong = {
+        hours[10]: [reading("m", hours[21], kwh=7)],
+        hours[30]: [reading("m", hours[60], kwh=8)],
+        hours[70]: [next_year],
+        hours[80]: [reading("m", now + 5), reading("m", now + 6)],
+    }
+    service.produce((b"m", value) for hour in hours for value in (reading("m", hour), *wrong.get(hour, ())))
+    run("run", "--until-idle", "--set", "sweep.enabled=false")
+    assert origins(service) == list(hours)
+    assert set(service.forecasts()["last_hour_kwh"]) == {1.5}
+    rejected = [record for _, record in service.read("rejected")]
+    assert sorted(record["reason"] for record in rejected) == ["future"] * 3 + ["stray_stamp"] * 2
+    strays = [json.loads(record["value"]) for record in rejected if record["reason"] == "stray_stamp"]
+    wanted = [json.loads(reading("m", hours[place], kwh=kwh)) for place, kwh in ((21, 7), (60, 8))]
+    assert strays == [record | {"timestamp": record["timestamp"].replace("+00:00", "Z")} for record in wanted]
+
+
+def test_a_worker_gives_back_the_memory_of_meters_that_slowed_down(service):
+    ids = [f"m{number}" for number in range(40)]
+
+    def work(messages):
+        service.produce(messages)
+        worker = service.worker()
+        worker.run(None, until_idle=True)
+        return sum(journal.store.page_count for journal in worker.journals.values())
+
+    def days(meter_id, first, end):
+        return meter_id.encode(), b"[%s]" % b",".join(reading(meter_id, hour) for hour in range(24 * first, 24 * end))
+
+    large = work((meter_id.encode(), reading(meter_id, 0, interval_s=60, kwh=0.025)) for meter_id in ids)
+    assert work(days(meter_id, 0, 7) for meter_id in ids) < large / 10
+    work(days(meter_id, 7, 8) for meter_id in ids)
+    assert service.forecasts().groupby("meter_id")["last_hour_kwh"].agg(list).to_list() == [[1.5, 1.5]] * len(ids)
