@@ -16,8 +16,8 @@ import numpy as np
 from metercast.consumers.files.rows import bounds_of, source_keys
 from metercast.consumers.files.series.slots import as_raw_readings, is_last_with_its_stamp
 from metercast.stream.arrays import Flags, Ints, Records
-from metercast.stream.calendar import HOUR
-from metercast.stream.ingest.intervals import JITTER, MINUTE
+from metercast.stream.calendar import HOUR, MINUTE
+from metercast.stream.ingest.intervals import JITTER
 from metercast.stream.ingest.registers.integration import (
     LONGEST_GAP_S,
     LONGEST_STEP_S,
