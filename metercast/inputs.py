@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from metercast.consumers.files.inputs import Input
+from metercast.consumers.files.inputs import Input, label_of
 from metercast.consumers.files.site_tables import read_meters, read_weather
 from metercast.reporter import Reporter
 from metercast.settings import Settings
@@ -30,7 +30,10 @@ def site_of(
     if reporter and has_other_zones and settings.stamp_timezone is None:
         reporter.note("stamps without an offset are read in --timezone, whatever zone the meters table gives")
     if weather:
-        read_weather(weather, site, settings)
+        lacking = read_weather(weather, site, settings)
+        if reporter and lacking:
+            count = f"{len(lacking):,} of the {len(site.weather.stations):,} stations in use"
+            reporter.warn(f"{label_of(weather)}: it has nothing for {count}, such as {min(lacking)!r}")
     return site
 
 

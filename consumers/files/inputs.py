@@ -9,7 +9,7 @@ from metercast.consumers.files.rows import MeterCodes, Reader
 from metercast.consumers.files.sources import Source, sources_of
 from metercast.consumers.files.table_settings import settings_for
 from metercast.consumers.files.tables.columns import SHEET, Columns, choose_columns
-from metercast.consumers.files.tables.formats import BINARY_SUFFIXES, MemoryTable, Table, open_tables
+from metercast.consumers.files.tables.formats import BINARY_SUFFIXES, MemoryTable, Table, open_keyed_tables, open_tables
 from metercast.consumers.files.tables.picker import NONE
 from metercast.consumers.files.tables.reader import TableReader
 from metercast.consumers.files.xml_feeds import xml_reader
@@ -27,11 +27,11 @@ def label_of(given: Input) -> str:
     return given.label if isinstance(given, MemoryTable) else str(given)
 
 
-def tables_in(given: Input, encoding: str, known_name: str) -> list[Table]:
+def tables_in(given: Input, encoding: str, key: str) -> list[Table]:
     """Return the tables of an input that holds something other than readings. They have a column of this name."""
     if isinstance(given, MemoryTable):
         return [given]
-    return [table for source in sources_of(given) for table in open_tables(source, encoding, known_name)]
+    return [table for source in sources_of(given) for table in open_keyed_tables(source, encoding, key)]
 
 
 class ColumnChoice(NamedTuple):

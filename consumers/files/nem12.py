@@ -67,12 +67,12 @@ class Nem12Reader:
                 record_type = cells[0].strip() if cells else ""
                 if len(self._days) >= DAYS_AT_ONCE and record_type != _QUALITY:
                     yield self._take_days()
-                if not record_type:
+                if not any(map(str.strip, cells)):
                     continue
                 try:
                     self._read_record(record_type, cells, line, meters)
                 except (ValueError, IndexError) as error:
-                    problem = f"the {record_type[:20]} record cannot be read: {error}"
+                    problem = f"the {record_type[:20] or 'unnumbered'} record cannot be read: {error}"
                     raise InputError(f"{self.locate(line)}: {problem}") from None
                 last_type = record_type
         if last_type != _FILE_END:

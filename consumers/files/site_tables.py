@@ -12,18 +12,21 @@ import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from metercast.consumers.files.inputs import Input, label_of, tables_in
+from metercast.consumers.files.tables.columns import WEATHER_FIELDS
 from metercast.consumers.files.tables.formats import Table
-from metercast.consumers.files.tables.numbers import find_decimal, tidied, with_points
+from metercast.consumers.files.tables.formats.keyed import TOTAL
+from metercast.consumers.files.tables.formats.table import cell_text
+from metercast.consumers.files.tables.numbers import NOT_A_NUMBER, find_decimal, tidied, with_points, without_missing
 from metercast.consumers.messages.schema import Unusable
 from metercast.consumers.messages.weather import WeatherRecord, add_weather, parse
 from metercast.consumers.settings import FileSettings
 from metercast.stream.errors import InputError
 from metercast.stream.site import Meter, Site
 
-_NUMERIC_COLUMNS = {"rating_kw", "multiplier", "temperature_c", "humidity_pct"}
+_NUMERIC_COLUMNS = {"rating_kw", "multiplier", *WEATHER_FIELDS}
 _CASELESS_COLUMNS = {"role", "kind"}
 _MISSPELLING_SIMILARITY = 0.66
-_TOTAL = re.compile(r"(grand |sub ?)?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
+_ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d\d")  # as a spreadsheet writes a long number
 
 
 class _Row(NamedTuple):
@@ -39,6 +42,8 @@ def read_meters(given: Input, settings: FileSettings) -> dict[str, Meter]:
         meter_id = row.cells.pop("meter_id", "")
         if not meter_id:
             raise InputError(f"{row.location}: meter_id is empty")
+        if _ROUNDED_ID.fullmatch(meter_id):
+            raise InputError(f"{row.location}: the id {meter_id!r} has lost digits; save that column as text")
         if meter_id in meters:
             raise InputError(f"{row.location}: the meter {meter_id!r} is listed twice")
         cells = tuple(row.cells.items())
@@ -59,14 +64,14 @@ def _meter_of(row: _Row) -> Meter:
         raise InputError(f"{row.location}: {name} is {row.cells[name]!r}: {reason}") from None
 
 
-def read_weather(given: Input, site: Site, settings: FileSettings) -> None:
-    """Add the weather of the site's stations to the site. Nothing is added if a row is refused."""
+def read_weather(given: Input, site: Site, settings: FileSettings) -> set[str]:
+    """Add the weather of the site's stations, and return those that it lacks. Nothing is added if a row is refused."""
     stations = site.weather.stations
     if not stations:
         advice = "pass --weather-station, or list them in --meters-table"
         raise InputError(f"{label_of(given)}: no meter has a weather station; {advice}")
     records = []
-    for row in _rows(given, settings, "station", WeatherRecord.__struct_fields__):
+    for row in _rows(given, settings, "station", WeatherRecord.__struct_fields__, one_of=WEATHER_FIELDS):
         try:
             if row.cells.get("station") in stations:
                 records.append(parse(msgspec.convert(row.cells, WeatherRecord, strict=False), site))
@@ -75,21 +80,28 @@ def read_weather(given: Input, site: Site, settings: FileSettings) -> None:
     if not records:
         raise InputError(f"{label_of(given)}: it has nothing for the stations in use, such as {min(stations)!r}")
     add_weather(records, site)
+    return stations.keys() - {record.station for record in records}
 
 
-def _rows(given: Input, settings: FileSettings, key: str, fields: Collection[str]) -> Iterator[_Row]:
-    """Yield the rows that are neither blank nor totals. Each table must have the column `key`."""
+def _rows(
+    given: Input, settings: FileSettings, key: str, fields: Collection[str], one_of: Collection[str] = ()
+) -> Iterator[_Row]:
+    """Yield the rows that are neither blank nor totals. Each table must have the column `key`, and one of `one_of`."""
     for table in tables_in(given, settings.encoding, key):
         names = _known_columns(table, key, fields)
+        if one_of and set(one_of).isdisjoint(names.values()):
+            raise InputError(f"{table.label}: it needs a column called {' or '.join(one_of)}")
         numeric = [place for place, name in names.items() if name in _NUMERIC_COLUMNS]
         decimal = settings.decimal or _decimal_mark(table, numeric)
         for first_row, texts in _text_batches(table, list(names)):
             for place in numeric:
+                if names[place] in WEATHER_FIELDS:  # A multiplier of #N/A is a failed look-up, and stays an error.
+                    texts[place] = without_missing(texts[place])
                 texts[place] = _as_plain_numbers(texts[place], decimal)
             columns = [column.to_pylist() for column in texts.values()]
             for number, row in enumerate(zip(*columns, strict=True), first_row):
                 cells = {name: cell for name, cell in zip(names.values(), row, strict=True) if cell}
-                if cells and not _TOTAL.fullmatch(cells.get(key, "")):
+                if cells and not TOTAL.fullmatch(cells.get(key, "")):
                     yield _Row(table.locate(number), cells)
 
 
@@ -103,6 +115,9 @@ def _known_columns(table: Table, key: str, fields: Collection[str]) -> dict[int,
             raise InputError(f"{table.label}: the column {name!r} would be ignored; did you mean {close[0]!r}?")
     if key not in names:
         raise InputError(f"{table.label}: it needs a column called {key}")
+    for name in known:
+        if names.count(name) > 1:
+            raise InputError(f"{table.label}: it has two columns called {name}")
     return {place: name for place, name in enumerate(names) if name in known}
 
 
@@ -111,17 +126,23 @@ def _text_batches(table: Table, places: list[int]) -> Iterator[tuple[int, dict[i
     first_row = 0
     for arrays in table.batches(places):
         try:
-            texts = [pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")) for column in arrays]
+            texts = [pc.utf8_trim_whitespace(_as_text(column)) for column in arrays]
         except pa.ArrowException as error:
             raise InputError(f"{table.label}: a column holds neither text, numbers nor times: {error}") from None
         yield first_row, dict(zip(places, texts, strict=True))
         first_row += len(arrays[0])
 
 
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_float64(column.type):  # Arrow would write a long id as 1.23456789012e+11.
+        return pa.array(map(cell_text, column.to_pylist()), pa.string())
+    return column.cast(pa.string()).fill_null("")
+
+
 def _as_plain_numbers(texts: pa.Array, decimal: str) -> pa.Array:
     """Respell numbers with a decimal point. A cell that is no number stays, to be named in an error later."""
     plain = with_points(tidied(texts), decimal)
-    return pc.if_else(pc.equal(plain, "!"), texts, plain)
+    return pc.if_else(pc.equal(plain, NOT_A_NUMBER), texts, plain)
 
 
 def _decimal_mark(table: Table, places: list[int]) -> str:

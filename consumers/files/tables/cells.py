@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from metercast.consumers.files.tables.columns import Columns
 from metercast.consumers.files.tables.formats import Table
+from metercast.consumers.files.tables.formats.table import cell_text
 from metercast.consumers.files.tables.numbers import without_missing
 from metercast.consumers.files.tables.picker import words_of
 from metercast.consumers.messages.units import names_a_unit
@@ -93,6 +94,10 @@ class Cells:
         return pc.ascii_rtrim_whitespace(pc.binary_join_element_wise(*parts, " "))
 
     def labels(self, place: int) -> Labels:
+        array = self._arrays[place]
+        if pa.types.is_float64(array.type):  # Arrow would write a long id as 1.23456789012e+11.
+            distinct = array.dictionary_encode(null_encoding="encode")
+            return Labels(list(map(cell_text, distinct.dictionary.to_pylist())), distinct.indices.to_numpy())
         texts = self.text(place)
         if len(texts) <= FEW_ROWS:
             numbers: dict[str, int] = {}

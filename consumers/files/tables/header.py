@@ -41,7 +41,7 @@ def find_header(rows: Sequence[Row], known_name: str | None) -> Header:
     `known_name` is the name of some column, if one is known.
     """
     dated = _lines_with_date(rows)
-    named = _lines_with_name(rows, known_name)
+    named = lines_with_name(rows, known_name)
     if not dated or (named and named[0] > dated[-1]):  # any dates are in the titles
         line = named[0] if named else next(line for line, row in enumerate(rows) if filled(row))
         return Header(list(rows[line]), line, line + 1)
@@ -70,7 +70,7 @@ def _lines_with_date(rows: Sequence[Row]) -> list[int]:
     return [line for line, row in enumerate(rows) if place < len(row) and looks_like_date(row[place])]
 
 
-def _lines_with_name(rows: Sequence[Row], name: str | None) -> list[int]:
+def lines_with_name(rows: Sequence[Row], name: str | None) -> list[int]:
     if not name:
         return []
     wanted = _normalised(name)

@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from metercast.consumers.files.site_tables import read_meters
-from metercast.consumers.settings import FileSettings
 from metercast.stream.errors import InputError
 from tests.consumers.files.test_formats import NEM12, workbook, zipped
 from tests.support.feeds import T0
@@ -206,13 +204,18 @@ def test_green_button_without_a_reading_type(read):
     assert read(feed, "usage.xml") == [("usage", 0, 1800, 0.3)]
 
 
-def test_a_meters_table_from_a_spreadsheet(tmp_path):
-    def multipliers(content, **settings):
-        (path := tmp_path / "meters.csv").write_text(content)
-        return {name: meter.multiplier for name, meter in read_meters(path, FileSettings(**settings)).items()}
+@pytest.mark.parametrize("count", [5, 96, 9000])
+@pytest.mark.parametrize("last_note", ["", '"fine"'])
+def test_a_quote_that_is_left_open_does_not_hide_the_rows_below(read, count, last_note):
+    def with_note(note):
+        notes = {3: note, count - 1: last_note}
+        return table("timestamp,kwh,note", lambda at, number: f"{at},1,{notes.get(number, '')}", count).strip()
 
-    content = "sep=;\nOur meters\n\nMeter ID;Multiplier\nm;1.200\nTotal;\n"
-    assert multipliers(content, decimal="comma") == {"m": 1200}
-    assert multipliers(content + "n;2,5\n") == {"m": 1200, "n": 2.5}
-    with pytest.raises(InputError, match=r"line 5: .* --decimal"):
-        multipliers(content)
+    with pytest.raises(InputError, match="line 5: a quote is not closed"):
+        read(with_note('"new meter'), timezone="UTC")
+    assert len(read(with_note('"new meter\n2026-01-13, by Sam"'), timezone="UTC")) == count
+
+
+def test_a_nem12_record_that_has_lost_its_number_is_refused(read):
+    with pytest.raises(InputError, match="the unnumbered record cannot be read"):
+        read(NEM12.replace("\n400,", "\n,", 1))

@@ -23,17 +23,18 @@ class JsonLinesTable(Table):
 
     kind = "JSON Lines"
 
-    def __init__(self, source: Source, encoding: str) -> None:
+    def __init__(self, source: Source, encoding: str, searched_lines: int | None = SAMPLE_ROWS) -> None:
+        """With None for `searched_lines`, the columns are the fields of all lines."""
         super().__init__(str(source), source.name.stem)
         self._source = source
         self._encoding = encoding
-        records = [record for record in islice(self._records(), SAMPLE_ROWS) if record]
-        if not records:
+        names = list(dict.fromkeys(name for record in islice(self._records(), searched_lines) for name in record))
+        if not names:
             raise InputError(f"{source}: the file is empty")
-        names = list(dict.fromkeys(name for record in records for name in record))
         if "meter_id" in names and set(KINDS) & set(names):  # A plain reading leaves out what it does not have.
             names = list(dict.fromkeys([*names, *Reading.__struct_fields__]))
         self.header = Header(names, 0, 0)
+        records = filter(None, islice(self._records(), SAMPLE_ROWS))
         self.sample = [[cell_text(record.get(name)) for name in names] for record in records]
 
     def batches(self, places: Sequence[int]) -> Iterator[list[pa.Array]]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from metercast.consumers.files.sources import Source
 from metercast.consumers.files.tables.formats.streams import seekable_bytes_of
 from metercast.consumers.files.tables.formats.table import Table, cell_text
-from metercast.consumers.files.tables.header import SAMPLE_ROWS, Row, dated_rows
+from metercast.consumers.files.tables.header import SAMPLE_ROWS, Row, dated_rows, lines_with_name
 from metercast.stream.errors import InputError
 
 MOST_WORKBOOK_BYTES = 100 << 20  # A workbook is read whole, and Excel's million rows take half of this.
@@ -36,10 +36,19 @@ def sheets_of(source: Source, known_name: str | None) -> list[Table]:
     grids = _read_grids(source)
     dates = {name: dated_rows(_first_rows(grid)) for name, grid in grids.items()}
     names = [name for name, count in dates.items() if count > SMALLEST_SHARE_OF_DATES * max(dates.values())]
-    if not names:
-        names = [max(grids, key=lambda name: len(grids[name]))]
+    return _tables_of(source, grids, names, known_name)
+
+
+def keyed_sheets_of(source: Source, key: str) -> list[Table]:
+    """Return the sheets that have a column of this name, or else the longest sheet."""
+    grids = _read_grids(source)
+    names = [name for name, grid in grids.items() if lines_with_name(_first_rows(grid), key)]
+    return _tables_of(source, grids, names, key)
+
+
+def _tables_of(source: Source, grids: dict[str, Grid], names: list[str], known_name: str | None) -> list[Table]:
     tables: list[Table] = []
-    for name in names:
+    for name in names or [max(grids, key=lambda name: len(grids[name]))]:
         table = SheetTable(source, grids[name], known_name)
         table.sheet = name
         if len(grids) > 1:
@@ -57,7 +66,8 @@ def _read_grids(source: Source) -> dict[str, Grid]:
         stream.seek(0)
         try:
             book = CalamineWorkbook.from_filelike(stream)
-            return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+            return {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
         except CalamineError as error:
             raise InputError(f"{source}: the workbook cannot be read: {error}") from None
 
