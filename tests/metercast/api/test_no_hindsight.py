@@ -64,6 +64,20 @@ def register_at_odd_moments(rng):
     return frame.assign(register_kwh=frame.pop("kwh").cumsum() + 500)[is_kept], {}
 
 
+def register_after_outages(rng):
+    """The total that ends a long gap waits for the next, even in a file."""
+    frame, is_kept = load(rng, [3600])
+    for first in rng.integers([30, 60], [40, 70]):
+        is_kept[first : first + rng.integers(12, 18)] = False
+    is_kept[-2:] = True
+    return frame.assign(register_kwh=frame.pop("kwh").cumsum() + 500)[is_kept], {}
+
+
+def half_minutes(rng):
+    frame, is_kept = load(rng, [30])
+    return frame[is_kept], {}
+
+
 def tariff_registers(rng):
     frame, is_kept = load(rng)
     kwh = frame.pop("kwh")
@@ -116,6 +130,7 @@ def phases(rng):
 
 
 AS_MESSAGES = [changing_intervals, register, register_at_odd_moments, samples, channels, register_channels]
+AS_MESSAGES += [register_after_outages, half_minutes]
 FEEDS = [*AS_MESSAGES, changing_ends, tariff_registers, means_then_samples, export_that_begins_late, phases]
 
 
