@@ -4,8 +4,11 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from pathlib import Path
 
+from metercast.consumers.files.sources import sources_of
+from metercast.consumers.files.tables.formats import is_plain_text
 from metercast.inputs import site_of
 from metercast.monitoring.instruments import Instruments
 from metercast.reporter import Reporter
@@ -16,7 +19,7 @@ from metercast.watching import Watch
 
 log = logging.getLogger(__name__)
 
-CUT_SHORT_METERS = 2  # A table that has shrunk and lacks this many of its last meters looks unfinished.
+MOST_REMOVED_FROM_END = 100  # A writer that fails hardly ever stops at the end of a row, and this near the last.
 
 
 class LiveSite:
@@ -34,6 +37,7 @@ class LiveSite:
         self._refusals = instruments.counter("refused_meters_tables", "New meters tables that were refused")
         self.site = site_of(settings, reporter)
         self._ended_its_line = all(map(_ends_its_line, self._files))
+        self._doubted: Mapping[str, Meter] | None = None  # the last table, if it looked cut short
 
     def reload(self) -> bool:
         """Make `site` a new one if the table has changed, and return whether it is. A bad table changes nothing."""
@@ -46,7 +50,7 @@ class LiveSite:
             ends_its_line = _ends_its_line(path)
             if self._watch.has_changed(self._files, settle_s=0):
                 return False  # It is being written again.
-            _check_whole(path, self.site.meters, site.meters, self._ended_its_line and not ends_its_line)
+            self._check_whole(path, site.meters, ends_its_line)
             site.weather.restore(self.site.weather.contents())
         except Exception as error:  # Whatever a parser makes of half a file, the service goes on.
             self._refusals.inc()
@@ -54,18 +58,36 @@ class LiveSite:
             return False
         self.site = site
         self._ended_its_line = ends_its_line
+        self._doubted = None
         log.info("the meters table was read again, and lists %s meters", f"{len(site.meters):,}")
         return True
 
+    def _check_whole(self, path: Path, new: Mapping[str, Meter], ends_its_line: bool) -> None:
+        """Raise InputError if the new table looks like the start of one, unless the same was written just before."""
+        old = self.site.meters
+        if old and not new:  # A failed query gives this every time, so a repeat confirms nothing.
+            raise InputError(f"{path}: it lists no meters; restart if that is meant")
+        if not old or new == self._doubted or not all(map(is_plain_text, sources_of(path))):
+            return
+        lost_count = _count_lost_from_end(old, new)
+        last_id = list(new)[-1]
+        is_last_row_changed = new[last_id] != old.get(last_id)
+        may_be_cut = lost_count or (self._ended_its_line and last_id in old)
+        if lost_count > MOST_REMOVED_FROM_END:
+            sign = f"it lacks the last {lost_count:,} meters"
+        elif may_be_cut and is_last_row_changed and not ends_its_line:
+            sign = "its last row has changed, and has no line break"
+        else:
+            return
+        self._doubted = new
+        raise InputError(f"{path}: it looks cut short, as {sign}; if it is whole, save or touch it once more")
 
-def _check_whole(path: Path, old: Mapping[str, Meter], new: Mapping[str, Meter], has_lost_line_end: bool) -> None:
-    """Raise InputError if the new table looks like the start of one. The start of a CSV file is itself valid."""
-    last_ids = list(old)[-CUT_SHORT_METERS:]
-    if len(new) < len(old) and not any(meter_id in new for meter_id in last_ids):
-        problem = f"it lacks the last meters, such as {last_ids[-1]!r}"
-        raise InputError(f"{path}: it looks cut short, as {problem}; write it again, or restart if that is meant")
-    if has_lost_line_end and old and new.get(last_ids[-1]) != old[last_ids[-1]]:
-        raise InputError(f"{path}: it looks cut short within its last row; end that with a line break")
+
+def _count_lost_from_end(old: Mapping[str, Meter], new: Mapping[str, Meter]) -> int:
+    """Count the old table's last meters that the new one lacks. Unless it has shrunk, they are only renamed."""
+    if len(new) >= len(old):
+        return 0
+    return len(list(takewhile(lambda meter_id: meter_id not in new, reversed(list(old)))))
 
 
 def _ends_its_line(path: Path) -> bool:

@@ -11,7 +11,6 @@ from metercast.models.trial import check_suits_feed, open_model
 from metercast.monitoring.metrics import Metrics
 from metercast.settings import Settings
 from metercast.stream.engine import Engine
-from metercast.stream.errors import InputError
 from metercast.stream.forecasting.shadow import Shadow
 from metercast.watching import SETTLE_S, Watch
 
@@ -49,7 +48,7 @@ class Rollout:
                 watch.note_reading(files)
                 try:
                     change()
-                except (InputError, OSError) as error:
+                except Exception as error:  # Whatever a damaged file leads to, the worker goes on.
                     metrics.model_refused()
                     log.error("keeping %s in use, as the new one is refused: %s", what, error)
 

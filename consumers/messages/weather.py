@@ -61,6 +61,7 @@ class WeatherFeed:
         self._on_unusable = on_unusable
         self._topic_id = ""
         self._positions: dict[int, int] = {}  # the next offset to read, by partition
+        self._counted: dict[int, int] = {}  # Unusable messages before these offsets have been counted.
         self._decode = msgspec.json.Decoder(WeatherRecord | list[WeatherRecord]).decode
         self._has_warned = False
 
@@ -79,24 +80,29 @@ class WeatherFeed:
         if topic_id != self._topic_id:  # A topic that has been made again is read from its start.
             self._topic_id = topic_id
             self._positions = {}
+            self._counted = {}
         available = client.offsets(self._topic, range(partition_count))
         records: list[Parsed] = []
-        for _, messages in client.read(self._topic, unread_spans(available, self._positions)):
-            for value in messages.values:
-                records += self._parse_message(value or b"")
+        for partition, messages in client.read(self._topic, unread_spans(available, self._positions)):
+            for offset, value in zip(messages.offsets, messages.values, strict=True):
+                try:
+                    records += self._parse_message(value or b"")
+                except (ValueError, RecursionError, Unusable) as error:
+                    if offset >= self._counted.get(partition, 0):
+                        self._count_unusable(error)
+                        self._counted[partition] = offset + 1
         add_weather(records, self._site)
         self._positions = {partition: span.stop for partition, span in available.items()}
 
     def _parse_message(self, value: bytes) -> list[Parsed]:
-        """Return a message's records of the stations in use. A message with a bad record is skipped whole."""
-        try:
-            decoded = self._decode(value)
-            records = decoded if isinstance(decoded, list) else [decoded]
-            parsed = [parse(record, self._site) for record in records]
-        except (ValueError, RecursionError, Unusable) as error:
-            self._on_unusable()
-            if not self._has_warned:
-                log.warning("%s has a message that is skipped, as later ones will be: %s", self._topic, error.args[-1])
-                self._has_warned = True
-            return []
+        """Return a message's records of the stations in use. One bad record makes the whole unusable."""
+        decoded = self._decode(value)
+        records = decoded if isinstance(decoded, list) else [decoded]
+        parsed = [parse(record, self._site) for record in records]
         return [record for record in parsed if record.station in self._site.weather.stations]
+
+    def _count_unusable(self, error: Exception) -> None:
+        self._on_unusable()
+        if not self._has_warned:
+            log.warning("%s has a message that is skipped, as later ones will be: %s", self._topic, error.args[-1])
+            self._has_warned = True

@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka import Producer
 
 from metercast.consumers.progress import Progress
-from metercast.live_site import LiveSite
+from metercast.live_site import MOST_REMOVED_FROM_END, LiveSite
 from metercast.monitoring.instruments import Instruments
 from metercast.reporter import Reporter
 from metercast.settings import Settings
@@ -82,13 +82,24 @@ def test_a_deleted_table_is_refused(table):
     assert (len(table.live.site.meters), table.refusals) == (5, 1)
 
 
-def test_a_csv_file_that_is_cut_anywhere_is_refused_unless_only_its_whole_last_row_is_lost(table):
-    taken = []
+def test_a_csv_file_that_is_cut_within_a_row_is_refused(table):
     for length in range(len(TABLE) - 1):
         if table.write(TABLE[:length].encode()):
-            taken.append(TABLE[:length])
+            assert TABLE[:length].rstrip().endswith(",200")
             assert table.write(TABLE.encode())
-    assert taken == [TABLE.removesuffix("m-12,north,200\n")]
+
+
+def test_a_table_that_has_lost_a_long_end_is_taken_once_it_is_written_again(tmp_path, caplog):
+    rows = "".join(f"n-{number},north,1\n" for number in range(MOST_REMOVED_FROM_END + 1))
+    table = Table(tmp_path / "meters.csv", (TABLE + rows).encode())
+    assert not table.write(TABLE.encode())
+    assert "it lacks the last 101 meters; if it is whole, save or touch it once more" in caplog.text
+    assert table.write(TABLE.encode())
+    assert len(table.live.site.meters) == 5
+
+
+def test_a_table_without_meters_is_refused_however_often_it_comes(table):
+    assert not any(table.write(HEADER.encode()) for _ in range(2))
 
 
 def test_half_a_parquet_file_is_refused(tmp_path):
@@ -102,6 +113,8 @@ def test_half_a_parquet_file_is_refused(tmp_path):
     "edited",
     [
         TABLE.replace("m-9,north,200\nm-10,north,200\n", ""),
+        TABLE.replace("m-11,north,200\nm-12,north,200\n", ""),
+        TABLE.replace("\nm-11,north,200\nm-12,north,200\n", ""),
         TABLE + "m-13,south,1",
         TABLE.replace("m-8,north,200", "m-8,,1").strip(),
         TABLE.replace("m-", "new-"),
@@ -130,6 +143,7 @@ def test_a_running_worker_takes_a_new_multiplier_zone_and_station(service, cli):
     weather.to_csv("weather.csv", index=False)
     ensure_topic(service.connect(), topic := f"{service.group}.weather", 1)
     producer = Producer({"bootstrap.servers": service.broker.address})
+    producer.produce(topic, "noise")
     producer.produce(topic, weather.to_json(orient="records"))
     assert producer.flush(30) == 0
 
@@ -146,6 +160,7 @@ def test_a_running_worker_takes_a_new_multiplier_zone_and_station(service, cli):
     wait_for(lambda: "the meters table was read again" in worker.output)
     service.produce([(b"m", message) for message in messages[-2:]])
     worker.wait_for_forecasts(hours)
+    assert worker.metric("unusable_weather_messages_total") == 1  # though the topic was read twice
     assert "<polygon" in worker.get("/?meter=m").text
     worker.finish(how=signal.SIGTERM)
 

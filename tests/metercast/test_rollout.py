@@ -4,6 +4,7 @@ import shutil
 import signal
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -143,3 +144,12 @@ def test_a_model_that_gives_no_numbers_is_refused_before_the_first_forecast(star
     result = cli("run", "--config", starting.config)
     assert result.status == 2
     assert "the model is damaged" in result.err
+
+
+def test_an_unforeseen_error_in_a_new_model_does_not_stop_the_worker(starting, monkeypatch):
+    starting.open_models()
+    monkeypatch.setattr("metercast.models.trial.load_model", Mock(side_effect=MemoryError))
+    starting.config.write_text("model: second")
+    starting.finish()
+    assert starting.serves("first")
+    assert starting.metrics.total("refused_models_total") == 1
