@@ -86,4 +86,6 @@ def readings(count: int, quarters: range) -> Iterator[Readings]:
 
 def windows(count: int) -> Windows:
     """Return this many windows at the end of the history."""
-    return Ingest(Site(EngineSettings())).current_windows(_originals().store, np.arange(count) % ORIGINALS)
+    store = _originals().store
+    rows = np.arange(count) % ORIGINALS
+    return Ingest(Site(EngineSettings())).windows_at(store, rows, store.meters["coverage"]["origin"][rows].astype(int))

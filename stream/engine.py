@@ -24,10 +24,9 @@ from metercast.stream.forecasting.features import SCALE
 from metercast.stream.forecasting.hourly import FORECAST, Basis, forecast_table
 from metercast.stream.forecasting.prediction import Prediction, predict
 from metercast.stream.forecasting.shadow import Shadow
-from metercast.stream.forecasting.sweeping import Due, due_meters
+from metercast.stream.forecasting.sweeping import Due, due_meters, note_sweep
 from metercast.stream.ingest.apply import Ingest, Receipt
 from metercast.stream.meters.census import census
-from metercast.stream.meters.coverage import note_swept
 from metercast.stream.meters.expiry import idle_rows, note_seen
 from metercast.stream.meters.layout import BASELINES, EXPERTS, KWH, NEVER, OUTPUTS
 from metercast.stream.meters.published import note_published
@@ -150,13 +149,13 @@ class Engine:
     def sweep(self, store: MeterStore, due: Due, now: float) -> Step:
         """Forecast the coming hours of meters that are behind. Only their coverage changes, and not their blend."""
         step = Step()
-        windows = self._ingest.current_windows(store, due.rows)
+        windows = self._ingest.windows_at(store, due.rows, due.origins)
         horizons = np.arange(1, due.last.max() + 1)
         prediction, baselines = self._forecast_unblended(windows, len(horizons), step)
         meter_ids = [store.ids[row] for row in due.rows.tolist()]
         is_wanted = (due.first[:, None] <= horizons) & (horizons <= due.last[:, None])
         step.tables.append(self._hours_table(meter_ids, windows, prediction, baselines, is_wanted))
-        note_swept(store.meters, due.rows, due.last, self._coming_hour(now))
+        note_sweep(store.meters, due, self._coming_hour(now))
         self._note_published(store, windows, due.first, due.last)
         return step
 
@@ -165,7 +164,7 @@ class Engine:
         meter = store.meter(0)
         if not meter.ring.slots_per_hour:
             return None
-        windows = self._ingest.current_windows(store, np.zeros(1, int))
+        windows = self._ingest.windows_at(store, np.zeros(1, int), np.full(1, meter.coverage.origin, int))
         if np.isnan(windows.load[0, -1]):
             return None
         prediction, _ = self._forecast_unblended(windows, hours, Step())

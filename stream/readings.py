@@ -22,7 +22,7 @@ class Reading(Struct):
     ends_message: Bool  # Only a message's last reading triggers a forecast.
     kind: UInt8  # an index into KINDS
     channel: UInt8  # an index into CHANNELS
-    witness: UInt8  # what the way that it came says about its stamp: SORTED, SILENT, ON_TIME, AHEAD or IMPOSSIBLE
+    witness: UInt8  # what the way that it came says about its stamp: SORTED, SILENT, ON_TIME, RECENT or IMPOSSIBLE
 
 
 READING = dtype_of(Reading, align=False)
@@ -34,7 +34,7 @@ CHANNELS = ("net", "import", "export")
 NET, IMPORT, EXPORT = range(len(CHANNELS))
 
 # A reading is SORTED if nothing earlier can follow it, as in a file. `witness.py` explains the others.
-SORTED, SILENT, ON_TIME, AHEAD, IMPOSSIBLE = range(5)
+SORTED, SILENT, ON_TIME, RECENT, IMPOSSIBLE = range(5)
 
 EARLIEST_START = 31_536_000  # 1971, since a clock that was never set says 1970
 LATEST_START = 4_102_444_800  # 2100

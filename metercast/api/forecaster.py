@@ -32,7 +32,7 @@ from metercast.stream.meters.store import NO_ROW
 from metercast.stream.readings import Readings
 from metercast.stream.settings import MAX_HORIZON
 from metercast.stream.site import Site
-from metercast.stream.witness import witnesses_by_the_wall_clock
+from metercast.stream.witness import witnesses_by_a_clock
 
 
 class Forecaster:
@@ -135,7 +135,7 @@ class Forecaster:
 
     def _step(self, readings: Readings, tally: ReadingTally) -> pa.Table:
         rows = readings.rows.copy()
-        rows["witness"] = witnesses_by_the_wall_clock(rows, time.time())
+        rows["witness"] = witnesses_by_a_clock(rows, time.time())
         store = self._run.store
         page_count = store.page_count
         table = issued(self._run.step(Readings(readings.meter_ids, rows), tally))

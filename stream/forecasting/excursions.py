@@ -16,6 +16,9 @@ OVER_HOURS = 3  # An excursion is over once this many later hours are known.
 LONGEST_LULL_HOURS = 5  # A longer one parts two excursions, as the night does a works' shifts.
 EDGE_RATIO = 3  # Hours above this many times the latest ones belong to the excursion beside them.
 EXCURSION_SHARE = 0.25  # of the outlier factor. Hiding is safer than cleaning, since the stretch must be the only one.
+WRONG_UNIT_SHARE = 5  # of the outlier factor. Until a day has passed, a smaller stretch may be the first of many.
+SHORTEST_DAYTIME_HOURS = 5
+LONGEST_DAYTIME_HOURS = 18
 DEAD_HOURS = 12  # of zeros are a dead sensor or a power cut, if the meter hardly has others.
 MOST_OTHER_ZEROS = 3
 
@@ -40,6 +43,11 @@ def hide_excursion(hours: Floats, outlier_factor: float, plausible_kwh: float) -
     is_over = known_after >= OVER_HOURS
     is_exception = end - first <= known_before + known_after
     rest_kwh = max(_largest(hours[:first]), _largest(hours[end:]))
+    if known_after < DAY:
+        # Against a night without load, any day is huge. That may be a new works' first shift, or the sun after snow.
+        is_daytime = SHORTEST_DAYTIME_HOURS <= end - first <= LONGEST_DAYTIME_HOURS
+        is_over &= not (is_daytime and (known_before < DAY or hours[peak] < 0))
+        factor = WRONG_UNIT_SHARE * outlier_factor
     if not (is_over and is_exception) or peak_kwh <= factor * rest_kwh:
         return False
     hours[first:end] = np.nan

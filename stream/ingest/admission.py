@@ -10,8 +10,8 @@ import numpy as np
 
 from metercast.stream.calendar import HOUR
 from metercast.stream.ingest import clock_jumps
-from metercast.stream.ingest.clock_jumps import JUMP_HOURS, Stamp
-from metercast.stream.ingest.held import drop_held, furthest_held, hold, hold_for_interval, note_carried_on
+from metercast.stream.ingest.clock_jumps import FAR_HOURS, JUMP_HOURS, Stamp
+from metercast.stream.ingest.held import NO_TIME, drop_held, furthest_held, hold, hold_for_interval, note_carried_on
 from metercast.stream.ingest.intervals import follow_interval, learn_interval
 from metercast.stream.ingest.placement import check_timing, timing_of
 from metercast.stream.ingest.registers.detection import follow_refused, is_refused
@@ -30,19 +30,16 @@ from metercast.stream.readings import (
     LATEST_START,
     MAX_KWH,
     NO_INTERVAL_S,
-    ON_TIME,
     SORTED,
     Outcome,
     Reading,
 )
 
-_NONE = 0  # as a time, it is before every reading
-
 
 class Admission(NamedTuple):
     outcome: Outcome  # ACCEPTED if the reading is to be applied now
     releases_until: int  # The held readings that start by this time are to be applied first.
-    goes_back_to: int  # Before that, the meter's clock is to be put back to this time, unless it is _NONE.
+    goes_back_to: int  # Before that, the meter's clock is to be put back to this time, unless it is NO_TIME.
 
 
 @compiled
@@ -67,8 +64,6 @@ def admit(meter: MeterState, reading: Reading, work: Work, rules: Rules) -> Admi
     stamp = clock_jumps.judge_stamp(meter, reading, timing.hour)
     if stamp == Stamp.ON_THE_CLOCK:
         return _admit_on_the_clock(meter, reading, work, rules, timing.hour)
-    if stamp == Stamp.FUTURE:
-        return _alone(Outcome.FUTURE)
     if stamp == Stamp.JUMP and not is_best_source(meter, reading, work.pool, rules, timing.hour):
         return _alone(Outcome.ACCEPTED)  # It will be passed over, and so moves no clock.
     return _admit_off_the_clock(meter, reading, work, rules, stamp)
@@ -76,7 +71,7 @@ def admit(meter: MeterState, reading: Reading, work: Work, rules: Rules) -> Admi
 
 @compiled
 def _alone(outcome: Outcome) -> Admission:
-    return Admission(outcome, _NONE, goes_back_to=_NONE)
+    return Admission(outcome, NO_TIME, goes_back_to=NO_TIME)
 
 
 @compiled
@@ -86,8 +81,8 @@ def _wait_for_interval(meter: MeterState, reading: Reading, rules: Rules) -> Adm
     hold_for_interval(meter, reading)
     if not learn_interval(meter):
         return _alone(Outcome.UNKNOWN_INTERVAL if was_full else Outcome.HELD)
-    _note_front(meter, reading, hour_of(rules, meter.held.readings[0].start))
-    return Admission(Outcome.HELD, LATEST_START, goes_back_to=_NONE)
+    _note_clock_moves(meter, reading, hour_of(rules, meter.held.readings[0].start))
+    return Admission(Outcome.HELD, LATEST_START, goes_back_to=NO_TIME)
 
 
 @compiled
@@ -97,7 +92,7 @@ def _admit_on_the_clock(meter: MeterState, reading: Reading, work: Work, rules: 
         return _alone(Outcome.ACCEPTED)
     if step_hours > 0:
         clock_jumps.note_step(meter, step_hours)
-        _note_front(meter, reading, hour)
+        _note_clock_moves(meter, reading, hour)
     else:
         clock_jumps.note_witness(meter, reading)
     if not meter.held.count or (step_hours == 0 and _awaits_interval(meter)):
@@ -106,19 +101,19 @@ def _admit_on_the_clock(meter: MeterState, reading: Reading, work: Work, rules: 
     _give_way_to(meter, reading, work)
     note_carried_on(meter)  # That outvotes what is held.
     if step_hours > 0:
-        _give_up_from(meter, work, start_of(rules, hour + JUMP_HOURS))
-    return Admission(Outcome.ACCEPTED, reading.start, goes_back_to=_NONE)
+        _give_up_from(meter, work, start_of(rules, hour + FAR_HOURS))
+    return Admission(Outcome.ACCEPTED, reading.start, goes_back_to=NO_TIME)
 
 
 @compiled
 def _admit_off_the_clock(meter: MeterState, reading: Reading, work: Work, rules: Rules, stamp: Stamp) -> Admission:
     """Hold a reading, unless it confirms the time of the one before."""
-    held_start = meter.held.latest_start if meter.held.count else _NONE
+    held_start = meter.held.latest_start if meter.held.count else NO_TIME
     hour = hour_of(rules, reading.start)
     held_hour = hour_of(rules, held_start)
     _give_way_to(meter, reading, work)
     is_confirmed = clock_jumps.confirms(meter, rules, reading.start, held_start)
-    if held_start != _NONE and held_start != reading.start:
+    if held_start != NO_TIME and held_start != reading.start:
         clock_jumps.note_step(meter, hour - held_hour)
     if is_confirmed:
         return _move_clock(meter, reading, rules, held_start, stamp)
@@ -126,8 +121,8 @@ def _admit_off_the_clock(meter: MeterState, reading: Reading, work: Work, rules:
     if meter.held.count == MAX_HELD:
         furthest = furthest_held(meter, reading.start)
         if stamp == Stamp.JUMP and abs(meter.held.readings[furthest].start - reading.start) < JUMP_HOURS * HOUR:
-            _note_front(meter, reading, hour)  # So many near each other are no strays, but readings out of order.
-            return Admission(Outcome.ACCEPTED, reading.start, goes_back_to=_NONE)
+            _note_clock_moves(meter, reading, hour)  # So many near each other are no strays, but readings out of order.
+            return Admission(Outcome.ACCEPTED, reading.start, goes_back_to=NO_TIME)
         _give_up(meter, work, furthest)
     hold(meter, reading)
     return _alone(Outcome.HELD)
@@ -137,20 +132,20 @@ def _admit_off_the_clock(meter: MeterState, reading: Reading, work: Work, rules:
 def _move_clock(meter: MeterState, reading: Reading, rules: Rules, held_start: int, stamp: Stamp) -> Admission:
     """Release a held reading together with the one that has confirmed it, in time order if there is room."""
     first_start = min(held_start, reading.start)
-    _note_front(meter, reading, hour_of(rules, first_start))
+    _note_clock_moves(meter, reading, hour_of(rules, first_start))
     outcome = Outcome.ACCEPTED
     if reading.start < held_start and meter.held.count < MAX_HELD:
         hold(meter, reading)
         outcome = Outcome.HELD
     note_carried_on(meter)
-    return Admission(outcome, max(held_start, reading.start), first_start if stamp == Stamp.RETURN else _NONE)
+    return Admission(outcome, max(held_start, reading.start), first_start if stamp == Stamp.RETURN else NO_TIME)
 
 
 @compiled
-def _note_front(meter: MeterState, reading: Reading, hour: int) -> None:
-    """Note that the meter's clock moves on to this hour. If it jumps on its word alone, it may yet prove wrong."""
+def _note_clock_moves(meter: MeterState, reading: Reading, hour: int) -> None:
+    """Note that the meter's clock moves on to this hour. Outside a file, a jump may yet prove wrong."""
     is_jump = not has_readings(meter) or hour > latest_hour(meter) + 1
-    if reading.witness == ON_TIME or reading.witness == SORTED or hour < latest_hour(meter):
+    if reading.witness == SORTED or hour < latest_hour(meter):
         stop_following(meter, for_good=True)
     elif is_jump:
         follow_skipped_hours(meter, hour)

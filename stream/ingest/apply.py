@@ -79,11 +79,11 @@ class Ingest:
             if windows.size:
                 yield self._with_site_inputs(windows)
 
-    def current_windows(self, store: MeterStore, rows: Ints) -> Windows:
-        """Return each meter's window as of its origin, which must be a known hour."""
+    def windows_at(self, store: MeterStore, rows: Ints, origins: Ints) -> Windows:
+        """Return each meter's window as of this origin, which must be a known hour."""
         facts = self._site.facts([store.ids[row] for row in rows.tolist()])
         windows = empty_windows(len(rows))
-        _write_current_windows(_Meters(store.meters, rows, facts), store.pool, self._rules, windows)
+        _write_windows(_Meters(store.meters, rows, facts), origins, store.pool, self._rules, windows)
         return self._with_site_inputs(windows)
 
     def _next_windows(
@@ -165,11 +165,11 @@ def _most_new_pages(rules: Rules) -> int:
 
 
 @kernel
-def _write_current_windows(meters: _Meters, pool: PagePool, rules: Rules, out: Windows) -> None:
+def _write_windows(meters: _Meters, origins: Ints, pool: PagePool, rules: Rules, out: Windows) -> None:
     for index, row in enumerate(meters.rows):
         meter = meters.states[row]
         if not would_lose_history(meter, meters.facts[index]):  # The origin has to stay known.
             follow_table(meter, meters.facts[index], pool, rules)
-        write_window(meter, ring_of(meter, pool, rules), rules, meter.coverage.origin, out, index)
+        write_window(meter, ring_of(meter, pool, rules), rules, origins[index], out, index)
         out.row[index] = row
         out.trigger_hour[index] = meter.ring.newest_hour

@@ -6,7 +6,7 @@ The ring no longer has slots for them, so they go straight into the history, one
 import numpy as np
 
 from metercast.stream.calendar import HOUR, MINUTE
-from metercast.stream.ingest.cleaning import is_beyond_rating, is_sentinel, is_small
+from metercast.stream.ingest.cleaning import is_beyond_rating, is_error_code, is_small
 from metercast.stream.ingest.registers.conversion import Intervals, is_void, is_whole
 from metercast.stream.ingest.registers.raw_readings import CROWDED
 from metercast.stream.ingest.work import Timing, Work, discard
@@ -15,6 +15,7 @@ from metercast.stream.meters.channels import has_channel
 from metercast.stream.meters.history import actual_at, is_in_history, kwh_at, set_hour
 from metercast.stream.meters.layout import HISTORY_HOURS, NEVER, MeterState
 from metercast.stream.meters.rules import Rules, start_of
+from metercast.stream.meters.store import PagePool
 from metercast.stream.readings import ENERGY, Outcome, Reading
 
 _ALL_MINUTES = (1 << 60) - 1
@@ -25,7 +26,7 @@ _ESTIMATED = 1 << 60
 def backfill_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Outcome:
     """Add net interval energy to the hour that is being gathered, and store that hour once it is whole."""
     kwh = reading.value * meter.facts.multiplier
-    if is_sentinel(reading.value, timing.length_s, rules):
+    if is_error_code(meter, reading, rules, timing):
         return Outcome.TOO_LATE
     if not (_has_room(meter, timing.hour, reading.estimated) and _is_believable(meter, rules, kwh, timing.length_s)):
         return Outcome.TOO_LATE
@@ -56,11 +57,11 @@ def _give_up_gathered(meter: MeterState, reading: Reading, work: Work, rules: Ru
 
 
 @compiled
-def can_backfill_raw(meter: MeterState, reading: Reading, rules: Rules, timing: Timing) -> bool:
+def can_backfill_raw(meter: MeterState, reading: Reading, pool: PagePool, rules: Rules, timing: Timing) -> bool:
     """True if a raw reading belongs to a series of the meter, and bears on an hour that is still open to it."""
     if not has_channel(meter, reading.channel) or meter.channels.kind[reading.channel] != reading.kind:
         return False
-    if np.isnan(reading.value) or is_void(reading, rules, timing) or meter.raw.count >= CROWDED:
+    if np.isnan(reading.value) or is_void(meter, reading, pool, rules, timing) or meter.raw.count >= CROWDED:
         return False
     # A total or a sample also marks the end of the hour before.
     return _is_open(meter, timing.hour) or (reading.kind != ENERGY and _is_open(meter, timing.hour - 1))

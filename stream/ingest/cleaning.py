@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.stream.calendar import DAY, HOUR
-from metercast.stream.ingest.work import Counts
+from metercast.stream.ingest.work import Counts, Timing
 from metercast.stream.jit import compiled
 from metercast.stream.meters.facts import plausible_kw
 from metercast.stream.meters.history import actual_at, is_estimated, kwh_at, mask_hour, set_hour
@@ -28,7 +28,7 @@ from metercast.stream.meters.slots import (
     note_cleaned,
     oldest_correctable_hour,
 )
-from metercast.stream.readings import Reading
+from metercast.stream.readings import EXPORT, REGISTER, Reading
 from metercast.stream.structs import Array
 
 SMALLEST_OUTLIER_KWH = 1.0
@@ -54,14 +54,24 @@ def flags_of(reading: Reading, rules: Rules, length_s: int) -> int:
     flags = RECEIVED
     if reading.estimated:
         flags |= ESTIMATE
-    if is_sentinel(reading.value, length_s, rules):
+    if _is_sentinel(reading.value, length_s, rules):
         flags |= SENTINEL
     return flags
 
 
 @compiled
-def is_sentinel(kwh: float, length_s: int, rules: Rules) -> bool:
-    """True for an error code. It may have been sent in any unit of energy or power, and converted on the way."""
+def is_error_code(meter: MeterState, reading: Reading, rules: Rules, timing: Timing) -> bool:
+    """Judge a reading at once, since it will not come into a slot as it is."""
+    length_s = timing.length_s or HOUR
+    if not _is_sentinel(reading.value, length_s, rules):
+        return False
+    kw = reading.value * meter.facts.multiplier * HOUR / length_s
+    return reading.kind == REGISTER or not _ran_near(meter, timing.hour, -abs(kw) if reading.channel == EXPORT else kw)
+
+
+@compiled
+def _is_sentinel(kwh: float, length_s: int, rules: Rules) -> bool:
+    """True for the value of an error code. It may have been sent in any unit of energy or power, and converted."""
     kw = kwh * HOUR / length_s
     for code in rules.error_codes:
         if min(abs(kwh - code), abs(kw - code)) <= 1e-7 * abs(code):
@@ -213,7 +223,7 @@ def _is_faulty(meter: MeterState, ring: Array[Slot], rules: Rules, slot: int) ->
         return not _ran_near(meter, hour, kw)
     if is_small(meter, stored.kwh, kw):
         return False
-    return _is_outlier(meter, rules, hour, abs(kw)) and not _is_new_level(meter, ring, slot)
+    return _is_outlier(meter, rules, hour, abs(kw)) and not _is_new_level(meter, ring, rules, slot)
 
 
 @compiled
@@ -235,26 +245,37 @@ def _is_outlier(meter: MeterState, rules: Rules, hour: int, kw: float) -> bool:
 
 
 @compiled
+def is_near(value: float, code: float) -> bool:
+    return 1 / NEAR_RATIO <= value / code <= NEAR_RATIO
+
+
+@compiled
 def _ran_near(meter: MeterState, hour: int, kw: float) -> bool:
     """True if some hour of the day before had about this rate."""
     for ago in range(1, DAY + 1):  # noqa: SIM110 (numba cannot compile a generator here)
-        if 1 / NEAR_RATIO <= kwh_at(meter, hour - ago) / kw <= NEAR_RATIO:
+        if is_near(kwh_at(meter, hour - ago), kw):
             return True
     return False
 
 
 @compiled
-def _is_new_level(meter: MeterState, ring: Array[Slot], slot: int) -> bool:
-    """True if the slot is part of a steady run that has lasted two hours and three readings."""
+def _is_new_level(meter: MeterState, ring: Array[Slot], rules: Rules, slot: int) -> bool:
+    """True if the slot is part of a steady run that has lasted two hours and three readings.
+
+    A huge value that never varies is no load, but an error code of some other maker, such as 999999.
+    """
     needed = max((LEVEL_HOURS - 1) * meter.ring.slots_per_hour, LEVEL_HOURS)
     end = (meter.history.closed_hour + 1) * meter.ring.slots_per_hour
     level = ring[slot % len(ring)].kwh
+    is_like_a_load = abs(level) * meter.ring.slots_per_hour <= rules.outlier_factor * plausible_kw(meter)
     run = 1
     for direction in (-1, 1):
         other = slot + direction
-        while run < needed and other < end and flags_at(meter, ring, other) & (RECEIVED | SENTINEL) == RECEIVED:
-            if not 1 / STEADY_RATIO <= ring[other % len(ring)].kwh / level <= STEADY_RATIO:
+        while other < end and flags_at(meter, ring, other) & (RECEIVED | SENTINEL) == RECEIVED:
+            kwh = ring[other % len(ring)].kwh
+            if abs(other - slot) >= needed or not 1 / STEADY_RATIO <= kwh / level <= STEADY_RATIO:
                 break
+            is_like_a_load |= kwh != level
             run += 1
             other += direction
-    return run >= needed
+    return run >= needed and is_like_a_load

@@ -2,17 +2,22 @@
 
 from enum import Enum
 
+import numpy as np
+
 from metercast.stream.calendar import DAY, HOUR, WEEK
 from metercast.stream.jit import compiled
 from metercast.stream.meters.channels import latest_hour
+from metercast.stream.meters.history import actual_at, is_in_history
 from metercast.stream.meters.layout import HISTORY_HOURS, NEVER, MeterState
 from metercast.stream.meters.rules import Rules, hour_of
 from metercast.stream.meters.slots import has_readings
-from metercast.stream.readings import AHEAD, ON_TIME, SORTED, Reading
+from metercast.stream.readings import ON_TIME, RECENT, SORTED, Reading
 
 JUMP_HOURS = 12  # A jump this long is an outage or a wrong clock. A shorter one may be readings out of order.
 FAR_HOURS = WEEK  # After a jump this long, too little of the history is left to forecast the time before it.
 TRIAL_HOURS = 4 * DAY  # For this long, a new meter may turn out to have started on a wrong clock.
+PROVEN_AHEAD_HOURS = 2 * DAY  # A meter that is further ahead of a reading that is on time has to go back to it.
+BACKLOG_REACH_HOURS = 2  # A backlog's next hour lies this near one that it has filled, even if it has a hole.
 
 
 class Stamp(Enum):
@@ -21,7 +26,6 @@ class Stamp(Enum):
     ON_THE_CLOCK = 0  # It carries on, is late, or makes a jump that its witness vouches for.
     JUMP = 1
     RETURN = 2  # It is from the time before a jump, and so far back that the meter has to go there.
-    FUTURE = 3
 
 
 @compiled
@@ -32,29 +36,60 @@ def judge_stamp(meter: MeterState, reading: Reading, hour: int) -> Stamp:
     if step_hours <= max(meter.jump.step_hours, 1):
         return Stamp.RETURN if _is_return(meter, reading, hour) else Stamp.ON_THE_CLOCK
     # A witness counts only if it has agreed with the meter so far, since a producer's clock can be wrong too.
-    if reading.witness == AHEAD and meter.jump.witness != AHEAD:
-        return Stamp.FUTURE
-    is_live_again = reading.witness == ON_TIME and is_clock_right(meter)
+    is_live_again = reading.witness == ON_TIME and meter.jump.witness == ON_TIME
     is_in_order = reading.witness == SORTED and step_hours < JUMP_HOURS
     return Stamp.ON_THE_CLOCK if is_live_again or is_in_order else Stamp.JUMP
 
 
 @compiled
-def is_clock_right(meter: MeterState) -> bool:
-    return meter.jump.witness == ON_TIME
+def is_known_late(meter: MeterState, reading: Reading) -> bool:
+    """True for a delayed reading of a meter that is otherwise on time. It casts no doubt on the meter's clock."""
+    return meter.jump.witness == ON_TIME and reading.witness != ON_TIME
 
 
 @compiled
 def _is_return(meter: MeterState, reading: Reading, hour: int) -> bool:
-    age_hours = latest_hour(meter) - hour
-    if reading.witness == ON_TIME:  # The meter's clock is in the future then, however it got there.
-        return age_hours > 2 * DAY
-    if is_clock_right(meter) or not meter.jump.from_hour <= hour < meter.jump.to_hour:
+    """True if a reading from before the meter's clock shows that clock to be far ahead."""
+    is_clock_vouched_for = _vouches(meter.jump.witness)
+    if is_clock_vouched_for and not _vouches(reading.witness):
         return False
-    hours_since_jump = latest_hour(meter) - meter.jump.to_hour
-    if has_never_jumped(meter) and hours_since_jump == 0:  # The meter has next to nothing to lose.
-        return age_hours >= JUMP_HOURS
-    return age_hours >= FAR_HOURS and not (has_never_jumped(meter) and hours_since_jump >= TRIAL_HOURS)
+    if reading.witness == ON_TIME and not is_clock_vouched_for:
+        return latest_hour(meter) - hour > PROVEN_AHEAD_HOURS
+    # The witnesses say nothing, or contradict each other.
+    return _is_before_far_jump(meter, hour) and not _joins_backlog(meter, hour)
+
+
+@compiled
+def _vouches(witness: int) -> bool:
+    return witness in (ON_TIME, RECENT)
+
+
+@compiled
+def _is_before_far_jump(meter: MeterState, hour: int) -> bool:
+    """True for an hour that the latest jump has skipped, if it cannot be served without going back."""
+    if not meter.jump.from_hour <= hour < meter.jump.to_hour:
+        return False
+    age_hours = latest_hour(meter) - hour
+    if not has_never_jumped(meter):
+        return age_hours >= FAR_HOURS
+    # The jump is a new meter's first reading. Until a second hour follows, there is next to nothing to lose.
+    hours_served = latest_hour(meter) - meter.jump.to_hour
+    return hours_served < TRIAL_HOURS and age_hours >= (FAR_HOURS if hours_served else JUMP_HOURS)
+
+
+@compiled
+def _joins_backlog(meter: MeterState, hour: int) -> bool:
+    """True if the hour begins to fill an outage's gap, or goes on filling it.
+
+    Time passes while a clock is wrong, so a meter that comes back from one leaves a hole instead.
+    """
+    if not is_in_history(meter, hour):
+        return False
+    first_skipped = meter.jump.from_hour + 1
+    for other in range(max(hour - BACKLOG_REACH_HOURS, first_skipped), hour + BACKLOG_REACH_HOURS + 1):
+        if not np.isnan(actual_at(meter, other)):
+            return True
+    return hour <= first_skipped
 
 
 @compiled

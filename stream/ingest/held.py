@@ -7,6 +7,8 @@ from metercast.stream.meters.layout import MAX_HELD, MeterState
 from metercast.stream.meters.store import MeterStore
 from metercast.stream.readings import Reading
 
+NO_TIME = 0  # It is before every reading.
+
 
 def held_count(store: MeterStore) -> int:
     """Count the readings that are still waiting."""
@@ -61,4 +63,4 @@ def drop_held(meter: MeterState, place: int) -> None:
 @compiled
 def note_carried_on(meter: MeterState) -> None:
     """Note that the meter's clock has gone on, so that the next stamp off it confirms nothing."""
-    meter.held.latest_start = 0
+    meter.held.latest_start = NO_TIME

@@ -88,7 +88,8 @@ def go_back_to(meter: MeterState, pool: PagePool, rules: Rules, start: int) -> N
     if hour <= meter.ring.newest_hour:  # If not, one channel jumped alone, and the slots never followed it.
         note_cleaned(meter)
         pass_over_origin(meter, hour - 1)
-        move_history(meter, pool, hour - 1, True)
+        is_latest = meter.history.closed_hour > meter.aside.closed_hour  # A backlog may take it back several times.
+        move_history(meter, pool, hour - 1, is_latest)
         turn_weather(meter, hour)
         turn_ring(meter, ring_of(meter, pool, rules), hour)
     end_jump_at(meter, hour)

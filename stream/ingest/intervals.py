@@ -9,6 +9,7 @@ from metercast.stream.readings import NO_INTERVAL_S
 COARSER_STEPS = 12
 FINER_STEPS = 3
 JITTER = 0.1  # how far a stamp may lie from its place, as a share of the interval
+LONG_INTERVALS_S = (600, 900, 1800, HOUR)  # The jitter of these may be whole minutes.
 
 
 @compiled
@@ -23,7 +24,12 @@ def as_interval(step_s: int) -> int:
     """Return the interval that a step between two stamps stands for, or NO_INTERVAL_S if it does not divide an hour."""
     if step_s >= (1 - JITTER) * MINUTE:
         step_s = (step_s + MINUTE // 2) // MINUTE * MINUTE
-    return step_s if step_s > 0 and HOUR % step_s == 0 else NO_INTERVAL_S
+    if step_s > 0 and HOUR % step_s == 0:
+        return step_s
+    for interval_s in LONG_INTERVALS_S:
+        if abs(step_s - interval_s) <= JITTER * interval_s:
+            return interval_s
+    return NO_INTERVAL_S
 
 
 @compiled

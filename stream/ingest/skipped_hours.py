@@ -18,6 +18,7 @@ def follow_skipped_hours(meter: MeterState, end_hour: int) -> None:
     skipped.is_followed = True
     skipped.is_running = False
     skipped.reached_hour = meter.coverage.origin
+    skipped.published_horizon = meter.coverage.published_horizon
     skipped.end_hour = end_hour
 
 
@@ -32,6 +33,11 @@ def stop_following(meter: MeterState, for_good: bool) -> None:
 @compiled
 def note_origin(meter: MeterState, origin: int) -> None:
     meter.skipped.end_hour = min(meter.skipped.end_hour, origin)
+
+
+@compiled
+def note_published_horizon(meter: MeterState, horizon: int) -> None:
+    meter.skipped.published_horizon = horizon
 
 
 @compiled

@@ -11,6 +11,7 @@ from metercast.stream.calendar import HOUR
 from metercast.stream.ingest.admission import admit
 from metercast.stream.ingest.backfill import backfill_converted, backfill_energy, can_backfill_raw
 from metercast.stream.ingest.cleaning import flags_of
+from metercast.stream.ingest.clock_jumps import is_known_late
 from metercast.stream.ingest.held import drop_held
 from metercast.stream.ingest.hour_closing import advance_to, close_if_complete, go_back_to, resume_after_silence
 from metercast.stream.ingest.placement import place, timing_of
@@ -27,7 +28,6 @@ from metercast.stream.meters.rules import Rules
 from metercast.stream.meters.slots import (
     EMPTY,
     note_changed,
-    note_length,
     oldest_correctable_hour,
     store_converted,
     store_received,
@@ -79,11 +79,10 @@ def _apply(
     end_s = timing.offset_s + timing.length_s
     was_actual = not np.isnan(actual_at(meter, (end_s - 1) // HOUR))
     outcome = _route(meter, reading, work, rules, timing, converts)
-    review_if_due(meter, work.pool, rules)
-    note_length(meter, coarsest_slot_s(timing.length_s))
+    review_if_due(meter, work.pool, rules, coarsest_slot_s(timing.length_s))
     if reading.ends_message:
-        completed_hour = end_s // HOUR - 1 if outcome == Outcome.LATE or outcome == Outcome.ACCEPTED else NEVER
-        trigger(meter, work, rules, out, LastReading(completed_hour, was_actual))
+        is_news = outcome in (Outcome.LATE, Outcome.ACCEPTED) and not is_known_late(meter, reading)
+        trigger(meter, work, rules, out, LastReading(end_s // HOUR - 1 if is_news else NEVER, was_actual))
     return outcome
 
 
@@ -131,7 +130,7 @@ def _apply_energy(meter: MeterState, reading: Reading, work: Work, rules: Rules,
 def _apply_raw(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Outcome:
     """Apply a register's total, a power sample, or the energy of one channel or of some seconds."""
     # Convert it, with its neighbours, to intervals of net energy.
-    if is_void(reading, rules, timing):
+    if is_void(meter, reading, work.pool, rules, timing):
         return Outcome.ACCEPTED
     outcome = keep_raw_reading(meter, reading, work.pool, rules, timing)
     if outcome != Outcome.ACCEPTED:
@@ -164,7 +163,7 @@ def _apply_raw(meter: MeterState, reading: Reading, work: Work, rules: Rules, ti
 @inlined
 def _backfill_raw(meter: MeterState, reading: Reading, work: Work, rules: Rules, timing: Timing) -> Outcome:
     """Convert a raw reading that is too old to correct anything, and fill empty hours of the history with it."""
-    if not can_backfill_raw(meter, reading, rules, timing):
+    if not can_backfill_raw(meter, reading, work.pool, rules, timing):
         return Outcome.TOO_LATE
     outcome = keep_raw_reading(meter, reading, work.pool, rules, timing)
     if outcome != Outcome.ACCEPTED:

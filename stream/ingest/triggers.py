@@ -7,7 +7,7 @@ import numpy as np
 from metercast.stream.calendar import DAY
 from metercast.stream.ingest.cleaning import clean_changed_hours
 from metercast.stream.ingest.clock_jumps import has_never_jumped
-from metercast.stream.ingest.skipped_hours import note_origin, reaches_hour
+from metercast.stream.ingest.skipped_hours import note_origin, note_published_horizon, reaches_hour
 from metercast.stream.ingest.work import Work
 from metercast.stream.jit import compiled
 from metercast.stream.meters.channels import has_channel
@@ -24,7 +24,7 @@ from metercast.stream.windows import Windows, write_window
 class LastReading(NamedTuple):
     """What the last reading of a message did to a closed hour."""
 
-    completed_hour: int  # the latest hour that ends by the reading's end; NEVER if the reading changed nothing
+    completed_hour: int  # the latest hour that ends by the reading's end; NEVER if the reading is no news
     contradicts: bool  # It changed an hour that was actual already.
 
 
@@ -47,6 +47,8 @@ def trigger(meter: MeterState, work: Work, rules: Rules, out: Windows, last: Las
     if is_new:
         note_forecast(meter, origin, rules.horizon)
         note_origin(meter, origin)
+    else:
+        note_published_horizon(meter, rules.horizon)
 
 
 @compiled

@@ -1,10 +1,8 @@
 """How far a meter has been forecast, which decides its next trigger and sweep."""
 
-from metercast.stream.arrays import Ints
 from metercast.stream.calendar import DAY
-from metercast.stream.jit import compiled, kernel
+from metercast.stream.jit import compiled
 from metercast.stream.meters.layout import NEVER, MeterState
-from metercast.stream.structs import Array
 
 # This stands for the published horizon of an origin that nothing may be published from. It is beyond every sweep's.
 SILENCED = 255
@@ -25,14 +23,18 @@ def pass_over_origin(meter: MeterState, origin: int) -> None:
     note_forecast(meter, origin, SILENCED)
 
 
-@kernel
-def note_swept(meters: Array[MeterState], rows: Ints, horizons: Ints, coming_hour: int) -> None:
-    """Note that a sweep has published each of these meters' hours up to its horizon."""
-    for index, row in enumerate(rows):
-        coverage = meters[row].coverage
-        coverage.published_horizon = horizons[index]
-        is_late = coming_hour - coverage.origin > ON_TIME_HORIZON
-        coverage.late_hour = coming_hour if is_late else max(coverage.late_hour, LONG_AGO)
+@compiled
+def note_swept(meter: MeterState, horizon: int, coming_hour: int) -> None:
+    """Note that a sweep has published the meter's hours up to this horizon."""
+    coverage = meter.coverage
+    coverage.published_horizon = horizon
+    is_late = coming_hour - coverage.origin > ON_TIME_HORIZON
+    coverage.late_hour = coming_hour if is_late else max(coverage.late_hour, LONG_AGO)
+
+
+@compiled
+def note_late(meter: MeterState, coming_hour: int) -> None:
+    meter.coverage.late_hour = coming_hour
 
 
 @compiled

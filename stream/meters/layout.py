@@ -83,6 +83,7 @@ class Skipped(Struct):
     is_followed: Bool  # False while there is no doubt about the meter's clock
     is_running: Bool  # Readings have come from the skipped time, and no newer one since.
     reached_hour: Int32  # the latest hour that they have completed
+    published_horizon: UInt8  # of the forecasts from that hour
     end_hour: Int32  # the first that has had a reading or a forecast since the jump
 
 

@@ -10,7 +10,7 @@ from metercast.stream.jit import compiled
 from metercast.stream.site import Site
 
 # A meter that has no value often sends the largest or smallest number that its field holds.
-INTEGER_LIMITS = (2**16 - 1, 2**24 - 1, 2**31 - 1, -(2**31), 2**32 - 1)
+INTEGER_LIMITS = [limit for bits in (16, 24, 32) for limit in (2**bits - 1, 2 ** (bits - 1) - 1, -(2 ** (bits - 1)))]
 UNITS = (1e-3, 1.0, 1e3)  # Wh, kWh and MWh, or W, kW and MW
 
 

@@ -24,7 +24,7 @@ def test_wrong_stamps_cost_no_forecast_and_reach_the_rejected_topic(service, run
         hours[10]: [reading("m", hours[21], kwh=7)],
         hours[30]: [reading("m", hours[60], kwh=8)],
         hours[70]: [next_year],
-        hours[80]: [reading("m", now + 5), reading("m", now + 6)],
+        hours[80]: [reading("m", now + 30), reading("m", now + 31)],
     }
     service.produce((b"m", value) for hour in hours for value in (reading("m", hour), *wrong.get(hour, ())))
     run("run", "--until-idle", "--set", "sweep.enabled=false")

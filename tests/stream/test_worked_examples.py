@@ -44,10 +44,13 @@ def test_a_late_feed_is_swept():
     assert published == [(8, 1), (9, 2), (10, 3), (11, 4)]
 
 
-@pytest.mark.parametrize(("then", "origins", "discarded"), [(10, [10], 1), (FRIDAY + 10, [FRIDAY + 9, FRIDAY + 10], 0)])
-def test_a_jump_ahead(then, origins, discarded):
+@pytest.mark.parametrize(
+    ("sent", "origins", "discarded"),
+    [((FRIDAY + 9, FRIDAY + 10), [FRIDAY + 9, FRIDAY + 10], 0), ((FRIDAY + 9, 10), [10], 0), ((200, 10), [10], 1)],
+)
+def test_a_jump_ahead(sent, origins, discarded):
     feed = until_monday_nine()
-    assert (feed.send(hourly(FRIDAY + 9, then)), feed.receipt.discards.size) == (origins, discarded)
+    assert (feed.send(hourly(*sent)), feed.receipt.discards.size) == (origins, discarded)
 
 
 def test_a_backlog():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.stream.calendar import HOUR, MINUTE, QUARTER_S
-from metercast.stream.ingest.cleaning import is_sentinel
+from metercast.stream.ingest.cleaning import is_error_code, is_near
 from metercast.stream.ingest.registers.integration import (
     LONGEST_GAP_S,
     LONGEST_STEP_S,
@@ -44,10 +44,18 @@ class Intervals(NamedTuple):
 
 
 @compiled
-def is_void(reading: Reading, rules: Rules, timing: Timing) -> bool:
+def is_void(meter: MeterState, reading: Reading, pool: PagePool, rules: Rules, timing: Timing) -> bool:
     """True for a raw reading that must be left out. Netted or integrated, an error code would pass for a load."""
-    is_null_moment = np.isnan(reading.value) and (reading.kind != ENERGY or is_fine(timing.length_s))
-    return is_null_moment or is_sentinel(reading.value, timing.length_s if timing.length_s else HOUR, rules)
+    if np.isnan(reading.value):
+        return reading.kind != ENERGY or is_fine(timing.length_s)
+    if not is_error_code(meter, reading, rules, timing):
+        return False
+    # The meter may have come near the value since its last whole hour, as an inverter does that is capped there.
+    kept = raw_readings_of(meter, pool)
+    for earlier in kept[: place_of(kept, timing.start, reading.channel)][::-1]:
+        if earlier.channel == reading.channel:
+            return reading.kind == REGISTER or not is_near(earlier.value, reading.value)
+    return True
 
 
 @compiled

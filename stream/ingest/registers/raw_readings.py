@@ -145,9 +145,7 @@ def _make_room(meter: MeterState, pool: PagePool, rules: Rules, start: int) -> N
         return
     if meter.raw.count:
         _drop_before(meter, pool, rules, _first_needed(meter, pool, rules, start))
-        if meter.pages.raw.count >= THINNED_PAGES:
-            kept = raw_readings_of(meter, pool)
-            _truncate(meter, kept, thin_out(kept, meter.channels.kind, rules.phase_s))
+        _thin_if_large(meter, pool, rules)
         if meter.raw.count < FULL_SHARE * capacity:
             return
     old = raw_readings_of(meter, pool)
@@ -156,6 +154,13 @@ def _make_room(meter: MeterState, pool: PagePool, rules: Rules, start: int) -> N
     for index in range(len(old)):
         new[index] = old[index]
     _erase(old)
+
+
+@compiled
+def _thin_if_large(meter: MeterState, pool: PagePool, rules: Rules) -> None:
+    if meter.pages.raw.count >= THINNED_PAGES:
+        kept = raw_readings_of(meter, pool)
+        _truncate(meter, kept, thin_out(kept, meter.channels.kind, rules.phase_s))
 
 
 @compiled
@@ -168,6 +173,7 @@ def review_raw_readings(meter: MeterState, pool: PagePool, rules: Rules) -> None
             clear_raw_readings(meter, pool)
         else:
             _drop_before(meter, pool, rules, first_s)
+            _thin_if_large(meter, pool, rules)
     pages = meter.pages.raw.count
     while pages > FIRST_PAGES and 4 * meter.raw.count <= pages * PAGE_RAW_READINGS:
         pages //= 2

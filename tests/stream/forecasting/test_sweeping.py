@@ -7,18 +7,20 @@ import pytest
 from metercast.stream.forecasting.features import HIGHEST, KNOWN_HOURS, SCALE
 from metercast.stream.ingest.apply import Ingest
 from metercast.stream.meters.store import MeterStore
-from metercast.stream.readings import Readings
+from metercast.stream.readings import RECENT, Readings
 from tests.support.engines import Feed, forecasts_of, shipped_engine
 from tests.support.feeds import DAY_SHAPE, H0, T0, fleet, series
 from tests.support.forecasts import KEY, VALUES
 
 
-def live(engine, readings, every_h, delay_s, hours):
+def live(engine, readings, every_h, delay_s, hours, clock_error_s=0):
     """A clock that ticks each five minutes. Gives every forecast with the moment at which it was published."""
     store = MeterStore()
     rows = readings.rows
     tables = []
     arrival = -((T0 - rows["start"] - rows["interval_s"]) // int(every_h * 3600)) * int(every_h * 3600) + T0 + delay_s
+    rows["start"] += clock_error_s
+    rows["witness"] = RECENT
     arrived = 0
     for now in range(T0 + hours.start * 3600, T0 + hours.stop * 3600, 300):
         batch, arrived = rows[arrived : (end := arrival.searchsorted(now, "right"))].copy(), end
@@ -43,6 +45,19 @@ def test_every_hour_of_a_late_feed_is_forecast_before_it_starts_and_never_twice(
         for _, own in in_time.groupby("meter_id"):
             assert set(range(75 + ahead, 131)) <= set((own["start"] - T0) // 3600)
     assert (set(table["meter_id"]), set(table["basis"])) == (set(fleet(3, 1).meter_ids), {"model"})
+
+
+@pytest.mark.parametrize("every_h", [1, 4])
+@pytest.mark.parametrize("ahead_hours", [12, 20, 100])
+def test_a_meter_whose_clock_has_run_into_the_future_is_still_swept(every_h, ahead_hours):
+    readings = fleet(1, 6)
+    is_wrong = np.isin((readings.rows["start"] - T0) // 3600, range(80, 88))
+    table = live(shipped_engine(), readings, every_h, 600, range(74, 130), is_wrong * ahead_hours * 3600)
+    in_time = table[(table["start"] - table["at"]).between(-600, 3600)]
+    ahead = range(80 + ahead_hours, 90 + ahead_hours)  # These were forecast while the clock was wrong.
+    assert {*range(82, 130)} <= {*(in_time["start"] - T0) // 3600, *ahead}
+    assert {*range(82, 130)} <= {*(table["start"] - T0) // 3600}
+    assert not in_time.duplicated(KEY).any()
 
 
 def test_a_punctual_meter_is_swept_once_and_then_left_to_its_readings():
@@ -97,6 +112,5 @@ def test_a_window_from_before_missing_hours_is_what_it_was_then():
 def test_hours_after_the_origin_do_not_enter_its_statistics():
     feed = Feed()
     feed.send(series([1, 2] * 5, 3600), series([9] * 20, 3600, T0 + 10 * 3600, ends_message=False))
-    window = Ingest(feed.site).current_windows(feed.store, np.array([0]))
-    assert window.origin == H0 + 9
+    window = Ingest(feed.site).windows_at(feed.store, np.array([0]), np.array([H0 + 9]))
     assert window.statistics[0, [KNOWN_HOURS, SCALE, HIGHEST]].tolist() == [10, 1, 2]

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.engines import Feed
+from metercast.stream.readings import POWER
+from tests.support.engines import Feed, last_window
 from tests.support.feeds import H0, T0, series
 
 
@@ -69,12 +70,38 @@ def test_a_sentinel_is_recognised_in_any_unit(kwh):
     assert feed.history([49]) == pytest.approx(4 * level)
 
 
-@pytest.mark.parametrize("limit", [2**16 - 1, 2**24 - 1, 2**31 - 1, -(2**31), 2**32 - 1])
+@pytest.mark.parametrize("limit", [32767, -32768, 65535, 2**23 - 1, 2**24 - 1, 2**31 - 1, -(2**31), 2**32 - 1])
 @pytest.mark.parametrize("unit", [1, 1e-3, 0.25, 0.25e-3], ids=["kWh", "Wh", "kW", "W"])
 def test_an_integers_limit_is_neither_a_first_reading_nor_a_new_level(limit, unit):
     feed = Feed(cleaning={"sentinels": []})
     feed.send(series([limit * unit] + [0.25] * 7 + [limit * unit] * 12))
     np.testing.assert_equal(feed.history(range(5)), 1)
+
+
+def test_power_that_is_capped_at_an_error_code_is_real():
+    kw = [0, -5, -8.5, -9.999, -9.999, -8.5, -5, 0]
+    rows = series(kw, 3600, kind=POWER)
+    rows["interval_s"] = 0
+    feed = Feed()
+    feed.send(rows)
+    np.testing.assert_allclose(feed.history(range(7)), kw[:7], rtol=1e-6)
+
+
+@pytest.mark.parametrize("code", [6553.5, 999999, -99999])
+def test_a_huge_value_that_never_varies_is_no_new_level(code):
+    feed = Feed()
+    feed.send(series([0.25] * 120 + [code] * 24))
+    np.testing.assert_equal(feed.history(range(30, 36)), [1] * 3 + [np.nan] * 3)
+
+
+@pytest.mark.parametrize(
+    ("before", "day"),
+    [([], -2000), ([], 300), ([-150] * 48, -2000), ([0] * 48, -2000), ([10] * 48, 300)],
+    ids=["a new solar farm", "a new works", "after dull days", "after snow", "after a shutdown"],
+)
+def test_a_first_day_of_sun_or_work_is_seen_through_the_night(before, day):
+    kwh = [*before, *[0] * 6, *day * np.linspace(0.9, 1, 12), *[0] * 12]
+    assert last_window(kwh).load[0, -13] == day
 
 
 @pytest.mark.parametrize("kw", [11, 22])

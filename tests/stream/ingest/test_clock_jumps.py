@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from metercast.stream.calendar import HOUR
-from metercast.stream.readings import AHEAD, ON_TIME, SILENT, SORTED, Outcome, reading_rows
+from metercast.stream.readings import ON_TIME, RECENT, SILENT, SORTED, Outcome, reading_rows
 from tests.support.engines import Feed
 from tests.support.feeds import H0, T0, series
 
@@ -13,6 +13,11 @@ YEAR = 365 * 86400
 
 def hours(first, end):
     return series(np.full(4 * (end - first), 0.25), start=T0 + first * HOUR)
+
+
+def witnessed(rows, witness):
+    rows["witness"] = witness
+    return rows
 
 
 @pytest.mark.parametrize("wild", [0, T0 - 20 * YEAR, T0 + 240 * HOUR, T0 + 12 * HOUR + YEAR, 4_070_908_800, 2**40])
@@ -28,7 +33,7 @@ def test_one_wild_stamp_costs_no_history(wild, position):
 @pytest.mark.parametrize("ahead_hours", [2, 3, 11, 12, 47, 200, 9000])
 @pytest.mark.parametrize("interval_s", [900, 3600])
 def test_a_stray_stamp_changes_no_window_and_is_reported(ahead_hours, interval_s):
-    rows = series(np.random.default_rng(0).uniform(0, 1, 60 * HOUR // interval_s), interval_s)
+    rows = series(np.random.default_rng(0).uniform(0, 1, 80 * HOUR // interval_s), interval_s)
     cut = 30 * HOUR // interval_s
     stray = series([5], interval_s, T0 + (30 + ahead_hours) * HOUR)
     clean = Feed()
@@ -102,25 +107,55 @@ def test_a_gap_is_believed_at_once_if_something_vouches_for_it(witness, origins)
     assert feed.send(series([1], HOUR, T0 + 15 * HOUR)) == origins
 
 
-@pytest.mark.parametrize("before", [ON_TIME, SILENT])
-def test_a_jump_past_the_time_of_its_message_is_refused_however_long_it_lasts(before):
-    feed = Feed(witness=before)
-    wrong = hours(111, 161)
-    wrong["witness"] = AHEAD
-    assert feed.send(hours(0, 100), wrong, hours(150, 160)) == [*range(100), *range(150, 160)]
-    assert (feed.receipt.outcomes == Outcome.FUTURE).sum() == len(wrong)
+def test_a_producer_whose_clock_falls_behind_during_a_gap_loses_nothing():
+    feed = Feed()
+    assert set(feed.send(witnessed(hours(0, 10), ON_TIME), hours(13, 40))) >= {*range(10), *range(13, 40)}
 
 
-def test_a_feed_that_is_always_ahead_of_its_messages_is_served():
-    assert Feed(witness=AHEAD).send(hours(0, 10), hours(30, 40)) == [*range(10), *range(30, 40)]
+@pytest.mark.parametrize("ahead", [11, 40, 9000])
+def test_a_producer_that_shares_the_meters_wrong_clock_costs_no_forecast(ahead):
+    origins = Feed(witness=ON_TIME).send(hours(0, 100), hours(100 + ahead, 101 + ahead)[:1], hours(100, 160))
+    assert set(origins) >= set(range(160))
+
+
+def test_old_messages_that_come_again_with_their_timestamps_change_nothing():
+    feed = Feed(witness=ON_TIME)
+    assert feed.send(hours(0, 400), hours(300, 301), hours(200, 201), hours(400, 402)) == list(range(402))
+    np.testing.assert_equal(feed.history(range(70, 402)), 1)
+
+
+@pytest.mark.parametrize(("witness", "missed"), [(SILENT, 288), (RECENT, 288), (RECENT, 704)])
+@pytest.mark.parametrize("direction", [1, -1], ids=["oldest first", "newest first"])
+def test_a_long_backlog_that_trickles_in_between_live_readings_costs_none(witness, missed, direction):
+    feed = Feed()
+    back = 100 + missed
+    backlog = hours(100, back)[::direction].reshape(-1, 16)
+    live = witnessed(hours(back, back + 1 + len(backlog) // 4), witness)
+    origins = feed.send(hours(0, 100), live[:4], np.c_[live[4:], backlog].ravel())
+    live_hours = range(back, back + len(live) // 4)
+    assert set(origins) >= set(live_hours)
+    assert feed.estimated(live_hours) == []
+    np.testing.assert_equal(feed.history(range(back - 100, live_hours.stop)), 1)
+
+
+@pytest.mark.parametrize("witness", [SILENT, RECENT])
+def test_a_new_meters_history_may_come_newest_first(witness):
+    feed = Feed()
+    feed.send(witnessed(hours(600, 624), witness), hours(0, 600)[::-1], witnessed(hours(624, 626), witness))
+    np.testing.assert_equal(feed.history(range(300, 626)), 1)
+
+
+def test_a_live_reading_outwaits_the_backlog_that_follows_it():
+    feed = Feed()
+    rows = series(np.arange(50) % 5, HOUR)
+    assert feed.send(rows[np.r_[:20, 40, 20:40, 41:50]]) == list(range(50))
+    assert feed.receipt.discards.size == 0
 
 
 def test_a_meter_in_the_future_comes_back_with_readings_that_are_on_time():
     feed = Feed()
     feed.send(hours(9000, 9500))
-    right = hours(0, 3)
-    right["witness"] = ON_TIME
-    assert feed.send(right) == [0, 1, 2]
+    assert feed.send(witnessed(hours(0, 3), ON_TIME)) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -129,9 +164,7 @@ def test_a_meter_is_served_again_however_its_clock_has_jumped(seed):
     steps = rng.choice([1, 0, -1, 5, 60, -60, 900, -900], 2000, p=[0.88, 0.02, 0.02, 0.02, 0.02, 0.02, 0.01, 0.01])
     feed = Feed()
     feed.send(reading_rows(2000, start=T0 + 1800 * steps.cumsum(), value=1, interval_s=1800))
-    right = hours(1000, 1060)
-    right["witness"] = ON_TIME
-    assert feed.send(right)[-10:] == list(range(1050, 1060))
+    assert feed.send(witnessed(hours(1000, 1060), ON_TIME))[-10:] == list(range(1050, 1060))
 
 
 @pytest.mark.parametrize("witness", [ON_TIME, SILENT])

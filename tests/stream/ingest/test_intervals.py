@@ -54,3 +54,11 @@ def test_jitter_is_forgiven_and_a_stamp_off_the_grid_is_rejected():
     assert feed.send(rows) == [0]
     assert feed.windows.last_actual[0] == 4
     assert feed.receipt.outcomes[4] == Outcome.MISALIGNED
+
+
+@pytest.mark.parametrize("interval_s", [900, 1800, 3600])
+def test_an_interval_is_learnt_from_stamps_that_are_minutes_off(interval_s):
+    rows = series(np.ones(48 * 3600 // interval_s), interval_s)
+    rows["start"] += np.resize([0, 1, -1, 1], len(rows)) * (interval_s // 20)
+    rows["interval_s"] = 0
+    assert Feed().send(rows) == list(range(48))

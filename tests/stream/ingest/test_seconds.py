@@ -111,3 +111,10 @@ def test_corrections_in_one_message_are_all_cleaned_when_it_ends():
     feed.send(series(np.full(60 * 50, 0.1), 60))
     feed.send(series(np.full(60 * 40, 0.2), 60, T0 + 5 * HOUR, ends_message=np.arange(60 * 40) == 60 * 40 - 1))
     np.testing.assert_allclose(feed.history(range(50)), [6] * 5 + [12] * 40 + [6] * 5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("hour", range(62, 70))
+def test_a_meter_that_turns_finer_keeps_every_reading_whenever_its_slots_are_reviewed(hour):
+    feed = Feed()
+    feed.send(series(np.ones(hour), HOUR), series([0.1, 0.2, 0.3, 0.4], start=T0 + hour * HOUR))
+    assert feed.windows.last_actual[-1] == pytest.approx(1)
