@@ -1,10 +1,12 @@
 """Keeping one's place in a topic."""
 
 import logging
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
 
 from metercast.stream.errors import ServiceError
-from metercast.stream.transport.interface import Topic, TransportError
+from metercast.stream.transport.interface import Client, Messages, Topic, TransportError
 
 log = logging.getLogger(__name__)
 
@@ -47,3 +49,20 @@ def unread_spans(available: Mapping[int, range], positions: Mapping[int, int]) -
         already_read = max(positions.get(partition, 0) - span.start, 0)
         unread[partition] = span[already_read:]
     return unread
+
+
+def read_some(client: Client, topic: str, spans: dict[int, range], span_bytes: int) -> Iterator[tuple[int, Messages]]:
+    """Read each span up to the message that brings it to `span_bytes`, and cut `spans` to what was read.
+
+    A count of messages is no bound on memory or time, since one message may hold weeks of readings.
+    """
+    read_bytes = dict.fromkeys(spans, 0)
+    for partition, messages in client.read(topic, spans):
+        _, *totals = accumulate(messages.sizes, initial=read_bytes[partition])
+        last = bisect_left(totals, span_bytes)
+        if last < len(totals):
+            spans[partition] = range(spans[partition].start, messages.offsets[last] + 1)
+            yield partition, messages.take(range(last + 1))
+        elif totals:
+            read_bytes[partition] = totals[-1]
+            yield partition, messages

@@ -61,20 +61,18 @@ class StateTopic:
     Attributes:
         is_lost: True if it has been replaced, so that the state in memory is the only copy. Whoever has written that
             copy to the new topic sets this to False.
+        partition_count: As it was when the topic was last opened, and zero before that.
     """
 
     def __init__(self, kafka: KafkaSettings) -> None:
         self.name = kafka.state_topic
         self.is_lost = False
-        self._id: str | None = None
+        self.partition_count = 0
+        self._id = ""
         self._awaited_for_s = kafka.retry_for.total_seconds() / 2  # This ends the wait before the watchdog does.
         self._awaited_until = 0.0
         self._next_policy_check_at = 0.0
         self._has_warned = False
-
-    @property
-    def was_opened(self) -> bool:
-        return self._id is not None
 
     @property
     def is_awaited(self) -> bool:
@@ -85,11 +83,12 @@ class StateTopic:
         """Create the topic if it is missing, and see to it that it keeps the state."""
         ensure_topic(client, self.name, partitions, STATE_TOPIC_CONFIG)
         topic = listed(client, self.name)
-        if self.was_opened and topic.id != self._id:
+        if self.partition_count and topic.id != self._id:
             log.warning("%s was deleted, so the state will be written again from memory", self.name)
             self.is_lost = True
             self._awaited_until = time.monotonic() + self._awaited_for_s
         self._id = topic.id
+        self.partition_count = topic.partitions
         self._next_policy_check_at = 0
         self.keep_compacted(client)
         return topic

@@ -19,11 +19,13 @@ from metercast.consumers.admin.maintenance import (
     sole_member,
     stored_partition_count,
 )
+from metercast.consumers.worker.routing.inbox import Inbox
 from metercast.consumers.worker.routing.mail import Erasure, addressed, open_detour, opened
 from metercast.consumers.worker.routing.mailbox import committed_note, whole_inbox
 from metercast.consumers.worker.stored_meters import stored_meters
 from metercast.stream.errors import InputError, ServiceError
-from metercast.stream.state.transfer import parcels, unpacked
+from metercast.stream.state.journal import Journal
+from metercast.stream.state.transfer import Parcel, parcels, unpacked
 from metercast.stream.transport.interface import Client, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
@@ -54,6 +56,13 @@ def erase_meters(client: Client, kafka: KafkaSettings, topic: str, meter_ids: Se
                 "the request stands, and they will carry it out once they have caught up with their input"
             )
         time.sleep(MEMBERS_POLL_S)
+
+
+def parcels_after_erasures(journal: Journal, inbox: Inbox) -> Iterator[Parcel]:
+    """Take all requests from a home's inbox, and return the meters that they leave."""
+    meter_ids = inbox.take_erasures(purge_before=journal.ledger.record_count, overtaking=True) or []
+    store = journal.store
+    return parcels(store, np.setdiff1d(store.used_rows, store.find(meter_ids)))
 
 
 def _locate(client: Client, kafka: KafkaSettings, topic: str, wanted: set[str]) -> dict[int, list[str]]:
@@ -94,8 +103,6 @@ def _partitions_without(group: Maintenance, homes: Iterable[int], partition_coun
         journal = group.journal(home)
         ledger = journal.ledger
         inbox = whole_inbox(group.client, group.kafka.detour_topic, home, ledger.status.detour, partition_count)
-        meter_ids = inbox.take_erasures(purge_before=ledger.record_count, overtaking=True) or []
+        rest = unpacked(parcels_after_erasures(journal, inbox))
         ledger.update_status(detour=inbox.status())
-        store = journal.store
-        rest = unpacked(parcels(store, np.setdiff1d(store.used_rows, store.find(meter_ids))))
         yield Rewritten(home, journal, journal.rewrite(rest, journal.next_offset))

@@ -6,12 +6,14 @@ An export is a zip file with a `manifest`, and parcels of meters named `PARTITIO
 from pathlib import Path
 from zipfile import ZipFile
 
+from metercast.consumers.admin.erasing import parcels_after_erasures
 from metercast.consumers.admin.maintenance import Maintenance, require_stopped, sole_member, stored_partition_count
 from metercast.consumers.worker.routing.homes import Homes
+from metercast.consumers.worker.routing.inbox import Inbox
 from metercast.consumers.worker.routing.mailbox import whole_inbox
 from metercast.stream.state.journal import Journal
 from metercast.stream.state.records import FORMAT, encode
-from metercast.stream.state.transfer import Manifest, parcels
+from metercast.stream.state.transfer import Manifest
 from metercast.stream.transport.interface import Client
 from metercast.stream.transport.settings import KafkaSettings
 
@@ -24,17 +26,18 @@ def export_state(client: Client, kafka: KafkaSettings, topic: str, path: Path) -
     require_stopped(client, kafka)
     manifest = Manifest(FORMAT, topic, settings={}, offsets=[], hash=None)
     placed = []
-    unserved = []
+    unserved: list[tuple[int, int]] = []
     with sole_member(kafka, topic) as group, ZipFile(path, "w") as export:
         for partition in range(partition_count):
             journal = group.journal(partition)
-            for number, parcel in enumerate(parcels(journal.store, journal.store.used_rows)):
+            inbox = _undone_mail(group, partition, journal, partition_count)
+            for number, parcel in enumerate(parcels_after_erasures(journal, inbox)):
                 export.writestr(f"{partition}/{number}", encode(parcel))
                 placed.append((partition, parcel.ids))
             manifest.settings |= journal.ledger.status.settings
             manifest.offsets.append(journal.next_offset)
             manifest.topic_ids |= {journal.topic_id} - {""}
-            unserved += _first_unserved(group, partition, journal, partition_count)
+            unserved += inbox.first_waiting_offsets().items()
         # The new group reads again what was still on its way. Readings that a meter already has change nothing.
         for source, offset in unserved:
             manifest.offsets[source] = min(offset, manifest.offsets[source] or 0)
@@ -44,10 +47,9 @@ def export_state(client: Client, kafka: KafkaSettings, topic: str, path: Path) -
     return sum(len(meter_ids) for _, meter_ids in placed)
 
 
-def _first_unserved(group: Maintenance, home: int, journal: Journal, partition_count: int) -> list[tuple[int, int]]:
-    """Return the sources that have messages waiting for this home, each with the offset of its first."""
+def _undone_mail(group: Maintenance, home: int, journal: Journal, partition_count: int) -> Inbox:
     detour_topic = group.kafka.detour_topic
+    stored = journal.ledger.status.detour
     if group.client.partition_count(detour_topic) <= home:  # Version 0.2 had no such topic.
-        return []
-    inbox = whole_inbox(group.client, detour_topic, home, journal.ledger.status.detour, partition_count)
-    return list(inbox.first_waiting_offsets().items())
+        return Inbox(stored, partition_count, now=0)
+    return whole_inbox(group.client, detour_topic, home, stored, partition_count)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from metercast.consumers.bridge.merging import Merger
 from metercast.consumers.bridge.translation import Outlet, Translated, Translator
-from metercast.consumers.offsets import check_available, is_replaced
+from metercast.consumers.offsets import check_available, is_replaced, read_some
 from metercast.consumers.topics import TopicWatch
 from metercast.consumers.worker.restore import settled_commit
 from metercast.stream.transport.interface import Client, Commit, Topic, TransportError
@@ -13,6 +13,7 @@ from metercast.stream.transport.settings import KafkaSettings
 
 POLL_S = 0.1
 SMALLEST_BUFFER = 200  # messages for each partition
+BUFFER_BYTES = 16 << 20  # of source messages, shared among the partitions
 _NOTE_PREFIX = "topic "
 
 
@@ -34,7 +35,7 @@ def bridge_kafka(
     # The subscription only holds the partitions. They are read by spans, so that none runs ahead of the others.
     with (
         closing(client.subscribe(topic, 1)) as subscription,
-        closing(client.transactions()) as transactions,
+        closing(client.transactions(outlet.batch_bytes)) as transactions,
         watch.blamed_first(),
     ):
         source = _Source(client, kafka, topic, watch[topic], translator)
@@ -85,11 +86,12 @@ class _Source:
     def refill(self) -> bool:
         """Read more of each partition that has few messages waiting. Return whether there was any more."""
         available = self._client.offsets(self._topic, self._positions)
-        spans = self._spans_to_read(available)
-        for partition, messages in self._client.read(self._topic, spans):
-            for key, value, offset in zip(messages.keys, messages.values, messages.offsets, strict=True):
+        byte_share = BUFFER_BYTES // max(len(available), 1)
+        spans = self._spans_to_read(available, byte_share)
+        for partition, (keys, values, offsets, _) in read_some(self._client, self._topic, spans, byte_share):
+            for key, value, offset in zip(keys, values, offsets, strict=True):
                 translated = self._translator.translate(self._topic, partition, offset, key, value)
-                self._merger.add(partition, offset, translated)
+                self._merger.add(partition, offset, translated, size=len(key or b"") + len(value or b""))
         self._positions |= {partition: span.stop for partition, span in spans.items()}
         self._unfinished = [
             partition for partition, span in available.items() if self._positions[partition] < span.stop
@@ -104,13 +106,13 @@ class _Source:
         offsets = self._positions | self._merger.first_waiting_offsets()
         return {partition: Commit(offset, _NOTE_PREFIX + self._described.id) for partition, offset in offsets.items()}
 
-    def _spans_to_read(self, available: Mapping[int, range]) -> dict[int, range]:
+    def _spans_to_read(self, available: Mapping[int, range], byte_share: int) -> dict[int, range]:
         share = max(self._kafka.max_messages // max(len(available), 1), SMALLEST_BUFFER)
         spans = {}
         for partition, span in available.items():
             start = self._positions[partition]
             check_available(self._label(partition), start, span)
-            if start < span.stop and self._merger.count_waiting(partition) < share / 2:
+            if start < span.stop and self._merger.holds_less(partition, share / 2, byte_share / 2):
                 spans[partition] = range(start, min(start + share, span.stop))
         return spans
 

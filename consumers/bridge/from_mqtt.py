@@ -42,7 +42,7 @@ def bridge_mqtt(
     """
     with (
         closing(_Connection(settings, settings.client_id or client_id)) as connection,
-        closing(client.producer()) as producer,
+        closing(client.producer(outlet.batch_bytes)) as producer,
     ):
         watch = TopicWatch(client, [], outlet.topics)
         quiet_since = time.monotonic()

@@ -20,6 +20,7 @@ class _Waiting(NamedTuple):
     stamp: str | None  # of its newest reading, in UTC, so that text sorts by time; None for a rejected message
     offset: int
     translated: Translated
+    size: int  # of the source message
 
 
 class Merger:
@@ -28,12 +29,14 @@ class Merger:
     def __init__(self, partitions: Iterable[int]) -> None:
         self._buffers: dict[int, list[_Waiting]] = {partition: [] for partition in partitions}
 
-    def add(self, partition: int, offset: int, translated: Translated) -> None:
+    def add(self, partition: int, offset: int, translated: Translated, size: int) -> None:
         stamp = max((reading.timestamp for reading in translated.readings), default=None)
-        self._buffers[partition].append(_Waiting(stamp, offset, translated))
+        self._buffers[partition].append(_Waiting(stamp, offset, translated, size))
 
-    def count_waiting(self, partition: int) -> int:
-        return len(self._buffers[partition])
+    def holds_less(self, partition: int, count: float, size: float) -> bool:
+        """True if the partition's waiting messages are below both this count and this size."""
+        buffer = self._buffers[partition]
+        return len(buffer) < count and sum(message.size for message in buffer) < size
 
     def first_waiting_offsets(self) -> dict[int, int]:
         """Return the offset of the first waiting message of each partition that has any."""

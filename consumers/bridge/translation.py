@@ -14,15 +14,14 @@ from metercast.consumers.messages.limits import check_json_size, check_length
 from metercast.consumers.messages.schema import Reading, Unusable
 from metercast.consumers.settings import FileSettings
 from metercast.producers.keyed import readings_partitioner
-from metercast.producers.publisher import Rejection, rejected_messages
+from metercast.producers.rejections import RejectedTopic, Rejection
 from metercast.stream.errors import InputError, ServiceError
 from metercast.stream.site import Meter
-from metercast.stream.transport.clients import ensure_topic, listed
+from metercast.stream.transport.clients import listed, message_room
 from metercast.stream.transport.interface import Client, Outgoing
 from metercast.stream.transport.settings import TopicSettings
 
 READINGS_PER_MESSAGE = 2000
-MOST_MESSAGE_BYTES = 900_000  # This keeps a message under Kafka's megabyte, however long its id is.
 
 
 class Translated(NamedTuple):
@@ -69,7 +68,9 @@ class Outlet:
     def __init__(self, client: Client, topics: TopicSettings) -> None:
         self._topics = topics
         self._partitioner = readings_partitioner(client, topics)
-        self._rejected_partitions = ensure_topic(client, topics.rejected, 1)
+        self._rejected = RejectedTopic(client, topics.rejected)
+        self._readings_room = message_room(client, topics.readings)
+        self.batch_bytes = min(self._readings_room, message_room(client, topics.rejected))
         self.topics = {name: listed(client, name) for name in (topics.readings, topics.rejected)}
 
     def batches(self, translated: Sequence[Translated]) -> list[Outgoing]:
@@ -80,8 +81,9 @@ class Outlet:
         values = []
         for message in translated:
             for meter_id, payload in _payloads_by_meter(message.readings):
-                for value in _encoded(payload):
-                    keys.append(meter_id.encode())
+                key = meter_id.encode()
+                for value in _encoded(payload, self._readings_room - len(key)):
+                    keys.append(key)
                     values.append(value)
         return Outgoing(self._topics.readings, self._partitioner.places(keys).tolist(), keys, values)
 
@@ -90,10 +92,7 @@ class Outlet:
         for message in translated:
             if message.rejection:
                 by_source[message.topic].append(message.rejection)
-        return [
-            rejected_messages(rejections, source, self._topics.rejected, self._rejected_partitions)
-            for source, rejections in by_source.items()
-        ]
+        return [self._rejected.messages(rejections, source) for source, rejections in by_source.items()]
 
 
 def _payloads_by_meter(readings: Sequence[Reading]) -> Iterator[tuple[str, Reading | list[Reading]]]:
@@ -110,13 +109,13 @@ def _payloads_by_meter(readings: Sequence[Reading]) -> Iterator[tuple[str, Readi
             yield meter_id, its_readings[first : first + READINGS_PER_MESSAGE]
 
 
-def _encoded(payload: Reading | list[Reading]) -> Iterator[bytes]:
+def _encoded(payload: Reading | list[Reading], room: int) -> Iterator[bytes]:
     """Yield the payload as JSON, in halves if it is too long for one message."""
     value = msgspec.json.encode(payload)
-    if isinstance(payload, list) and len(value) > MOST_MESSAGE_BYTES:
+    if isinstance(payload, list) and len(payload) > 1 and len(value) > room:
         middle = len(payload) // 2
-        yield from _encoded(payload[:middle])
-        yield from _encoded(payload[middle:])
+        yield from _encoded(payload[:middle], room)
+        yield from _encoded(payload[middle:], room)
     else:
         yield value
 

@@ -11,7 +11,7 @@ import numpy as np
 from metercast.consumers.messages.conversion import RowConverter
 from metercast.consumers.messages.limits import MAX_MESSAGE_BYTES, MAX_READINGS, check_json_size, count_opening_brackets
 from metercast.consumers.messages.schema import Reading, Unusable
-from metercast.producers.publisher import Rejection
+from metercast.producers.rejections import Rejection
 from metercast.stream.arrays import Ints, Records
 from metercast.stream.readings import Readings
 from metercast.stream.settings import CleaningSettings, StampSettings

@@ -7,7 +7,7 @@ import numpy as np
 
 from metercast.consumers.messages.decoder import Decoded
 from metercast.consumers.messages.schema import stamp_of
-from metercast.producers.publisher import Rejection
+from metercast.producers.rejections import Rejection
 from metercast.stream.arrays import Record
 from metercast.stream.ingest.apply import Receipt
 from metercast.stream.readings import CHANNELS, KINDS, NET, REJECTIONS, Outcome

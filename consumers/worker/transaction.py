@@ -10,14 +10,16 @@ import numpy as np
 
 from metercast.consumers.messages.decoder import Decoded, Decoder
 from metercast.consumers.settings import LimitSettings
-from metercast.consumers.worker.isolation import check_engine, failing_messages
+from metercast.consumers.worker.isolation import check_engine, failing_messages, split_due
 from metercast.consumers.worker.partitions import Partitions
 from metercast.consumers.worker.refusals import refused_by_engine
 from metercast.consumers.worker.routing.route import Route
 from metercast.consumers.worker.routing.router import Router
-from metercast.producers.publisher import Publisher, Rejection
+from metercast.producers.publisher import Publisher
+from metercast.producers.rejections import Rejection
 from metercast.stream.arrays import Ints
 from metercast.stream.engine import Engine, Step
+from metercast.stream.forecasting.sweeping import Due, note_sweep
 from metercast.stream.meters.compaction import apply_slide, next_slide
 from metercast.stream.meters.expiry import idle_rows, note_seen
 from metercast.stream.meters.store import NO_ROW, MeterStore
@@ -72,7 +74,7 @@ class Transactor:
                 work = self._serve(batches, changes, now, began)
                 return self._commit(work, changes, membership)
         rejections = [rejection for batch in batches.values() for rejection in batch.rejections]
-        work = Committed(Step(), rejections + forwarded.rejections, strays=forwarded.strays)
+        work = Committed(Step(), rejections, strays=forwarded.strays)
         return self._commit(work, self._no_changes(polled), membership, forwarded.bundles)
 
     def deliver(self, membership: object, now: float) -> Committed | None:
@@ -109,8 +111,7 @@ class Transactor:
         if len(due.rows) == 0:
             return None
         with _undone_on_failure() as changes:
-            changes[partition] = _changes_to(store, due.rows)
-            step = self._engine.sweep(store, due, now)
+            step = self._sweep(partition, due, changes, now)
             return self._commit(Committed(step), changes, membership)
 
     def expire(self, partition: int, membership: object, now: float) -> Committed | None:
@@ -150,15 +151,35 @@ class Transactor:
         except MemoryError:
             raise
         except Exception as error:
-            while changes:
-                changes.popitem()[1].undo()
-            check_engine(self._engine)
+            self._recover(changes)
             log.exception("the engine failed; the messages that cause this are rejected. Please report it")
             detail = f"the engine failed on this meter's readings: {error!r}"
         for home, batch in batches.items():
             failing = failing_messages(self._engine, self._store(home), batch)
             batches[home] = self._without(home, batch, failing, "engine_error", detail)
         return self._step(batches, changes, now, began)
+
+    def _sweep(self, partition: int, due: Due, changes: dict[int, Changes], now: float) -> Step:
+        """Sweep these meters, less those on which the engine fails. Those are tried again for the next hour."""
+        store = self._store(partition)
+        changes[partition] = _changes_to(store, due.rows)
+        try:
+            return self._engine.sweep(store, due, now)
+        except MemoryError:
+            raise
+        except Exception:
+            self._recover(changes)
+            log.exception("the engine failed; the meters that cause this are not swept for this hour. Please report it")
+        sound, failing = split_due(self._engine, store, due, now)
+        changes[partition] = _changes_to(store, due.rows)
+        note_sweep(store.meters, failing, self._engine.calendar.hour_of(int(now)) + 1)
+        return self._engine.sweep(store, sound, now) if len(sound.rows) else Step()
+
+    def _recover(self, changes: dict[int, Changes]) -> None:
+        """Take back what the engine did before it failed. Raise if it fails on any meter."""
+        while changes:
+            changes.popitem()[1].undo()
+        check_engine(self._engine)
 
     def _step(self, decoded: dict[int, Decoded], changes: dict[int, Changes], now: float, began: float) -> Committed:
         """Step each home's meters through its readings, and add what that changes to `changes`."""

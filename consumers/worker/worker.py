@@ -73,6 +73,7 @@ class Worker:
     between_transactions: Callable[[], None] = lambda: None  # called every few seconds
     stopping: threading.Event = field(default_factory=threading.Event)
     journals: dict[int, Journal] = field(default_factory=dict)  # the committed state, by partition
+    homes: Homes | None = None  # that go with that state
 
     def __post_init__(self) -> None:
         self.weather = WeatherFeed(self.topics.weather, self.engine.site, self.observer.unusable_weather)
@@ -122,10 +123,13 @@ class ActiveSession:
 
         self._publisher = Publisher(client, worker.kafka, worker.topics, partition_count, settings.daily)
         resources.callback(self._publisher.close)
-        self._route = Route.open(client, worker.kafka, self._topic, self._max_messages, worker.progress.made)
+        self._route = Route.open(
+            client, worker.kafka, self._topic, self._max_messages, worker.homes, worker.progress.made
+        )
+        resources.callback(self._remember_homes)
         outputs = [worker.topics.forecasts, worker.topics.rejected, *[worker.topics.daily] * settings.daily]
         opened = {worker.state_topic.name: state_topic, worker.kafka.detour_topic: self._route.detour}
-        self._watch = TopicWatch(client, [self._topic, *outputs], opened)
+        self._watch = TopicWatch(client, [self._topic, *outputs, worker.kafka.homes_topic], opened)
         restorer = Restorer(
             worker.kafka, self._topic, worker.state_topic, settings.state_settings, worker.progress.made
         )
@@ -148,10 +152,17 @@ class ActiveSession:
     def _ensure_readings_topic(self) -> int:
         """Return its partition count. One that was deleted under the worker is left for its owner to make again."""
         worker = self._worker
-        if worker.state_topic.was_opened and not self._client.partition_count(self._topic):
-            raise TransportError(f"the topic {self._topic} was deleted, and has not been made again")
+        count = self._client.partition_count(self._topic)
         stored_count = self._client.partition_count(worker.state_topic.name)
+        if known_count := worker.state_topic.partition_count:
+            if not count:
+                raise TransportError(f"the topic {self._topic} was deleted, and has not been made again")
+            if count != known_count and not stored_count:  # To stop now would lose the only copy of the state.
+                raise TransportError(f"{self._topic} needs {known_count} partitions to fit the state; make it again")
         return ensure_topic(self._client, self._topic, stored_count or worker.topics.partitions)
+
+    def _remember_homes(self) -> None:
+        self._worker.homes = self._route.homes
 
     def run(self, until_idle: bool) -> None:
         with self._watch.blamed_first():

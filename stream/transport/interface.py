@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from metercast.stream.errors import ServiceError
 
+MOST_MESSAGE_BYTES = 900_000  # of a key and a value together, under Kafka's default limit of a megabyte
+
 
 class TransportError(ServiceError):
     """A request failed. The object that made it is then in an unknown state, and must be closed and never reused."""
@@ -30,6 +32,11 @@ class Messages(NamedTuple):
     values: Sequence[bytes | None]
     offsets: Sequence[int]
     timestamps: Sequence[int]  # Kafka's own, in milliseconds; zero or negative where a message has none
+
+    @property
+    def sizes(self) -> list[int]:
+        """The bytes of each message's key and value."""
+        return [len(key or b"") + len(value or b"") for key, value in zip(self.keys, self.values, strict=True)]
 
     def take(self, indices: Sequence[int]) -> "Messages":
         return Messages._make([column[index] for index in indices] for column in self)
@@ -146,11 +153,18 @@ class Client(Protocol):
         """Return the number of members in the group."""
 
     def read(self, topic: str, spans: Mapping[int, range]) -> Iterator[tuple[int, Messages]]:
-        """Yield the committed messages of each partition's span, in batches, without joining the group."""
+        """Yield the committed messages of each partition's span, in batches, without joining the group.
+
+        Between batches, the caller may bring the end of a span forward.
+        """
 
     def subscribe(self, topic: str, max_messages: int) -> Subscription:
         """Join the group. No poll brings more than `max_messages`."""
 
-    def producer(self) -> Producer: ...
-    def transactions(self) -> Transactions: ...
+    def producer(self, batch_bytes: int = MOST_MESSAGE_BYTES) -> Producer:
+        """A topic's limit applies to a batch of messages, so `batch_bytes` must fit every topic that is written."""
+
+    def transactions(self, batch_bytes: int = MOST_MESSAGE_BYTES) -> Transactions:
+        """`batch_bytes` is as for a producer."""
+
     def close(self) -> None: ...

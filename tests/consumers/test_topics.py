@@ -1,6 +1,5 @@
 """Topics that are deleted, made again or misconfigured under the worker, `totals` and `bridge`, on a real broker."""
 
-import signal
 import threading
 from contextlib import closing, contextmanager
 
@@ -9,7 +8,6 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
-from deploy.kafka import broker as local_kafka
 from metercast.consumers.bridge.from_kafka import bridge_kafka
 from metercast.consumers.bridge.translation import Outlet, Translator
 from metercast.consumers.offsets import is_replaced
@@ -18,26 +16,14 @@ from metercast.stream.errors import InputError
 from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import Outgoing, Topic, TransportError
 from tests.consumers.totals.test_service import closed_in, forecast, publish, totals_service
-from tests.support.broker import PromptBroker
 from tests.support.engines import forecasts_of, shipped_engine
-from tests.support.environment import require
 from tests.support.feeds import hourly_fleet
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.service import CLIENTS, reading
+from tests.support.producers import send_with_confluent
+from tests.support.service import CLIENTS, Service, only, reading
 from tests.support.waiting import HANG_S, wait_for
 
 KWH = np.random.default_rng(0).uniform(0.5, 2, (8, 60)).round(2)  # by meter and hour
-one_client = pytest.mark.parametrize("service", ["confluent"], indirect=True)
-other_client = pytest.mark.parametrize("service", ["kafka-python"], indirect=True)
-
-
-@pytest.fixture(scope="module")
-def broker(tmp_path_factory):
-    require(local_kafka.is_available(), local_kafka.INSTALL_HINT)
-    server = PromptBroker(tmp_path_factory.mktemp("kafka"))
-    server.start()
-    yield server
-    server.stop(signal.SIGKILL)
 
 
 @pytest.fixture(autouse=True)
@@ -47,13 +33,10 @@ def no_pauses(monkeypatch):
     monkeypatch.setattr("metercast.consumers.totals.service.POLL_S", 0.05)
 
 
-def send(service, hours):
-    meters = [f"m{number}" for number in range(len(KWH))]
-    service.produce(
-        (meter.encode(), reading(meter, hour, kwh=KWH[number, hour]))
-        for hour in hours
-        for number, meter in enumerate(meters)
-    )
+def send(service, hours, producer=Service.produce):
+    meters = {f"m{number}": kwh for number, kwh in enumerate(KWH)}
+    messages = [(meter.encode(), reading(meter, hour, kwh=meters[meter][hour])) for hour in hours for meter in meters]
+    producer(service, messages)
 
 
 def forecasts_up_to(hour):
@@ -121,7 +104,7 @@ def test_a_readings_topic_that_is_made_again_under_a_worker_is_read_from_its_sta
     wait_for_the_forecasts(service, 60)
 
 
-@one_client
+@only("confluent")
 def test_a_readings_topic_that_is_made_again_while_the_workers_are_stopped(service, run):
     for hours, client in zip([range(10), range(10, 45)], CLIENTS, strict=True):
         send(service, hours)
@@ -134,7 +117,7 @@ def test_a_readings_topic_that_is_made_again_while_the_workers_are_stopped(servi
     wait_for_the_forecasts(service, 60)
 
 
-@one_client
+@only("confluent")
 def test_both_clients_give_a_topic_the_same_id(service):
     names = [f"{service.group}.{number}" for number in range(8)]  # Some ids have their sign bits set.
     service.admin().create_topics({name: {"num_partitions": 1} for name in names}, wait_for_metadata=True)
@@ -162,6 +145,31 @@ def test_a_deleted_state_topic_is_written_again_even_for_partitions_that_move(se
     wait_for_the_forecasts(service, 60)
 
 
+@only("confluent")
+def test_the_homes_are_written_again_with_the_state_though_the_feed_now_shows_another_hash(service):
+    send(service, range(30))
+    worker = service.in_background(service.worker())
+    wait_for_the_forecasts(service, 30)
+    with held_up(worker):
+        delete(service, *(f"{service.group}.{name}" for name in ("state", "homes", "detour")))
+        send(service, range(30, 45), send_with_confluent)
+    wait_for_the_forecasts(service, 45)
+
+
+@only("confluent")
+def test_state_that_is_only_in_memory_waits_for_a_readings_topic_of_its_own_size(service):
+    send(service, range(30))
+    worker = service.in_background(service.worker())
+    wait_for_the_forecasts(service, 30)
+    with held_up(worker):
+        delete(service, f"{service.group}.state", service.topics["readings"])
+        ensure_topic(service.connect(), service.topics["readings"], 6)
+    wait_for(lambda: "needs 4 partitions" in (worker.progress.problem or ""))
+    delete(service, service.topics["readings"])
+    send(service, range(30, 45))
+    wait_for_the_forecasts(service, 45)
+
+
 def deny(service, topic, operation):
     resource = ResourcePattern(ResourceType.TOPIC, topic)
     rules = [(ACLOperation.ALL, ACLPermissionType.ALLOW), (operation, ACLPermissionType.DENY)]
@@ -170,7 +178,9 @@ def deny(service, topic, operation):
     ensure_topic(service.connect(), f"{topic}.after-{operation.name}", 1)
 
 
-@pytest.mark.parametrize("policy", ["delete", "compact,delete"])
+@pytest.mark.parametrize(
+    ("service", "policy"), [(CLIENTS[0], "delete"), (CLIENTS[1], "compact,delete")], indirect=["service"]
+)
 def test_a_state_topic_that_would_lose_the_state_is_mended_or_refused(service, policy, caplog):
     client = service.connect()
     kafka = service.settings().kafka
@@ -189,7 +199,7 @@ def test_a_state_topic_that_would_lose_the_state_is_mended_or_refused(service, p
     assert "it cannot be checked" in caplog.text
 
 
-@one_client
+@only("confluent")
 @pytest.mark.parametrize(("command", "suffix"), [("run", "state"), ("totals", "totals.state")])
 def test_each_service_mends_its_state_topic(service, run, command, suffix):
     client = service.connect()
@@ -199,7 +209,7 @@ def test_each_service_mends_its_state_topic(service, run, command, suffix):
     assert client.topic_config(topic)["cleanup.policy"] == "compact"
 
 
-@one_client
+@only("confluent")
 def test_totals_read_a_new_forecasts_topic_from_its_start(service, cli):
     def kwh_by_hour(rounds):
         return {hour: total.kwh for (feeder, hour), total in closed_in(rounds).items() if feeder == "south"}
@@ -219,7 +229,7 @@ def test_totals_read_a_new_forecasts_topic_from_its_start(service, cli):
         assert kwh_by_hour(rounds) == {hour: hour for hour in range(40, 100)}
 
 
-@other_client
+@only("kafka-python")
 def test_the_deleted_state_of_totals_is_written_again_while_the_standby_waits(service, cli):
     holder = totals_service(service, 1000)
     standby = totals_service(service, 1000)
@@ -241,7 +251,7 @@ def test_the_deleted_state_of_totals_is_written_again_while_the_standby_waits(se
     assert closed["south", 20].q50 == pytest.approx(4)  # It has kept the errors that it had learnt.
 
 
-@other_client
+@only("kafka-python")
 def test_the_bridge_reads_a_new_source_from_its_start(service, run):
     source = f"{service.group}.raw"
 

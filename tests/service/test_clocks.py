@@ -2,11 +2,15 @@
 
 import json
 import time
+from contextlib import closing
 
 import pandas as pd
+import pytest
 
+from metercast.stream.transport.interface import Outgoing
 from tests.support.feeds import H0
-from tests.support.service import reading
+from tests.support.producers import ELSEWHERE, HOME, settle_default_homes
+from tests.support.service import only, reading
 
 YEAR_HOURS = 365 * 24
 
@@ -16,7 +20,8 @@ def origins(service):
     return [int(stamp.timestamp()) // 3600 - H0 - 1 for stamp in stamps]
 
 
-def test_wrong_stamps_cost_no_forecast_and_reach_the_rejected_topic(service, run):
+@pytest.mark.parametrize(("service", "way"), [("confluent", "home"), ("kafka-python", "detour")], indirect=["service"])
+def test_wrong_stamps_cost_no_forecast_and_reach_the_rejected_topic(service, run, way):
     now = int(time.time()) // 3600 - H0
     hours = range(now - 100, now - 1)
     next_year = b"[%s]" % b",".join(reading("m", now + YEAR_HOURS + hour) for hour in range(24))
@@ -26,17 +31,34 @@ def test_wrong_stamps_cost_no_forecast_and_reach_the_rejected_topic(service, run
         hours[70]: [next_year],
         hours[80]: [reading("m", now + 30), reading("m", now + 31)],
     }
-    service.produce((b"m", value) for hour in hours for value in (reading("m", hour), *wrong.get(hour, ())))
+    # Only its own Kafka timestamp shows that this reading lies far ahead.
+    backdated = reading("m", hours[90], kwh=9)
+    values = [value for hour in hours for value in (reading("m", hour), *wrong.get(hour, ()))]
+    values.insert(5, backdated)
+    timestamps = [(H0 + hours[4]) * 3_600_000 + 1234 if value is backdated else 0 for value in values]
+    partition = HOME if way == "home" else ELSEWHERE
+    service.produce([])
+    settle_default_homes(service)
+    with closing(service.connect().producer()) as producer:
+        count = len(values)
+        producer.send([Outgoing(service.topics["readings"], [partition] * count, [b"m"] * count, values, timestamps)])
     run("run", "--until-idle", "--set", "sweep.enabled=false")
     assert origins(service) == list(hours)
     assert set(service.forecasts()["last_hour_kwh"]) == {1.5}
     rejected = [record for _, record in service.read("rejected")]
-    assert sorted(record["reason"] for record in rejected) == ["future"] * 3 + ["stray_stamp"] * 2
+    assert sorted(record["reason"] for record in rejected) == ["future"] * 4 + ["stray_stamp"] * 2
+    assert {(record["partition"], record["key"]) for record in rejected} == {(partition, "m")}
+    at_once = [record for record in rejected if record["reason"] == "future"]
+    assert [values[record["offset"]].decode() for record in at_once] == [record["value"] for record in at_once]
+    # A reading that waited has the offset of the one that ended its wait.
+    given_up = [values[record["offset"]] for record in rejected if record["reason"] == "stray_stamp"]
+    assert given_up == [reading("m", hours[21]), reading("m", hours[31])]
     strays = [json.loads(record["value"]) for record in rejected if record["reason"] == "stray_stamp"]
     wanted = [json.loads(reading("m", hours[place], kwh=kwh)) for place, kwh in ((21, 7), (60, 8))]
     assert strays == [record | {"timestamp": record["timestamp"].replace("+00:00", "Z")} for record in wanted]
 
 
+@only("confluent")
 def test_a_worker_gives_back_the_memory_of_meters_that_slowed_down(service):
     ids = [f"m{number}" for number in range(40)]
 

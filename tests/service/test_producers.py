@@ -6,24 +6,23 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import pytest
-
+from metercast.consumers.messages.limits import MAX_MESSAGE_BYTES
 from metercast.consumers.worker.routing import router, sources
-from metercast.consumers.worker.routing.homes import HOMES_TOPIC_CONFIG, Homes, settle_homes
+from metercast.consumers.worker.routing.homes import Homes
 from metercast.stream.transport.interface import Outgoing
 from metercast.stream.transport.partitioning import Partitioner
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.producers import messages_of, send_with_confluent, send_with_java, unkeyed
-from tests.support.service import count, reading
+from tests.support.producers import (
+    ELSEWHERE,
+    HOME,
+    messages_of,
+    send_with_confluent,
+    send_with_java,
+    settle_default_homes,
+    unkeyed,
+)
+from tests.support.service import count, only, reading
 from tests.support.waiting import wait_for
-
-HOME = Partitioner(4).places([b"m"]).item()
-ELSEWHERE = (HOME + 1) % 4
-
-
-def only(client):
-    """Run a test on one client. Others cover what it asks of the second."""
-    return pytest.mark.parametrize("service", [client], indirect=True)
 
 
 def served(service, **settings):
@@ -104,34 +103,34 @@ def test_a_worker_that_stops_amid_the_detour_loses_nothing_even_through_an_expor
 
 def test_strays_of_any_timestamp_and_size_are_served_or_traced_to_their_origin(service):
     topic = service.topics["readings"]
-    client = service.connect(kafka__client="confluent", kafka__options="{message.max.bytes: 3000000}")
-    client.create_topic(topic, 4, {"max.message.bytes": "3000000", "message.timestamp.after.max.ms": str(2**62)})
+    client = service.connect(kafka__client="confluent", kafka__options="{message.max.bytes: 5000000}")
+    client.create_topic(topic, 4, {"max.message.bytes": "5000000", "message.timestamp.after.max.ms": str(2**62)})
     client.create_topic(service.topics["rejected"], 1, {"cleanup.policy": "compact"})
-    client.create_topic(f"{service.group}.homes", 1, HOMES_TOPIC_CONFIG)
-    settle_homes(client, service.settings().kafka, Homes(4))
-    client.create_topic(f"{service.group}.detour", 4, {"message.timestamp.before.max.ms": "3600000"})
+    settle_default_homes(service)
+    strict = {"message.timestamp.before.max.ms": "3600000", "max.message.bytes": "200000"}
+    client.create_topic(f"{service.group}.detour", 4, strict)
+    noise = os.urandom(MAX_MESSAGE_BYTES // 2).hex()[len(reading("m", 4, note="")) :]
     service.produce([(b"m", reading("m", 0))])
     values = [
         reading("m", 1),
         reading("m", 2, note="x" * 2_000_000),
         reading("m", 3),
         reading("m", 3.5),
-        reading("m", 4, note=os.urandom(1_100_000).hex()),
-        b"not JSON",
+        reading("m", 4, note=noise),
+        reading("m", 5, note=noise + "x"),
     ]
     timestamps = [1, 0, 4_000_000_000_000, 0, 0, 0]
     with closing(client.producer()) as producer:
         producer.send([Outgoing(topic, [ELSEWHERE] * 6, [b"other", None] * 3, values, timestamps)])
         producer.send([Outgoing(f"{service.group}.detour", [HOME], [b"m"], [b'{"erase": "m"}'])])
     served(service)
-    assert service.forecasts()["target_start"].max() == "2026-01-05T04:00:00Z"
+    assert service.forecasts()["target_start"].max() == "2026-01-05T05:00:00Z"
     rejected = {record["offset"]: (record["partition"], record["reason"]) for _, record in service.read("rejected")}
-    assert rejected == {3: (ELSEWHERE, "misaligned"), 4: (ELSEWHERE, "too_large"), 5: (ELSEWHERE, "not_json")}
+    assert rejected == {3: (ELSEWHERE, "misaligned"), 5: (ELSEWHERE, "too_large")}
 
 
 @only("confluent")
 def test_an_older_group_with_a_custom_partitioner_keeps_each_meter_where_it_is(service, wanted, monkeypatch):
-
     def places(meter_ids):
         return Partitioner(4).places([meter_id.encode()[::-1] for meter_id in meter_ids])
 
@@ -162,23 +161,3 @@ def test_a_day_after_the_last_stray_messages_are_served_where_they_lie(service, 
     service.produce([(b"m", reading("m", 2))])
     wait_for(lambda: count(worker, "forecasts_total") == 3)
     assert set(detours) == {None}
-
-
-@only("confluent")
-def test_a_message_on_which_the_engine_fails_is_rejected_and_the_rest_is_served(service):
-    worker = service.worker()
-    step = worker.engine.step
-
-    def fail_after_the_work(batches):
-        batches = list(batches)
-        done = step(batches)
-        if any("poison" in readings.meter_ids for _, readings in batches):
-            raise IndexError("out of bounds")
-        return done
-
-    worker.engine.step = fail_after_the_work
-    meter_ids = [*"abcdefgh", "poison"]
-    service.produce((meter_id.encode(), reading(meter_id, hour)) for hour in range(2) for meter_id in meter_ids)
-    worker.run(None, until_idle=True)
-    assert service.forecasts()["meter_id"].value_counts().to_dict() == dict.fromkeys("abcdefgh", 2)
-    assert [(key, record["reason"]) for key, record in service.read("rejected")] == [("poison", "engine_error")] * 2

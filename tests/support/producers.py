@@ -7,6 +7,18 @@ import pandas as pd
 from confluent_kafka import Producer
 
 from deploy.kafka.broker import java
+from metercast.consumers.worker.routing.homes import HOMES_TOPIC_CONFIG, Homes, settle_homes
+from metercast.stream.transport.partitioning import Partitioner
+
+HOME = Partitioner(4).places([b"m"]).item()  # of the meter "m", under the default hash
+ELSEWHERE = (HOME + 1) % 4
+
+
+def settle_default_homes(service):
+    """Keep a new group from taking another hash, which may happen to explain its few meters."""
+    client = service.connect()
+    client.create_topic(f"{service.group}.homes", 1, HOMES_TOPIC_CONFIG)
+    settle_homes(client, service.settings().kafka, Homes(4))
 
 
 def messages_of(path):

@@ -14,6 +14,7 @@ from http.client import HTTPException
 from typing import NamedTuple
 
 import pandas as pd
+import pytest
 import yaml
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 from kafka import KafkaAdminClient, KafkaProducer
@@ -104,6 +105,11 @@ class Process:
         """Wait for the worker's next look at its lag, which comes between transactions and renews the data's age."""
         age = self.metric("data_age_seconds")
         wait_for(lambda: self.metric("data_age_seconds") != age)
+
+
+def only(client):
+    """Run a test on one client. Others cover what it asks of the second."""
+    return pytest.mark.parametrize("service", [client], indirect=True)
 
 
 def _assignments(settings):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from metercast.consumers.messages.decoder import Decoded
-from metercast.consumers.worker.routing.mail import MOST_BUNDLE_BYTES, Letters
-from metercast.producers.publisher import KEPT_BYTES, Rejection
+from metercast.consumers.worker.routing.mail import Letters
+from metercast.producers.rejections import KEPT_BYTES
 from metercast.stream.arrays import Ints
 
 
@@ -21,8 +21,3 @@ def letters_by_home(batch: Decoded, homes: Ints) -> Iterator[tuple[int, Letters]
         keys = [key and key[: KEPT_BYTES + 1] for key in keys]
         meter_ids = [batch.readings.meter_ids[meter] for meter in rows["meter"][is_its].tolist()]
         yield home, Letters(keys, values, offsets, timestamps, meter_ids, rows["start"][is_its].tolist())
-
-
-def too_large(source: int, letter: Letters) -> Rejection:
-    detail = f"the message must be forwarded, and has over {MOST_BUNDLE_BYTES:,} bytes even when compressed"
-    return Rejection.of(source, letter.messages, 0, "too_large", detail)

@@ -14,12 +14,15 @@ import numpy as np
 from metercast.consumers.worker.stored_meters import stored_meters
 from metercast.stream.arrays import Ints, Records
 from metercast.stream.state.records import FORMAT, Versioned, decode, encode
-from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.clients import SIZE_LIMIT, ensure_topic
 from metercast.stream.transport.interface import Client, Outgoing, TransportError
 from metercast.stream.transport.partitioning import DEFAULT_HASH, HASHES, Partitioner, hash_that_explains
 from metercast.stream.transport.settings import KafkaSettings
 
-HOMES_TOPIC_CONFIG = {"cleanup.policy": "compact"}  # No two records have the same key, so all are kept.
+HOMES_TOPIC_CONFIG = {
+    "cleanup.policy": "compact",  # No two records have the same key, so all are kept.
+    SIZE_LIMIT: str(1 << 20),
+}
 PIN = np.dtype([("digest", "<u8"), ("partition", "<i4")])  # of a meter that lives where the hash would not put it
 PART_PINS = 50_000  # fit in one message
 
@@ -102,18 +105,24 @@ def settle_homes(client: Client, kafka: KafkaSettings, proposed: Homes) -> Homes
 
 
 def known_homes(
-    client: Client, kafka: KafkaSettings, topic: str, partitions: int, on_progress: Callable[[], None]
+    client: Client,
+    kafka: KafkaSettings,
+    topic: str,
+    partitions: int,
+    remembered: Homes | None,
+    on_progress: Callable[[], None],
 ) -> Homes | None:
     """Return the group's homes. If it has meters and no homes, as after an upgrade, settle them around its meters.
 
-    Return None for a new group, whose first messages are to show the hash.
+    Remembered homes come first, since the state may have been deleted along with them. Return None for a new group,
+    whose first messages are to show the hash.
     """
     ensure_topic(client, kafka.homes_topic, 1, HOMES_TOPIC_CONFIG)
     if partitions == 1:
         return Homes(partitions)
     if homes := stored_homes(client, kafka, partitions):
         return homes
-    proposed = Homes.around(partitions, stored_meters(client, kafka, topic, on_progress))
+    proposed = remembered or Homes.around(partitions, stored_meters(client, kafka, topic, on_progress))
     return proposed and settle_homes(client, kafka, proposed)
 
 

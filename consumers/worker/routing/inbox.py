@@ -5,7 +5,7 @@ their order, so a cursor for each source says what is done, and the rest can be 
 """
 
 from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from metercast.consumers.worker.routing.mail import Bundle, Erasure, Letters, Mail, Mark, Marks
+from metercast.consumers.worker.routing.mail import Assembly, Bundle, Erasure, Letters, Mail, Mark, Marks, Piece
 from metercast.consumers.worker.routing.ordering import serving_order
-from metercast.producers.publisher import Rejection
+from metercast.producers.rejections import Rejection
 from metercast.stream.arrays import Ints
 from metercast.stream.state.detour import Cursor, Detour
 from metercast.stream.transport.interface import Messages
@@ -54,6 +54,13 @@ class _Waiting:
     served: int
 
 
+class _Front(NamedTuple):
+    """The first messages that wait from one source."""
+
+    times: Ints
+    sizes: Ints
+
+
 class Inbox:
     """It runs ahead of what is committed, so it must be dropped when a transaction fails."""
 
@@ -65,14 +72,18 @@ class Inbox:
         self._status = stored
         self._cursors = dict(stored.cursors)
         self._waiting: dict[int, deque[_Waiting]] = defaultdict(deque)  # by source
+        self._assembly = Assembly()
         self._erasures: list[tuple[int, Erasure]] = []  # with their offsets
         self._marks = [Mark()] * sources
         self._heard_at = [now] * sources
         self._opened_at = now
 
-    def add(self, offset: int, mail: Mail, now: float) -> None:
-        """Take the next record of the home's partition of the detour topic."""
+    def add(self, offset: int, mail: Mail, now: float) -> Mail | None:
+        """Take the next record of the home's partition of the detour topic, and return the mail that it completes."""
         match mail:
+            case Piece():
+                first_offset, whole = self._assembly.add(offset, mail)
+                return whole and self.add(first_offset, whole, now)
             case Bundle() if mail.source < len(self._marks):
                 self._add_bundle(offset, mail)
             case Marks():
@@ -81,11 +92,11 @@ class Inbox:
                     self._heard_at[source] = now
             case Erasure() if offset >= self._status.erased_until:
                 self._erasures.append((offset, mail))
+        return mail
 
     def status(self) -> Detour:
         """Return the status that goes with what has been taken."""
-        needed = [waiting.offset for waiting in self._firsts()] + [offset for offset, _ in self._erasures]
-        next_offset = min(needed, default=self.position)
+        next_offset = min([self._waiting_from(), *(offset for offset, _ in self._erasures)])
         cursors = {source: cursor for source, cursor in self._cursors.items() if cursor.offset >= next_offset}
         return replace(self._status, next_offset=next_offset, cursors=cursors)
 
@@ -93,9 +104,10 @@ class Inbox:
         """Return, by source, the offset in the readings topic of the first message that has not been served."""
         return {first.bundle.source: first.bundle.letters.offsets[first.served] for first in self._firsts()}
 
-    def newest_waiting_ms(self, source: int) -> int:
+    def waiting_span_ms(self, source: int) -> list[int]:
+        """Return the times of a source's oldest and newest waiting message, or nothing if none waits."""
         queue = self._waiting[source]
-        return int(queue[-1].times[-1]) if queue else 0
+        return [int(queue[0].times[0]), int(queue[-1].times[-1])] if queue else []
 
     def is_behind(self, now: float, by_s: float) -> bool:
         """True until every source has forwarded its backlog, and while a message has waited for so long."""
@@ -116,15 +128,20 @@ class Inbox:
             reached = [max(settled_ms, mark.passed_ms) for settled_ms, mark in zip(reached, self._marks, strict=True)]
         return min(reached)
 
-    def take(self, until_ms: int, limit: int) -> Delivery | None:
-        """Remove the oldest messages up to this timestamp, about `limit` at most. Return None if there is none."""
-        counts = self._counts_to_take(until_ms, limit)
+    def take(self, until_ms: int, limit: int, most_bytes: int) -> Delivery | None:
+        """Remove the oldest messages up to this timestamp, or return None if there is none.
+
+        They are about `limit` at most, and no more than fit `most_bytes`, unless one alone is larger.
+        """
+        counts = self._counts_to_take(until_ms, limit, most_bytes)
         parts = [part for source, count in counts.items() for part in self._take_from(source, count)]
         if not parts:
             return None
-        letters = Letters._make(list(chain(*column)) for column in zip(*parts, strict=True))
+        cuts, times = zip(*parts, strict=True)
+        letters = Letters._make(list(chain(*column)) for column in zip(*cuts, strict=True))
         sources = np.repeat(list(counts), list(counts.values()))
-        order = serving_order(letters, sources)
+        # A timestamp that is not believed gives way to the time of the message before it.
+        order = serving_order(letters, sources, np.minimum(letters.timestamps, np.concatenate(times)))
         return Delivery(letters.take(order.tolist()), sources[order].tolist())
 
     def take_erasures(self, purge_before: int, overtaking: bool = False) -> list[str] | None:
@@ -132,7 +149,7 @@ class Inbox:
 
         Earlier erasures must have been purged. `purge_before` is the number of the next state record.
         """
-        waiting_from = min((waiting.offset for waiting in self._firsts()), default=self.position)
+        waiting_from = self._waiting_from()
         due = [(offset, erasure) for offset, erasure in self._erasures if overtaking or offset < waiting_from]
         if not due:
             return None
@@ -153,7 +170,7 @@ class Inbox:
         if offset < cursor.offset or len(timestamps) == 0:
             return
         believed = np.where(timestamps > (bundle.sent_at + AHEAD_S) * 1000, 0, timestamps)
-        times = np.maximum.accumulate(believed.clip(min=self.newest_waiting_ms(bundle.source)))
+        times = np.maximum.accumulate(believed.clip(min=max(self.waiting_span_ms(bundle.source), default=0)))
         self._waiting[bundle.source].append(_Waiting(offset, bundle, times, served))
         self.waiting_counts[bundle.source] += len(times)
         self.waiting_bytes += _size(bundle)
@@ -161,46 +178,49 @@ class Inbox:
     def _firsts(self) -> list[_Waiting]:
         return [queue[0] for queue in self._waiting.values() if queue]
 
+    def _waiting_from(self) -> int:
+        """Return the offset of the first bundle that has not been served to its end."""
+        return min([self.position, *self._assembly.offsets, *(waiting.offset for waiting in self._firsts())])
+
     def _emptied_at(self, now: float) -> list[float]:
         silent_since = now - SILENCE_S
         marks = zip(self._marks, self._heard_at, strict=True)
         return [silent_since if heard_at < silent_since else mark.emptied_at for mark, heard_at in marks]
 
-    def _counts_to_take(self, until_ms: int, limit: int) -> dict[int, int]:
+    def _counts_to_take(self, until_ms: int, limit: int, most_bytes: int) -> dict[int, int]:
         """Return how many messages to take from each source. Those of one timestamp go together if they can."""
         most = max(limit, MOST_AT_ONE_TIME)
         fronts = {source: self._front(source, until_ms, most) for source in self._waiting}
-        times = np.concatenate([np.zeros(0, int), *fronts.values()])
-        if len(times) > limit:
-            until_ms = np.partition(times, limit - 1)[limit - 1]
-        room = most - int((times < until_ms).sum())
-        counts = {}
-        for source, front in fronts.items():
-            earlier = int((front < until_ms).sum())
-            at_the_end = min(int((front == until_ms).sum()), room)
-            room -= at_the_end
-            counts[source] = earlier + at_the_end
-        return counts
+        times, sizes = _joined(list(fronts.values()))
+        sources = np.repeat(list(fronts), [len(front.times) for front in fronts.values()])
+        oldest = np.argsort(times, kind="stable")[:most]
+        if len(oldest) > limit:
+            oldest = oldest[times[oldest] <= times[oldest[limit - 1]]]
+        fitting = int(sizes[oldest].cumsum().searchsorted(most_bytes, "right"))
+        return dict(Counter(np.sort(sources[oldest[: max(fitting, 1)]]).tolist()))
 
-    def _front(self, source: int, until_ms: int, most: int) -> Ints:
-        """Return the times of a source's first bundles: enough to reach `until_ms`, or to hold `most` messages."""
-        front = [np.zeros(0, int)]
+    def _front(self, source: int, until_ms: int, most: int) -> _Front:
+        """Return the messages of a source's first bundles: enough to reach `until_ms`, or to be `most`."""
+        parts = []
         count = 0
         for waiting in self._waiting[source]:
             if waiting.times[0] > until_ms or count >= most:
                 break
-            front.append(waiting.times[waiting.times <= until_ms])
+            is_due = waiting.times <= until_ms
+            parts.append(_Front(waiting.times[is_due], waiting.bundle.sizes[waiting.served :][is_due]))
             count += len(waiting.times)
-        return np.concatenate(front)
+        return _joined(parts)
 
-    def _take_from(self, source: int, count: int) -> list[Letters]:
+    def _take_from(self, source: int, count: int) -> list[tuple[Letters, Ints]]:
+        """Remove so many of a source's messages, and return each bundle's share with its times."""
         queue = self._waiting[source]
         self.waiting_counts[source] -= count
         parts = []
         while count:
             waiting = queue[0]
             taken = min(count, len(waiting.times))
-            parts.append(waiting.bundle.letters.cut(slice(waiting.served, waiting.served + taken)))
+            letters = waiting.bundle.letters.cut(slice(waiting.served, waiting.served + taken))
+            parts.append((letters, waiting.times[:taken]))
             waiting.served += taken
             waiting.times = waiting.times[taken:]
             self._cursors[source] = Cursor(waiting.offset, waiting.served)
@@ -210,5 +230,10 @@ class Inbox:
         return parts
 
 
+def _joined(fronts: list[_Front]) -> _Front:
+    nothing = _Front(np.zeros(0, int), np.zeros(0, int))
+    return _Front._make(map(np.concatenate, zip(nothing, *fronts, strict=True)))
+
+
 def _size(bundle: Bundle) -> int:
-    return len(bundle.packed_letters) + 2 * len(bundle.packed_timestamps)
+    return bundle.packed_bytes + len(bundle.packed_timestamps)  # The second is for the times.

@@ -1,6 +1,7 @@
 """The records of the detour topic. Its partitions are the homes, and each record is addressed to one of them."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -9,18 +10,18 @@ import zstandard
 
 from metercast.stream.arrays import Ints
 from metercast.stream.errors import InputError
-from metercast.stream.transport.clients import ensure_topic, listed
+from metercast.stream.transport.clients import SIZE_LIMIT, ensure_topic, listed
 from metercast.stream.transport.interface import Client, Messages, Outgoing, Topic
 from metercast.stream.transport.settings import KafkaSettings
 
-MOST_BUNDLE_BYTES = 950_000
+PIECE_FRAMING_BYTES = 100  # for the key and the fields of a piece, beside its content
 # These are stated, since the broker's defaults could refuse a bundle or delete it unread.
 DETOUR_TOPIC_CONFIG = {
     "cleanup.policy": "delete",
     "retention.ms": str(7 * 86_400_000),
     "retention.bytes": "-1",
     "segment.ms": str(86_400_000),
-    "max.message.bytes": str(1 << 20),
+    SIZE_LIMIT: str(1 << 20),
 }
 
 
@@ -52,7 +53,24 @@ class Bundle(msgspec.Struct, tag="bundle"):
     sent_at: float
     stray_at: float  # when the group last met a message outside its home
     packed_timestamps: bytes
+    packed_sizes: bytes
     packed_letters: bytes
+
+    @classmethod
+    def of(cls, letters: Letters, source: int, sent_at: float, stray_at: float) -> "Bundle":
+        timestamps = np.array(letters.timestamps, "<i8").tobytes()
+        sizes = np.array(letters.messages.sizes, "<i4").tobytes()
+        packed = zstandard.compress(msgspec.msgpack.encode(letters), level=1)
+        return cls(source, sent_at, stray_at, timestamps, sizes, packed)
+
+    @property
+    def packed_bytes(self) -> int:
+        return len(self.packed_timestamps) + len(self.packed_sizes) + len(self.packed_letters)
+
+    @property
+    def sizes(self) -> Ints:
+        """The bytes of each message, once it is unpacked."""
+        return np.frombuffer(self.packed_sizes, "<i4")
 
     @property
     def timestamps(self) -> Ints:
@@ -61,6 +79,15 @@ class Bundle(msgspec.Struct, tag="bundle"):
     @property
     def letters(self) -> Letters:
         return msgspec.msgpack.decode(zstandard.decompress(self.packed_letters), type=Letters)
+
+
+class Piece(msgspec.Struct, tag="piece"):
+    """Some bytes of a bundle that fits no message. All its pieces are sent in one transaction, in their order."""
+
+    source: int
+    is_first: bool
+    is_last: bool
+    content: bytes
 
 
 class Mark(NamedTuple):
@@ -85,7 +112,7 @@ class Erasure(msgspec.Struct, tag="erasure"):
     request_id: str
 
 
-Mail: TypeAlias = Bundle | Marks | Erasure
+Mail: TypeAlias = Bundle | Piece | Marks | Erasure
 
 _decode = msgspec.msgpack.Decoder(Mail).decode
 
@@ -98,9 +125,10 @@ def open_detour(client: Client, kafka: KafkaSettings, partitions: int) -> Topic:
 
 
 def addressed(topic: str, mail: Sequence[tuple[int, Mail]]) -> Outgoing:
-    """Return the messages that bring each piece of mail to its home."""
-    values = [msgspec.msgpack.encode(piece) for _, piece in mail]
-    return Outgoing(topic, [home for home, _ in mail], [b""] * len(mail), values)
+    """Return the messages that bring each item of mail to its home."""
+    values = [msgspec.msgpack.encode(item) for _, item in mail]
+    keys = [os.urandom(8) for _ in mail]  # A topic that someone has set to compact must still keep every record.
+    return Outgoing(topic, [home for home, _ in mail], keys, values)
 
 
 def opened(value: bytes | None) -> Mail | None:
@@ -112,15 +140,35 @@ def opened(value: bytes | None) -> Mail | None:
     return mail
 
 
-def bundled(letters: Letters, source: int, sent_at: float, stray_at: float) -> Iterator[Bundle | Letters]:
-    """Yield the letters in bundles that fit a message. One that fits none is yielded as it is."""
-    count = len(letters.offsets)
-    timestamps = np.array(letters.timestamps, "<i8").tobytes()
-    packed = zstandard.compress(msgspec.msgpack.encode(letters), level=1)
-    if len(timestamps) + len(packed) <= MOST_BUNDLE_BYTES:
-        yield Bundle(source, sent_at, stray_at, timestamps, packed)
-    elif count == 1:
-        yield letters
-    else:
-        for half in (slice(count // 2), slice(count // 2, count)):
-            yield from bundled(letters.cut(half), source, sent_at, stray_at)
+def fitted(bundle: Bundle, room: int) -> Sequence[Bundle | Piece]:
+    """Return the bundle, or its pieces if it does not fit a message of `room` bytes."""
+    encoded = msgspec.msgpack.encode(bundle)
+    size = room - PIECE_FRAMING_BYTES
+    if len(encoded) <= size:
+        return [bundle]
+    firsts = range(0, len(encoded), size)
+    return [Piece(bundle.source, first == 0, first == firsts[-1], encoded[first : first + size]) for first in firsts]
+
+
+class Assembly:
+    """The bundles of one home that have come in part. Each counts as lying at the offset of its first piece."""
+
+    def __init__(self) -> None:
+        self._begun: dict[int, tuple[int, list[bytes]]] = {}  # an offset and the contents so far, by source
+
+    @property
+    def offsets(self) -> list[int]:
+        return [offset for offset, _ in self._begun.values()]
+
+    def add(self, offset: int, piece: Piece) -> tuple[int, Mail | None]:
+        """Return the bundle that this piece completes, if any, with its offset."""
+        if piece.is_first:
+            self._begun[piece.source] = (offset, [])
+        if piece.source not in self._begun:  # Reading began amid a bundle that has been served.
+            return offset, None
+        first_offset, contents = self._begun[piece.source]
+        contents.append(piece.content)
+        if not piece.is_last:
+            return offset, None
+        del self._begun[piece.source]
+        return first_offset, opened(b"".join(contents))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 
+from metercast.consumers.offsets import read_some
 from metercast.consumers.worker.restore import ASK_S
 from metercast.consumers.worker.routing.inbox import Inbox
 from metercast.consumers.worker.routing.mail import Mail, opened
@@ -12,6 +13,8 @@ from metercast.stream.transport.clients import listed
 from metercast.stream.transport.interface import Client, Topic
 
 log = logging.getLogger(__name__)
+
+READ_BYTES = 32 << 20  # of mail at a time, shared among the homes
 
 
 def status_in(topic: Topic, stored: Detour) -> Detour:
@@ -36,14 +39,16 @@ def committed_note(client: Client, topic: str, home: int, detour: Topic) -> Deto
 def whole_inbox(client: Client, topic: str, home: int, stored: Detour, sources: int) -> Inbox:
     """Return all that a home has left undone, for a command that runs in place of the workers."""
     inboxes = {home: Inbox(status_in(listed(client, topic), stored), sources, now=0)}
-    read_mail(client, topic, inboxes, client.offsets(topic, [home]), now=0)
+    available = client.offsets(topic, [home])
+    while inboxes[home].position < available[home].stop:
+        read_mail(client, topic, inboxes, available, now=0)
     return inboxes[home]
 
 
 def read_mail(
     client: Client, topic: str, inboxes: Mapping[int, Inbox], available: Mapping[int, range], now: float
 ) -> list[Mail]:
-    """Give each inbox its unread mail among the available offsets, and return all that mail."""
+    """Give each inbox some or all of its unread mail among the available offsets, and return that mail."""
     spans = {}
     for home, span in available.items():
         inbox = inboxes[home]
@@ -51,11 +56,10 @@ def read_mail(
             log.warning("%s, partition %d: records expired unread, with any readings in them", topic, home)
         spans[home] = range(max(inbox.position, span.start), span.stop)
     found = []
-    for home, messages in client.read(topic, spans):
+    for home, messages in read_some(client, topic, spans, READ_BYTES // max(len(spans), 1)):
         for offset, value in zip(messages.offsets, messages.values, strict=True):
-            if mail := opened(value):
-                inboxes[home].add(offset, mail, now)
-                found.append(mail)
+            if (mail := opened(value)) and (whole := inboxes[home].add(offset, mail, now)):
+                found.append(whole)
     for home, span in spans.items():
         inboxes[home].position = max(span.start, span.stop)
     return found

@@ -8,7 +8,7 @@ from metercast.stream.arrays import Ints
 BURST_MS = 60_000  # Messages that are written closer together than this may have overtaken each other.
 
 
-def serving_order(letters: Letters, sources: Ints) -> Ints:
+def serving_order(letters: Letters, sources: Ints, timestamps: Ints) -> Ints:
     """Return the indices of the letters in the order to serve them. Each source's are given in its own order.
 
     A meter with one source keeps that order. Any other is served in the order of writing, but within a burst in the
@@ -21,7 +21,6 @@ def serving_order(letters: Letters, sources: Ints) -> Ints:
     is_split = np.isin(meters, meters[sources != some_source[meters]])
 
     split = np.flatnonzero(is_split)
-    timestamps = np.array(letters.timestamps)
     as_written = split[np.lexsort([timestamps[split], meters[split]])]
     begins_meter = np.diff(meters[as_written], prepend=-1) != 0
     follows_a_pause = np.diff(timestamps[as_written], prepend=0) > BURST_MS

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from metercast.consumers.worker.routing.homes import Homes, known_homes
 from metercast.consumers.worker.routing.mail import Marks, addressed, open_detour
+from metercast.stream.transport.clients import message_room
 from metercast.stream.transport.interface import Client, Topic, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
@@ -27,19 +28,30 @@ class Route:
     partition_count: int
     max_messages: int  # in a transaction
     detour: Topic
+    detour_room: int  # bytes in one message
     homes: Homes | None  # None until a new group has seen its first messages
     has_advised: bool = False
 
     @classmethod
     def open(
-        cls, client: Client, kafka: KafkaSettings, topic: str, max_messages: int, on_progress: Callable[[], None]
+        cls,
+        client: Client,
+        kafka: KafkaSettings,
+        topic: str,
+        max_messages: int,
+        remembered: Homes | None,
+        on_progress: Callable[[], None],
     ) -> "Route":
-        """Create the group's topics if they are missing, and find its homes. `topic` is the readings topic."""
+        """Create the group's topics if they are missing, and find its homes.
+
+        `topic` is the readings topic, and `remembered` has the homes of the worker's last connection.
+        """
         partition_count = client.partition_count(kafka.state_topic)
         detour = open_detour(client, kafka, partition_count)
-        homes = known_homes(client, kafka, topic, partition_count, on_progress)
+        room = message_room(client, kafka.detour_topic)
+        homes = known_homes(client, kafka, topic, partition_count, remembered, on_progress)
         _try_writing(client, [kafka.detour_topic] if homes else [kafka.detour_topic, kafka.homes_topic])
-        return cls(client, kafka, topic, partition_count, max_messages, detour, homes)
+        return cls(client, kafka, topic, partition_count, max_messages, detour, room, homes)
 
     def advise_once(self) -> None:
         """Say how to avoid the detour."""

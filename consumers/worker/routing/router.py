@@ -8,28 +8,27 @@ import msgspec
 
 from metercast.consumers.messages.decoder import Decoded, Decoder
 from metercast.consumers.worker.partitions import Partitions
-from metercast.consumers.worker.routing.forwarding import letters_by_home, too_large
+from metercast.consumers.worker.routing.forwarding import letters_by_home
 from metercast.consumers.worker.routing.homes import Homes, settle_homes
 from metercast.consumers.worker.routing.inbox import EVERYTHING, Delivery, Inbox
-from metercast.consumers.worker.routing.mail import Bundle, Erasure, Mail, Marks, addressed, bundled
+from metercast.consumers.worker.routing.mail import Bundle, Mail, Marks, addressed, fitted
 from metercast.consumers.worker.routing.mailbox import committed_note, read_mail, status_in
 from metercast.consumers.worker.routing.route import Route
 from metercast.consumers.worker.routing.scouting import unread_meters
 from metercast.consumers.worker.routing.sources import MOST_AHEAD, Sources
-from metercast.producers.publisher import Rejection
 from metercast.stream.state.detour import Detour
 from metercast.stream.transport.interface import Outgoing
 
 MIXED_FOR_S = 26 * 3600  # after a stray, which outlasts the pause between a head-end's daily deliveries
 COLLECT_S = 0.2  # between looks for mail while the feed is mixed
 BEHIND_S = 10  # A home with a message that has waited longer is not swept.
-MOST_RECORDS = 1000  # of one home's mail are read at a time
-MOST_WAITING_BYTES = 256 << 20  # Beyond this, a worker serves what it has without waiting for slower sources.
+MOST_SERVED_BYTES = 16 << 20  # of messages in one transaction, which has to end in time
+# Beyond this, a worker reads no more mail, and serves what it has without waiting for slower sources.
+MOST_WAITING_BYTES = 256 << 20
 
 
 class Forwarded(NamedTuple):
     bundles: Outgoing
-    rejections: list[Rejection]
     strays: int  # messages that lay outside their home
 
 
@@ -81,22 +80,18 @@ class Router:
             return None
 
         mail: list[tuple[int, Mail]] = []
-        rejections = []
         strays = 0
         for source, batch in batches.items():
             for home, letters in letters_by_home(batch, homes_by_source[source]):
-                for packed in bundled(letters, source, now, self._stray_at):
-                    if isinstance(packed, Bundle):
-                        mail.append((home, packed))
-                        strays += len(packed.timestamps) if home != source else 0
-                    else:
-                        rejections.append(too_large(source, packed))
+                bundle = Bundle.of(letters, source, now, self._stray_at)
+                mail += ((home, item) for item in fitted(bundle, self._route.detour_room))
+                strays += len(letters.offsets) if home != source else 0
             self._sources.forwarded(source, batch.messages.timestamps)
         if strays:
             self._route.advise_once()
         self._asked_at = now
         self._with_unread_mail |= self._inboxes.keys() & {home for home, _ in mail}
-        return Forwarded(addressed(self._detour_topic, mail), rejections, strays)
+        return Forwarded(addressed(self._detour_topic, mail), strays)
 
     def _scouted_homes(self, batches: Mapping[int, Decoded]) -> Homes:
         """Return the homes. The first time, look for strays in all that the group has yet to read."""
@@ -181,12 +176,9 @@ class Router:
         # While the feed is mixed, other workers' open transactions are not waited for. Once it no longer is, nothing
         # may be left unread, or a message that is served where it lies would overtake it.
         stored = self._client.offsets(self._detour_topic, self._inboxes, readable=self._is_mixed())
-        spans = {
-            home: range(span.start, min(span.stop, max(span.start, self._inboxes[home].position) + MOST_RECORDS))
-            for home, span in stored.items()
-        }
-        for mail in read_mail(self._client, self._detour_topic, self._inboxes, spans, self._now()):
-            if not isinstance(mail, Erasure):
+        wanted = {} if self._is_full() else stored
+        for mail in read_mail(self._client, self._detour_topic, self._inboxes, wanted, self._now()):
+            if isinstance(mail, Bundle | Marks):
                 self._note(mail.stray_at, mail.sent_at if isinstance(mail, Bundle) else mail.asked_at)
         self._with_unread_mail = {home for home, span in stored.items() if self._inboxes[home].position < span.stop}
         self._next_collection_at = self._now() + COLLECT_S
@@ -194,20 +186,25 @@ class Router:
     def _take_due(self) -> dict[int, Delivery]:
         """Take about one transaction's messages, first from the homes where most are waiting."""
         inboxes = self._inboxes
-        is_full = sum(inbox.waiting_bytes for inbox in inboxes.values()) > MOST_WAITING_BYTES
+        keeps_order = self._is_mixed() and not self._is_full()
         # A cut by timestamp may fall inside a burst, so it is made only in a backlog.
         trusts_timestamps = self.waiting_count >= MOST_AHEAD
         room = self._route.max_messages
+        room_bytes = MOST_SERVED_BYTES
         deliveries = {}
         for home in sorted(inboxes, key=lambda home: -inboxes[home].waiting_counts.sum()):
-            if not inboxes[home].waiting_bytes or 2 * room <= self._route.max_messages:
+            is_half_full = 2 * room <= self._route.max_messages or 2 * room_bytes <= MOST_SERVED_BYTES
+            if is_half_full or not inboxes[home].waiting_bytes:
                 break
-            keeps_order = self._is_mixed() and not is_full
             until_ms = inboxes[home].due_until(self._now(), trusts_timestamps) if keeps_order else EVERYTHING
-            if delivery := inboxes[home].take(until_ms, room):
+            if delivery := inboxes[home].take(until_ms, room, room_bytes):
                 deliveries[home] = delivery
                 room -= len(delivery.sources)
+                room_bytes -= sum(delivery.letters.messages.sizes)
         return deliveries
+
+    def _is_full(self) -> bool:
+        return sum(inbox.waiting_bytes for inbox in self._inboxes.values()) > MOST_WAITING_BYTES
 
     def _with_only_marks_to_store(self) -> set[int]:
         """Return the homes that have read on and hold nothing. Storing that shows the others that they are done."""

@@ -6,21 +6,25 @@ A home that served its own backlog before another partition's strays turned up w
 from collections.abc import Iterator
 
 from metercast.consumers.messages.decoder import Decoder
+from metercast.consumers.offsets import read_some
 from metercast.consumers.worker.restore import ASK_S
 from metercast.stream.transport.interface import Client
 
 SAMPLE_MESSAGES = 48_000  # A backlog that is spread evenly is read whole up to this size.
 SLICES = 3  # Of a longer one, these are read in each partition: at its start, in its middle and at its end.
+SLICE_BYTES = 16 << 20  # over all partitions
 HURRIED_ASK_S = 0.1
 
 
 def unread_meters(client: Client, topic: str, partitions: int, decoder: Decoder) -> Iterator[tuple[int, list[str]]]:
     """Yield partitions with the meters in a sample of the messages that the group has yet to read there."""
     unread = _unread_spans(client, topic, partitions)
-    size = max(SAMPLE_MESSAGES // (SLICES * max(len(unread), 1)), 1)
+    if not unread:
+        return
+    size = max(SAMPLE_MESSAGES // (SLICES * len(unread)), 1)
     for number in range(SLICES):
         spans = {partition: _slice(span, number, size) for partition, span in unread.items()}
-        for partition, messages in client.read(topic, spans):
+        for partition, messages in read_some(client, topic, spans, SLICE_BYTES // len(unread)):
             yield partition, list(decoder.decode(partition, messages).readings.meter_ids)
 
 

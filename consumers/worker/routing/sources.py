@@ -34,7 +34,7 @@ class Sources:
 
     def forwarded(self, source: int, timestamps: Sequence[int]) -> None:
         # More messages may follow in the same millisecond.
-        self._marks[source] = self._marks[source]._replace(passed_ms=min(timestamps[-LAST_MESSAGES:]) - 1)
+        self._marks[source] = self._marks[source]._replace(passed_ms=max(min(timestamps[-LAST_MESSAGES:]) - 1, 0))
 
     def new_marks(self, sources: Iterable[int], asked_at: float, now: float) -> dict[int, Mark]:
         """Return the marks that have moved. Everything that was polled must have been committed."""
@@ -52,9 +52,9 @@ class Sources:
         for source in inboxes:
             is_ahead = sum(inbox.waiting_counts[source] for inbox in inboxes.values()) >= MOST_AHEAD
             if is_ahead:
-                # It must not wait for itself, as it would if very many of its messages had one timestamp.
-                newest_ms = max(inbox.newest_waiting_ms(source) for inbox in inboxes.values())
-                self._marks[source] = self._marks[source]._replace(passed_ms=newest_ms)
+                times = [time for inbox in inboxes.values() for time in inbox.waiting_span_ms(source)]
+                # More may follow in its last millisecond. But if all that waits has that one, it would wait for itself.
+                self._marks[source] = self._marks[source]._replace(passed_ms=max(max(times) - 1, min(times)))
             if is_ahead and source not in self._paused:
                 self._partitions.pause(source)
                 self._paused.add(source)

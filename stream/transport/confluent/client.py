@@ -14,7 +14,7 @@ from metercast.stream.errors import ServiceError
 from metercast.stream.transport.confluent.connection import Connection, error_of
 from metercast.stream.transport.confluent.consuming import Subscription, read_spans
 from metercast.stream.transport.confluent.producing import Producer, Transactions
-from metercast.stream.transport.interface import Commit, Messages, Refused, Topic, TransportError
+from metercast.stream.transport.interface import MOST_MESSAGE_BYTES, Commit, Messages, Refused, Topic, TransportError
 from metercast.stream.transport.settings import KafkaSettings
 
 # A partition has no leader while its topic is new, or its broker restarts. The admin client does not retry then.
@@ -115,8 +115,7 @@ class ConfluentClient:
             return len(groups[group_id].result().members)
 
     def read(self, topic: str, spans: Mapping[int, range]) -> Iterator[tuple[int, Messages]]:
-        spans = {partition: span for partition, span in spans.items() if span}
-        if not spans:
+        if not any(spans.values()):
             return
         consumer = self._consumer("read", {"auto.offset.reset": "earliest", "max.partition.fetch.bytes": 16 << 20})
         with self._connection.translated(f"reading {topic}"):
@@ -125,11 +124,11 @@ class ConfluentClient:
     def subscribe(self, topic: str, max_messages: int) -> Subscription:
         return Subscription(self._connection, topic, max_messages)
 
-    def producer(self) -> Producer:
-        return Producer(self._connection, {"enable.idempotence": True})
+    def producer(self, batch_bytes: int = MOST_MESSAGE_BYTES) -> Producer:
+        return Producer(self._connection, batch_bytes, {"enable.idempotence": True})
 
-    def transactions(self) -> Transactions:
-        return Transactions(self._connection)
+    def transactions(self, batch_bytes: int = MOST_MESSAGE_BYTES) -> Transactions:
+        return Transactions(self._connection, batch_bytes)
 
     def close(self) -> None:
         for consumer in self._consumers.values():

@@ -92,9 +92,9 @@ class Subscription:
 def read_spans(
     consumer: Consumer, topic: str, spans: Mapping[int, range], patience_s: float
 ) -> Iterator[tuple[int, Messages]]:
-    """Yield the committed messages of each partition's span. No span may be empty."""
-    consumer.assign([TopicPartition(topic, partition, span.start) for partition, span in spans.items()])
-    unfinished = set(spans)
+    """Yield the committed messages of each partition's span."""
+    unfinished = {partition for partition, span in spans.items() if span}
+    consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in unfinished])
     progress_at = time.monotonic()
     while unfinished:
         polled, positions = _by_partition(consumer.consume(_SPAN_POLL_MESSAGES, _SPAN_POLL_S))

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from metercast.stream.errors import InputError
 from metercast.stream.transport.confluent.connection import Connection, error_of
-from metercast.stream.transport.interface import Commit, Fenced, Outgoing, TransportError
+from metercast.stream.transport.interface import MOST_MESSAGE_BYTES, Commit, Fenced, Outgoing, TransportError
 from metercast.stream.transport.portions import in_portions
 from metercast.stream.transport.settings import milliseconds
 from metercast.stream.transport.time_limit import within
@@ -17,13 +17,17 @@ _FENCED = (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaErr
 
 
 class Producer:
-    def __init__(self, connection: Connection, options: Mapping[str, object]) -> None:
-        failures: list[KafkaError] = []
-        reports = {"delivery.report.only.error": True, "on_delivery": lambda error, _: failures.append(error)}
+    def __init__(self, connection: Connection, batch_bytes: int, options: Mapping[str, object]) -> None:
+        failures: dict[str, KafkaError] = {}  # the first in each topic
+        reports = {
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, message: failures.setdefault(message.topic(), error),
+        }
+        batching = {"batch.size": batch_bytes} if batch_bytes < MOST_MESSAGE_BYTES else {}
         self._connection = connection
         self._patience_s = connection.settings.patience_s
         self._failures = failures
-        self._producer = connection.open(confluent_kafka.Producer, {**reports, **options})
+        self._producer = connection.open(confluent_kafka.Producer, {**reports, **batching, **options})
 
     def send(self, batches: Iterable[Outgoing]) -> None:
         produce = self._producer.produce
@@ -47,17 +51,17 @@ class Producer:
         unsent = self._producer.flush(self._patience_s)
         if unsent:
             raise TransportError(f"Kafka did not accept messages within {self._patience_s:g} s")
-        if self._failures:
-            raise KafkaException(self._failures[0])
+        for topic, error in self._failures.items():
+            raise TransportError(self._connection.settings.failed(f"publishing to {topic}", error.str()))
 
 
 class Transactions(Producer):
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, batch_bytes: int) -> None:
         options = {
             "transactional.id": connection.settings.new_transactional_id(),
             "transaction.timeout.ms": milliseconds(connection.settings.transaction_timeout),
         }
-        super().__init__(connection, options)
+        super().__init__(connection, batch_bytes, options)
         with connection.translated("starting transactions"):
             self._request(self._producer.init_transactions)
 

@@ -8,7 +8,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.structs import TopicPartition
 
 from metercast.stream.errors import ServiceError
-from metercast.stream.transport.interface import Commit, Messages, Refused, Topic, TransportError
+from metercast.stream.transport.interface import MOST_MESSAGE_BYTES, Commit, Messages, Refused, Topic, TransportError
 from metercast.stream.transport.kafka_python.connection import Connection
 from metercast.stream.transport.kafka_python.consuming import Subscription, close_consumer, read_spans
 from metercast.stream.transport.kafka_python.producing import END_OF_NOTE, Producer, Transactions
@@ -97,8 +97,7 @@ class KafkaPythonClient:
             return len(self._admin.describe_groups([group_id])[group_id]["members"])
 
     def read(self, topic: str, spans: Mapping[int, range]) -> Iterator[tuple[int, Messages]]:
-        spans = {partition: span for partition, span in spans.items() if span}
-        if not spans:
+        if not any(spans.values()):
             return
         consumer = self._consumer("read", auto_offset_reset="earliest", max_partition_fetch_bytes=16 << 20)
         with self._connection.translated(f"reading {topic}"):
@@ -107,11 +106,11 @@ class KafkaPythonClient:
     def subscribe(self, topic: str, max_messages: int) -> Subscription:
         return Subscription(self._connection, topic, max_messages)
 
-    def producer(self) -> Producer:
-        return Producer(self._connection)
+    def producer(self, batch_bytes: int = MOST_MESSAGE_BYTES) -> Producer:
+        return Producer(self._connection, batch_bytes)
 
-    def transactions(self) -> Transactions:
-        return Transactions(self._connection)
+    def transactions(self, batch_bytes: int = MOST_MESSAGE_BYTES) -> Transactions:
+        return Transactions(self._connection, batch_bytes)
 
     def close(self) -> None:
         for consumer in self._consumers.values():

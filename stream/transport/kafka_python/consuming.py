@@ -39,6 +39,7 @@ class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
         self._reported_assignments = 0
         self._assigned_generation: int | None = None
         self._consumer.subscribe([topic], listener=self)
+        self._look_up_topic()
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         """Do nothing, since the next poll sees that there is no membership."""
@@ -84,6 +85,16 @@ class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
     def close(self) -> None:
         close_consumer(self._consumer)
 
+    def _look_up_topic(self) -> None:
+        """A leader that joins before it knows the topic assigns no partition, which would pass for having no work."""
+        timeout_ms = milliseconds(self._connection.settings.timeout)
+        try:
+            with self._connection.translated(f"looking up {self._topic}"):
+                self._consumer.beginning_offsets([TopicPartition(self._topic, 0)], timeout_ms)
+        except TransportError:
+            self.close()
+            raise
+
     def _membership(self) -> object | None:
         metadata = self._consumer.group_metadata()
         # The client calls a new generation stable just before it reports that generation's partitions.
@@ -96,22 +107,23 @@ class Subscription(ConsumerRebalanceListener):  # type: ignore[misc]
 def read_spans(
     consumer: KafkaConsumer, topic: str, spans: Mapping[int, range], patience_s: float
 ) -> Iterator[tuple[int, Messages]]:
-    """Yield the committed messages of each partition's span. No span may be empty."""
-    ends = {TopicPartition(topic, partition): span.stop for partition, span in spans.items()}
-    consumer.assign(list(ends))
-    for place in ends:
+    """Yield the committed messages of each partition's span."""
+    unfinished = [TopicPartition(topic, partition) for partition, span in spans.items() if span]
+    consumer.assign(unfinished)
+    for place in unfinished:
         consumer.seek(place, spans[place.partition].start)
-    consumer.resume(*ends)
+    consumer.resume(*unfinished)
     progress_at = time.monotonic()
-    while ends:
+    while unfinished:
         for place, records in consumer.poll(_SPAN_POLL_MS).items():
-            yield place.partition, _columns([record for record in records if record.offset < ends[place]])
+            end = spans[place.partition].stop
+            yield place.partition, _columns([record for record in records if record.offset < end])
             progress_at = time.monotonic()
         # Markers and aborted messages are never delivered, so only the position shows the end.
-        finished = [place for place, end in ends.items() if consumer.position(place) >= end]
+        finished = [place for place in unfinished if consumer.position(place) >= spans[place.partition].stop]
         for place in finished:
             consumer.pause(place)
-            del ends[place]
+            unfinished.remove(place)
         if time.monotonic() - progress_at > patience_s:
             raise TransportError(f"Kafka sent nothing from {topic} for {patience_s:g} s")
 

@@ -1,12 +1,14 @@
 """`state erase` on the real broker."""
 
 import logging
+from contextlib import closing
 
 import pytest
 
+from metercast.consumers.worker.routing.mail import Erasure, addressed
 from metercast.stream.state.records import Record, decode
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.service import METERS, count
+from tests.support.service import METERS, count, only, reading
 from tests.support.waiting import wait_for
 
 ERASED = "sim-000002"
@@ -48,3 +50,13 @@ def test_an_erased_meter_is_gone_and_starts_afresh_while_the_others_go_on(servic
     assert_same_forecasts(*(table.query("meter_id != @ERASED") for table in (forecasts, wanted)))
     assert (forecasts.query("meter_id == @ERASED")["basis"] == "short_history").sum() == 2 * 23
     assert ERASED in ids_in_live_records(service)
+
+
+@only("confluent")
+def test_an_export_leaves_out_a_meter_whose_erasure_was_asked_for(service, run):
+    service.produce([(b"m", reading("m", 0)), (b"n", reading("n", 0))])
+    run("run", "--until-idle")
+    request = [(home, Erasure(["m"], "request")) for home in range(4)]
+    with closing(service.connect().producer()) as producer:
+        producer.send([addressed(f"{service.group}.detour", request)])
+    assert run("state", "export", "--output", "state.zip").out.startswith("1 meters")

@@ -25,6 +25,7 @@ from metercast.consumers.bridge.translation import Outlet, Translator
 from metercast.settings import load_settings
 from metercast.stream.errors import InputError
 from metercast.stream.site import Meter
+from metercast.stream.transport.clients import ensure_topic
 from metercast.stream.transport.interface import TransportError
 from tests.support.environment import free_port, require
 from tests.support.feeds import T0
@@ -207,14 +208,19 @@ def test_no_mangled_message_raises():
             assert bool(translated.readings) != bool(translated.rejection)
 
 
-def test_readings_with_a_long_id_are_cut_into_messages_that_kafka_accepts(service):
+@pytest.mark.parametrize(("service", "limit"), [("kafka-python", 1 << 20), ("confluent", 20_000)], indirect=["service"])
+def test_readings_with_a_long_id_are_cut_into_messages_that_kafka_accepts(service, limit):
     settings = service.settings(message__meter_id="@key")
     items = [{"timestamp": T0 + 60 * minute, "kwh": minute} for minute in range(2000)]
     translator = Translator(settings.message, settings.bridge, settings, {})
     translated = translator.translate("raw", 0, 0, ("𝄞" * 256).encode(), json.dumps(items).encode())
     client = service.connect()
-    with closing(client.producer()) as producer:
-        producer.send(Outlet(client, settings.topics).batches([translated]))
+    ensure_topic(
+        client, service.topics["readings"], 1, {"max.message.bytes": str(limit), "compression.type": "uncompressed"}
+    )
+    outlet = Outlet(client, settings.topics)
+    with closing(client.producer(outlet.batch_bytes)) as producer:
+        producer.send(outlet.batches([translated]))
     assert [item["kwh"] for _, array in service.read("readings") for item in array] == list(range(2000))
 
 
@@ -280,7 +286,9 @@ def test_avro_with_a_registry(cli):
         server.shutdown()
 
 
-def test_an_unkeyed_backlog_in_another_shape_gives_the_files_forecasts(service, wanted, run):
+def test_an_unkeyed_backlog_in_another_shape_gives_the_files_forecasts(service, wanted, run, monkeypatch):
+    if service.settings().kafka.client == "confluent":  # The other client's reads end by their count.
+        monkeypatch.setattr("metercast.consumers.bridge.from_kafka.BUFFER_BYTES", 120_000)
     source = f"{service.group}.raw"
     table = pd.read_csv("all.csv")
     service.admin().create_topics({source: {"num_partitions": 3}}, wait_for_metadata=True)

@@ -13,7 +13,7 @@ def merger_of(*partitions):
     for partition, hours in enumerate(partitions):
         for offset, hour in enumerate(hours):
             readings = [] if hour is REJECTED else [Reading("m", f"2026-01-05T{hour:02}:00:00Z")]
-            merger.add(partition, offset, Translated("source", readings, None))
+            merger.add(partition, offset, Translated("source", readings, None), size=100)
     return merger
 
 

@@ -2,11 +2,13 @@
 
 import time
 from contextlib import closing, suppress
+from unittest.mock import ANY
 
 import confluent_kafka
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
+from metercast.consumers.offsets import read_some
 from metercast.stream.errors import InputError
 from metercast.stream.transport import portions
 from metercast.stream.transport.clients import ensure_topic
@@ -52,7 +54,7 @@ def test_a_commit_stores_messages_and_offsets_together(service, topic):
     # Nothing comes before `resume`, and then it comes from that offset, whatever the group's is.
     assert not any(subscription.poll(0.1).messages for _ in range(5))
     subscription.resume(0, 1)
-    assert wait_for(lambda: subscription.poll(0.1).messages) == {0: ([b"k"], [None], [1])}
+    assert wait_for(lambda: subscription.poll(0.1).messages) == {0: ([b"k"], [None], [1], [ANY])}
     wait_for(lambda: subscription.poll(0.1) and subscription.position(0) == 3)  # past the marker
 
 
@@ -232,6 +234,18 @@ def test_timestamps_are_sent_and_read_and_default_to_the_time_of_sending(service
     assert began_ms <= stamps[1] <= stamps[2] <= time.time() * 1000 + 1
 
 
+def test_a_read_of_large_messages_ends_early_and_the_next_goes_on(service, topic):
+    client = service.connect()
+    with closing(client.producer()) as producer:
+        producer.send([batch(topic, *[bytes(99)] * 1500), batch(topic, b"a", partition=1)])
+    for start, stop, second in [(0, 700, [0]), (700, 1400, []), (1400, 1500, [])]:
+        spans = {0: range(start, 1500), 1: range(len(second))}
+        offsets = {0: [], 1: []}
+        for partition, messages in read_some(client, topic, spans, span_bytes=70_000):
+            offsets[partition] += messages.offsets
+        assert (offsets, spans[0]) == ({0: list(range(start, stop)), 1: second}, range(start, stop))
+
+
 def test_every_codec_is_read(service, topic):
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     for codec in codecs:
@@ -268,7 +282,7 @@ def test_options_pass_through_unless_they_are_unknown_or_would_break_the_guarant
             service.connect(kafka__options=f"{{{named(name)}: 1}}")
 
 
-def test_kafka_python_shows_no_membership_before_its_listener_has_the_partitions(broker, tmp_path):
+def test_kafka_python_is_assigned_once_and_shows_no_membership_before_its_listener_knows(broker, tmp_path):
     with Service(broker, tmp_path, "kafka-python") as service:
         client = service.connect()
         ensure_topic(client, service.topics["readings"], 1)
