@@ -1,4 +1,4 @@
-"""The tests' brokers: one node with TLS and SASL listeners, one with access rules, and a cluster of three."""
+"""The tests' brokers: one node with TLS, SASL and access rules, and a cluster of three."""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -16,15 +16,18 @@ PASSWORD = "correct-horse-battery"
 KEY_PASSWORD = "staple-of-the-key"
 PREFERRED_ELECTION = 0
 
-# The default delay of 3 s before a group's first rebalance stays: without it, a client that never joins is missed.
 QUICK = """\
 transaction.abort.timed.out.transaction.cleanup.interval.ms=500
 log.cleaner.backoff.ms=500
 log.cleaner.dedupe.buffer.size=16000000
 """
-# The long session keeps the node in its own cluster while it is frozen, or starved of time.
+# The long session keeps the node in its own cluster while it is frozen, or starved of time. Groups form at once here.
+# The cluster keeps the default delay of 3 s, without which a client that never joins would be missed.
 SECURED = """\
 broker.session.timeout.ms=600000
+group.initial.rebalance.delay.ms=0
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
 listeners={listeners}
 advertised.listeners={listeners}
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
@@ -37,12 +40,6 @@ sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 listener.name.sasl_ssl.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required user_ada="{password}";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={modules}.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={modules}.scram.ScramLoginModule required;
-"""
-PROMPT = """\
-broker.session.timeout.ms=600000
-group.initial.rebalance.delay.ms=0
-authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-allow.everyone.if.no.acl.found=true
 """
 LIGHT_JAVA = ("-Xmx400M", "-XX:TieredStopAtLevel=1")  # for a quick start, and little memory
 REPLICATED = """\
@@ -93,15 +90,6 @@ class SecuredBroker(Broker):
         modules = "org.apache.kafka.common.security"
         secured = SECURED.format(listeners=listeners, folder=folder, modules=modules, password=PASSWORD)
         super().__init__(folder, ports["PLAINTEXT"], ports["CONTROLLER"], QUICK + secured)
-
-
-class PromptBroker(Broker):
-    """One node that checks access rules, and lets a group form at once, for tests that join many times."""
-
-    java_options = LIGHT_JAVA
-
-    def __init__(self, folder):
-        super().__init__(folder, free_port(), free_port(), QUICK + PROMPT)
 
 
 class _Node(Broker):

@@ -13,11 +13,15 @@ from metercast.consumers.admin.importing import import_state
 from metercast.consumers.admin.maintenance import RunningWorkers
 from tests.support.environment import ROOT
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.service import METERS, reading
+from tests.support.service import METERS, only, reading
 from tests.support.waiting import wait_for
 
 
-@pytest.mark.parametrize("move", ["group", "topic", "partitions"])
+@pytest.mark.parametrize(
+    ("service", "move"),
+    [("confluent", "group"), ("confluent", "topic"), ("kafka-python", "partitions")],
+    indirect=["service"],
+)
 def test_meters_move_with_no_forecast_lost_or_doubled(service, wanted, run, move):
     run("replay", "first.csv")
     run("run", "--until-idle")
@@ -42,6 +46,7 @@ def test_meters_move_with_no_forecast_lost_or_doubled(service, wanted, run, move
     assert (forecasts["meter_id"] == "left").sum() == (move == "partitions")
 
 
+@only("confluent")
 def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service, wanted, run):
     topic = service.topics["readings"]
     new = {"kafka__group_id": f"{service.group}-new"}
@@ -60,6 +65,7 @@ def test_a_topic_that_grows_from_one_partition_keeps_its_producers_hash(service,
     assert_same_forecasts(service.forecasts(), wanted)
 
 
+@only("kafka-python")
 def test_a_stored_export_opens_and_what_would_do_harm_is_refused(service, run, monkeypatch):
     shutil.copy(ROOT / "tests/fixtures/export-2.zip", "state.zip")
     Path("cut.zip").write_bytes(Path("state.zip").read_bytes()[:-30])

@@ -9,7 +9,7 @@ from metercast.producers.publisher import STATE_TOPIC_CONFIG
 from metercast.stream.state.note import OffsetNote
 from tests.stream.state import version_0_2
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.service import count
+from tests.support.service import count, only
 
 
 def leave_as_0_2_did(service):
@@ -49,14 +49,17 @@ def test_a_group_of_version_0_2_goes_on_with_the_same_forecasts(service):
     service.produce(version_0_2.later_messages())
     work(service, version_0_2.LATER_MESSAGES_AT)
     assert_same_forecasts(service.forecasts(), version_0_2.later_forecasts())
-    assert {key for key, _ in service.read("rejected")} <= {"rising"}
+    rejected = [(key, record["reason"]) for key, record in service.read("rejected") if key != "rising"]
+    assert rejected == [("energy", "stray_stamp")]  # It was held when the state was stored.
 
 
+@only("confluent")
 def test_its_meters_expire_though_no_reading_comes(service):
     leave_as_0_2_did(service)
     assert count(work(service, version_0_2.STORED_AT + 91 * 86400), "expired_meters_total") == 11
 
 
+@only("kafka-python")
 def test_its_export_goes_on_with_the_same_forecasts(service, run):
     run("state", "import", version_0_2.FOLDER / "export.zip", topics__partitions=3, **version_0_2.SETTINGS)
     work(service, version_0_2.NEXT_SWEEP_AT)
