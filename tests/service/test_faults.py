@@ -14,6 +14,7 @@ from tests.support.broker import Cluster
 from tests.support.environment import require
 from tests.support.faults import PARTITIONS, FaultRun
 from tests.support.service import CLIENTS, Service
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,15 @@ def test_faults_of_every_service_and_of_the_brokers_lose_and_double_nothing(clus
         run = FaultRun(service, CLIENTS, seed=0, deadline="1d")
         run.suffer(faults)
         assert all(run.judge().values())
+        assert run.processes["run"].count_logged("this detour")
+
+
+def test_work_between_short_polls_does_not_keep_kafka_python_from_a_group_that_is_slow_to_form(cluster, tmp_path):
+    with Service(cluster, tmp_path, "kafka-python") as service:
+        client = service.connect()
+        ensure_topic(client, service.topics["readings"], 1)
+        with closing(client.subscribe(service.topics["readings"], 1)) as subscription:
+            wait_for(lambda: time.sleep(0.2) or subscription.poll(0.01).assignment)
 
 
 # This comes last, since it leaves a broker down.

@@ -1,6 +1,7 @@
 """A bridge, workers and totals on three replicated brokers, all under seeded faults. Their output must be unchanged.
 
-usage: python -m tests.support.faults [--faults 60] [--seed 0] [--client kafka-python|confluent|mixed] [--keep DIR]
+usage: python -m tests.support.faults [--faults 60] [--seed 0] [--client kafka-python|confluent|mixed] [--strays 3]
+                                      [--keep DIR]
 """
 
 import argparse
@@ -13,6 +14,7 @@ import time
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from metercast.producers.records import json_rows, readings_table
 from metercast.stream.engine import compile_kernels
 from metercast.stream.readings import Readings
 from metercast.stream.transport.clients import ensure_topic
+from metercast.stream.transport.partitioning import Partitioner
 from tests.support.broker import Cluster
 from tests.support.feeds import T0, fleet, messy_fleet
 from tests.support.forecasts import assert_same_forecasts, assert_totals_add_up
@@ -35,6 +38,7 @@ from tests.support.waiting import HANG_S, LONG_HANG_S, wait_for
 PARTITIONS = 6
 METERS = 12  # with a messy feed, and as many with a clean one, whose totals close without waiting for a deadline
 FEEDERS = 4  # of each kind
+STRAYS = 3  # meters of each kind that lie outside their homes, for which every message takes the detour
 DAYS = 300  # of readings, which last for two hours
 FEED_STEP_S = 0.1
 MESSAGES_PER_STEP = 10
@@ -57,9 +61,12 @@ KINDS = {
 
 
 class Feed:
-    """Keyed readings for the bridge's source topic, with some junk among them."""
+    """Keyed readings for the bridge's source topic, with some junk among them.
 
-    def __init__(self, address, topic, seed):
+    The stray meters go straight to the readings topic, with no key. Each keeps to one partition, so its order is known.
+    """
+
+    def __init__(self, address, source, readings, seed, strays):
         messy = messy_fleet(seed, METERS, DAYS, interval_s=900)
         # A stamp that is believed could bring a second forecast for an hour, which a total may or may not wait for.
         messy.rows["start"][messy.rows["start"] > T0 + DAYS * 86400] = 0
@@ -67,14 +74,22 @@ class Feed:
         self.feeder_of = {f"{name}-{n}": f"{name}-{n % FEEDERS}" for name in feeds for n in range(METERS)}
         self.sent = []  # each message's key and value
         self._unsent = self._messages(feeds)
-        self._topic = topic
+        self._source = source
+        self._readings = readings
+        stray_ids = [f"{name}-{number}" for name in feeds for number in range(strays)]
+        homes = Partitioner(PARTITIONS).places([meter_id.encode() for meter_id in stray_ids])
+        self._stray_partitions = dict(zip(stray_ids, ((homes + 1) % PARTITIONS).tolist(), strict=True))
         self._producer = Producer({"bootstrap.servers": address, "enable.idempotence": True, "log_level": 0})
 
     def send_until(self, stopping):
         failures = []
+        produce = partial(self._producer.produce, on_delivery=lambda error, _: failures.append(error))
         while not stopping.wait(FEED_STEP_S):
             for key, value in islice(self._unsent, MESSAGES_PER_STEP):
-                self._producer.produce(self._topic, value, key, on_delivery=lambda error, _: failures.append(error))
+                if key in self._stray_partitions:
+                    produce(self._readings, value, None, self._stray_partitions[key])
+                else:
+                    produce(self._source, value, key)
                 self.sent.append((key, value))
             self._producer.poll(0)
         assert self._producer.flush(HANG_S) == 0
@@ -238,7 +253,7 @@ class Brokers(Target):
 class FaultRun:
     """A source topic that is fed all the while, the three services behind it, and the judging of what they publish."""
 
-    def __init__(self, service, clients, seed, deadline, report=print):
+    def __init__(self, service, clients, seed, deadline, strays=STRAYS, report=print):
         """No partition may be held up for as long as `deadline`, the setting after which a total leaves it out."""
         self.service = service
         self.clients = clients
@@ -246,12 +261,13 @@ class FaultRun:
         self.report = report
         self._has_failed = threading.Event()
         source = f"{service.group}.source"
-        self.feed = Feed(service.broker.address, source, seed)
+        self.feed = Feed(service.broker.address, source, service.topics["readings"], seed, strays)
         table = service.folder / "meters.csv"
         pd.Series(self.feed.feeder_of, name="feeder").rename_axis("meter_id").to_csv(table)
         self.settings = {"bridge__topic": source, "meters_table": table, "totals__deadline": deadline}
         client = service.connect()
-        ensure_topic(client, source, PARTITIONS)
+        for topic in (source, service.topics["readings"]):
+            ensure_topic(client, topic, PARTITIONS)
         ensure_topic(client, f"{service.group}.state", PARTITIONS, STATE_TOPIC_CONFIG | {"segment.ms": "20000"})
         compile_kernels(load_model("hybrid").model)  # Otherwise every worker would, at the same time.
         self.processes = {command: Processes(self, command) for command in INSTANCES}
@@ -302,7 +318,7 @@ class FaultRun:
         ).finish()
 
         sent = [(key, json.loads(value)) for key, value in self.feed.sent if key != "junk"]
-        bridged = service.read("readings")
+        bridged = [(key or record["meter_id"], record) for key, record in service.read("readings")]
         pd.testing.assert_frame_equal(_by_meter(bridged), _by_meter(sent), rtol=1e-12)
 
         forecasts = pd.DataFrame(service.read_with_java("forecasts"))
@@ -331,6 +347,7 @@ def main():
     parser.add_argument("--faults", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--client", choices=[*CLIENTS, "mixed"], default="mixed")
+    parser.add_argument("--strays", type=int, default=STRAYS, help="With 0, no message takes the detour")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="Leave the logs and the brokers' data here")
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
@@ -348,9 +365,9 @@ def main():
         folder = arguments.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
         with Cluster(folder) as brokers, Service(brokers, folder, CLIENTS[1], PARTITIONS) as service:
-            run = FaultRun(service, clients, arguments.seed, "5min", report)
+            run = FaultRun(service, clients, arguments.seed, "5min", arguments.strays, report)
             run.suffer(faults)
-            for event in ("during a restore", "done again", "starting again"):
+            for event in ("during a restore", "done again", "starting again", "this detour"):
                 counts = {name: processes.count_logged(event) for name, processes in run.processes.items()}
                 report(f"times that {event!r} was logged: {counts}")
             report(f"{len(faults)} faults; none of these missing, doubled or changed: {run.judge()}")
