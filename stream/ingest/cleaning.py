@@ -267,7 +267,7 @@ def _is_new_level(meter: MeterState, ring: Array[Slot], rules: Rules, slot: int)
     needed = max((LEVEL_HOURS - 1) * meter.ring.slots_per_hour, LEVEL_HOURS)
     end = (meter.history.closed_hour + 1) * meter.ring.slots_per_hour
     level = ring[slot % len(ring)].kwh
-    is_like_a_load = abs(level) * meter.ring.slots_per_hour <= rules.outlier_factor * plausible_kw(meter)
+    is_like_a_load = not _is_huge(meter, ring, rules, slot)
     run = 1
     for direction in (-1, 1):
         other = slot + direction
@@ -279,3 +279,10 @@ def _is_new_level(meter: MeterState, ring: Array[Slot], rules: Rules, slot: int)
             run += 1
             other += direction
     return run >= needed and is_like_a_load
+
+
+@compiled
+def _is_huge(meter: MeterState, ring: Array[Slot], rules: Rules, slot: int) -> bool:
+    """True for a reading that would still be an outlier if it were divided by the outlier factor."""
+    kw = abs(float(ring[slot % len(ring)].kwh)) * meter.ring.slots_per_hour / rules.outlier_factor
+    return kw > plausible_kw(meter) and _is_outlier(meter, rules, slot // meter.ring.slots_per_hour, kw)
