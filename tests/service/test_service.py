@@ -24,7 +24,7 @@ from metercast.stream.state import journal
 from metercast.stream.transport.partitioning import Partitioner
 from tests.support.environment import free_port, require
 from tests.support.forecasts import assert_same_forecasts
-from tests.support.service import DAYS, METERS, Service, count, reading
+from tests.support.service import DAYS, METERS, Service, count, only, reading
 from tests.support.waiting import HANG_S, TooSlow, wait_for, with_the_shortest_timeout
 
 TOTAL = METERS * DAYS * 24
@@ -139,6 +139,7 @@ def test_a_restore_from_a_compacted_state_topic(service, wanted, run, monkeypatc
     assert_same_forecasts(service.forecasts(), wanted)
 
 
+@only("kafka-python")
 def test_a_restore_that_is_cut_short_is_read_again(service, wanted, run, monkeypatch):
     run("replay", "first.csv")
     run("run", "--until-idle")
@@ -232,6 +233,7 @@ def test_a_worker_without_progress_says_so_and_then_exits(service):
     assert "giving up after kafka.retry_for" in output
 
 
+@only("kafka-python")
 def test_surplus_meters_are_refused_and_idle_ones_make_room(service):
     def work(day, *messages):
         service.produce([(meter_id.encode(), reading(meter_id, hour)) for meter_id, hour in messages])
@@ -246,6 +248,7 @@ def test_surplus_meters_are_refused_and_idle_ones_make_room(service):
     assert [(key, record["reason"]) for key, record in service.read("rejected")] == [("c", "too_many_meters")]
 
 
+@only("confluent")
 def test_a_trained_model_serves_hours_and_days(service, wanted, run):
     run("train", "all.csv", "--model", "lightgbm", "--output", "trees")
     run("replay", "all.csv")
@@ -281,6 +284,7 @@ def test_unusable_messages_are_rejected_and_the_rest_is_served(service, run):
     assert huge["truncated"]
 
 
+@only("kafka-python")
 def test_history_replayed_beside_a_librdkafka_producer_gives_the_right_forecasts(service, wanted, run):
     service.produce([])
     table = pd.read_csv("all.csv")
@@ -301,6 +305,7 @@ def test_history_replayed_beside_a_librdkafka_producer_gives_the_right_forecasts
     assert count(worker, "forwarded_messages_total") == 0
 
 
+@only("confluent")
 def test_replay_at_a_speed_takes_the_scaled_time_and_does_not_wait_for_a_wild_stamp(service, cli):
     cli("simulate", "--meters", 2, "--days", 1, "--output", "day.csv")
     with Path("day.csv").open("a") as file:
@@ -336,6 +341,7 @@ def test_a_transactional_feed_whose_markers_expire(service, run):
     assert list(service.forecasts()["target_start"]) == ["2026-01-05T01:00:00Z"]
 
 
+@only("confluent")
 def test_prometheus_scrapes_the_worker(service, wanted, run, tmp_path):
     require(shutil.which("prometheus") and shutil.which("promtool"), "needs Prometheus: `apt install prometheus`")
     worker = service.start("run", "--from", "2026-01-12", online__snarimax=True)
