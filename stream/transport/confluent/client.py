@@ -25,7 +25,9 @@ _NO_LEADER = (
     KafkaError.FENCED_LEADER_EPOCH,
     KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError._TIMED_OUT,
 )
+_FIRST_ATTEMPT_S = 2
 _NOT_LISTED = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
@@ -80,11 +82,14 @@ class ConfluentClient:
         places = [TopicPartition(topic, partition) for partition in partitions]
         if not places:
             return {}
-        deadline = time.monotonic() + self._timeout_s
+        began = time.monotonic()
+        deadline = began + self._timeout_s
         with self._connection.translated(f"asking for the offsets of {topic}"):
             while True:
+                # A request to a dead leader waits out all its time, so each gets only as much as has passed so far.
+                attempt_s = min(max(time.monotonic() - began, _FIRST_ATTEMPT_S), self._timeout_s)
                 try:
-                    return self._list_offsets(places, readable)
+                    return self._list_offsets(places, readable, attempt_s)
                 except KafkaException as exception:
                     if error_of(exception).code() not in _NO_LEADER or time.monotonic() > deadline:
                         raise
@@ -146,10 +151,10 @@ class ConfluentClient:
             raise TransportError(self._settings.unreachable(causes[-1] if causes else "")) from None
         return admin
 
-    def _list_offsets(self, places: list[TopicPartition], readable: bool) -> dict[int, range]:
+    def _list_offsets(self, places: list[TopicPartition], readable: bool, timeout_s: float) -> dict[int, range]:
         options: dict[str, Any] = {
             "isolation_level": IsolationLevel.READ_COMMITTED if readable else IsolationLevel.READ_UNCOMMITTED,
-            "request_timeout": self._timeout_s,
+            "request_timeout": timeout_s,
         }
         starts = self._admin.list_offsets(dict.fromkeys(places, OffsetSpec.earliest()), **options)
         ends = self._admin.list_offsets(dict.fromkeys(places, OffsetSpec.latest()), **options)
