@@ -14,7 +14,7 @@ from metercast.consumers.bridge.settings import BridgeSettings
 from metercast.consumers.messages.schema import Unusable
 from metercast.stream.errors import InputError
 from metercast.stream.secrets import secret_of
-from metercast.stream.transport.interface import TransportError
+from metercast.stream.transport.interface import Unreachable
 
 TIMEOUT_S = 10
 MOST_SCHEMAS = 10_000
@@ -73,9 +73,9 @@ class AvroDecoder:
             problem = f"the schema registry at {self._url} answered {error.code} {error.reason}"
             if error.code in _WRONG_SETTINGS:
                 raise InputError(problem) from None
-            raise TransportError(problem) from None
+            raise Unreachable(problem) from None
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise TransportError(f"the schema registry at {self._url} gave no schema: {error}") from None
+            raise Unreachable(f"the schema registry at {self._url} gave no schema: {error}") from None
         try:
             return fastavro.parse_schema(msgspec.json.decode(text))
         except (ValueError, fastavro.schema.SchemaParseException):

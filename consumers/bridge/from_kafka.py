@@ -8,7 +8,7 @@ from metercast.consumers.bridge.translation import Outlet, Translated, Translato
 from metercast.consumers.offsets import check_available, is_replaced, read_some
 from metercast.consumers.topics import TopicWatch
 from metercast.consumers.worker.restore import settled_commit
-from metercast.stream.transport.interface import Client, Commit, Topic, TransportError
+from metercast.stream.transport.interface import Client, Commit, Topic, Unreachable
 from metercast.stream.transport.settings import KafkaSettings
 
 POLL_S = 0.1
@@ -17,7 +17,7 @@ BUFFER_BYTES = 16 << 20  # of source messages, shared among the partitions
 _NOTE_PREFIX = "topic "
 
 
-class MissingSource(TransportError):
+class MissingSource(Unreachable):
     """The source topic does not exist. A bridge that has been running waits for it to be made again."""
 
 

@@ -19,7 +19,7 @@ from metercast.consumers.bridge.translation import Outlet, Translated, Translato
 from metercast.consumers.topics import TopicWatch
 from metercast.stream.errors import InputError
 from metercast.stream.secrets import secret_of
-from metercast.stream.transport.interface import Client, TransportError
+from metercast.stream.transport.interface import Client, Unreachable
 
 SESSION_S = 7 * 86400  # how long the broker keeps messages for a bridge that is down
 IN_FLIGHT = 5000  # the most messages that the broker sends without an acknowledgement
@@ -91,7 +91,7 @@ class _Connection:
             problem = f"could not connect to {self._broker}: {error}"
             if has_tls and settings.tls is None:
                 problem += "; for a broker without TLS, set mqtt.tls=false"
-            raise TransportError(problem) from None
+            raise Unreachable(problem) from None
 
     def receive(self) -> list[mqtt.MQTTMessage]:
         """Return the messages that come until the broker pauses, which may be none."""
@@ -100,7 +100,7 @@ class _Connection:
             count_before = len(self._received)
             status = self._mqtt.loop(NEXT_MESSAGE_WAIT_S if self._received else FIRST_MESSAGE_WAIT_S)
             if status != mqtt.MQTT_ERR_SUCCESS:
-                raise TransportError(f"the connection to {self._broker} ended: {mqtt.error_string(status)}")
+                raise Unreachable(f"the connection to {self._broker} ended: {mqtt.error_string(status)}")
             if len(self._received) == count_before:
                 break
         return self._received
@@ -125,7 +125,7 @@ class _Connection:
         if reason.is_failure:
             problem = f"{self._broker} refused the connection: {reason}"
             if any(word in str(reason).lower() for word in ("unavailable", "busy")):
-                raise TransportError(problem)  # It may pass, so the caller tries again.
+                raise Unreachable(problem)  # It may pass, so the caller tries again.
             raise InputError(problem)
         try:
             self._mqtt.subscribe([(topic, _AT_LEAST_ONCE) for topic in self._topics])

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from metercast.cli.signals import stopped_by_signals
 from metercast.consumers.progress import Progress
-from metercast.stream.transport.interface import TransportError
+from metercast.stream.transport.interface import TransportError, Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def retried(
                         if stopping.is_set() or (until_idle and is_idle):
                             return
             except TransportError as error:
-                if not has_started:
+                if isinstance(error, Unreachable) and not has_started:
                     raise
                 progress.blocked_by(str(error))
                 log.warning("%s; starting again from the last commit", error)

@@ -12,6 +12,10 @@ class TransportError(ServiceError):
     """A request failed. The object that made it is then in an unknown state, and must be closed and never reused."""
 
 
+class Unreachable(TransportError):
+    """A server or a source is not there. As a service starts, that is more likely a wrong setting than an outage."""
+
+
 class Fenced(TransportError):
     """The group has moved on, so the transaction was aborted. Only the producer has to be replaced."""
 

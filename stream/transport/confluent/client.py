@@ -14,7 +14,14 @@ from metercast.stream.errors import ServiceError
 from metercast.stream.transport.confluent.connection import Connection, error_of
 from metercast.stream.transport.confluent.consuming import Subscription, read_spans
 from metercast.stream.transport.confluent.producing import Producer, Transactions
-from metercast.stream.transport.interface import MOST_MESSAGE_BYTES, Commit, Messages, Refused, Topic, TransportError
+from metercast.stream.transport.interface import (
+    MOST_MESSAGE_BYTES,
+    Commit,
+    Messages,
+    Refused,
+    Topic,
+    Unreachable,
+)
 from metercast.stream.transport.settings import KafkaSettings
 
 # A partition has no leader while its topic is new, or its broker restarts. The admin client does not retry then.
@@ -148,7 +155,7 @@ class ConfluentClient:
         except KafkaException:
             admin.poll(0)
             causes = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-            raise TransportError(self._settings.unreachable(causes[-1] if causes else "")) from None
+            raise Unreachable(self._settings.unreachable(causes[-1] if causes else "")) from None
         return admin
 
     def _list_offsets(self, places: list[TopicPartition], readable: bool, timeout_s: float) -> dict[int, range]:

@@ -8,7 +8,15 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.structs import TopicPartition
 
 from metercast.stream.errors import ServiceError
-from metercast.stream.transport.interface import MOST_MESSAGE_BYTES, Commit, Messages, Refused, Topic, TransportError
+from metercast.stream.transport.interface import (
+    MOST_MESSAGE_BYTES,
+    Commit,
+    Messages,
+    Refused,
+    Topic,
+    TransportError,
+    Unreachable,
+)
 from metercast.stream.transport.kafka_python.connection import Connection
 from metercast.stream.transport.kafka_python.consuming import Subscription, close_consumer, read_spans
 from metercast.stream.transport.kafka_python.producing import END_OF_NOTE, Producer, Transactions
@@ -28,7 +36,7 @@ class KafkaPythonClient:
         try:
             self._admin = self._connection.open(KafkaAdminClient, request_timeout_ms=self._timeout_ms)
         except TransportError as error:
-            raise TransportError(settings.unreachable(error.__context__)) from None
+            raise Unreachable(settings.unreachable(error.__context__)) from None
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         with self._connection.translated("looking up topics"):
