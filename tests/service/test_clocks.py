@@ -52,7 +52,7 @@ def test_wrong_stamps_cost_no_forecast_and_reach_the_rejected_topic(service, run
     assert [values[record["offset"]].decode() for record in at_once] == [record["value"] for record in at_once]
     # A reading that waited has the offset of the one that ended its wait.
     given_up = [values[record["offset"]] for record in rejected if record["reason"] == "stray_stamp"]
-    assert given_up == [reading("m", hours[21]), reading("m", hours[31])]
+    assert given_up == [reading("m", hours[21]), reading("m", hours[60])]
     strays = [json.loads(record["value"]) for record in rejected if record["reason"] == "stray_stamp"]
     wanted = [json.loads(reading("m", hours[place], kwh=kwh)) for place, kwh in ((21, 7), (60, 8))]
     assert strays == [record | {"timestamp": record["timestamp"].replace("+00:00", "Z")} for record in wanted]
