@@ -6,20 +6,32 @@ its forecast, and the hours since the jump are kept until other readings replace
 
 import numpy as np
 
+from metercast.stream.ingest.clock_jumps import FAR_HOURS, JUMP_HOURS
 from metercast.stream.jit import compiled
 from metercast.stream.meters.history import kwh_at
-from metercast.stream.meters.layout import MeterState
+from metercast.stream.meters.layout import NEVER, MeterState
 
 
 @compiled
 def follow_skipped_hours(meter: MeterState, end_hour: int) -> None:
     """Start to watch for the hours between the meter's origin and this one, to which it is about to jump."""
     skipped = meter.skipped
-    skipped.is_followed = True
     skipped.is_running = False
+    if end_hour - meter.coverage.origin < JUMP_HOURS and _is_in_doubt(meter, end_hour):
+        return  # A short gap may just as well lie in the time of a wrong clock.
+    skipped.is_followed = True
     skipped.reached_hour = meter.coverage.origin
     skipped.published_horizon = meter.coverage.published_horizon
     skipped.end_hour = end_hour
+
+
+@compiled
+def _is_in_doubt(meter: MeterState, hour: int) -> bool:
+    """True if a long jump is being followed, and a clock that was put right now would come back into its hours."""
+    skipped = meter.skipped
+    hours_skipped = skipped.end_hour - skipped.reached_hour
+    is_long_jump = skipped.is_followed and skipped.reached_hour != NEVER and hours_skipped >= JUMP_HOURS
+    return is_long_jump and hour - skipped.end_hour < min(hours_skipped, FAR_HOURS)
 
 
 @compiled

@@ -80,6 +80,11 @@ def test_an_unusable_message_is_set_aside_and_its_neighbours_are_kept(value, rea
     assert (decoded.readings.rows["value"].tolist(), decoded.sources.tolist()) == ([1, 2], [0, 2])
 
 
+def test_a_deep_message_is_rejected_among_many_that_have_no_brackets():
+    decoded = decode(b'{"x":' + b"[" * 20_000, *[b"m,1.5"] * 20_001)
+    assert [rejection.reason for rejection in decoded.rejections[:2]] == ["too_large", "not_json"]
+
+
 def test_brackets_in_text_are_no_nesting():
     assert not decode(encoded(note='\\"' + "[{" * 100)).rejections
 

@@ -87,6 +87,12 @@ def test_a_wrong_year_may_last_and_have_outages_of_its_own(lasted):
     np.testing.assert_equal(feed.history(range(80, 100)), 1)
 
 
+@pytest.mark.parametrize("ahead", [20, 100])
+def test_a_gap_while_the_clock_is_wrong_does_not_hide_the_way_back(ahead):
+    wrong = hours(100 + ahead, 110 + ahead).reshape(10, 4)[[0, 1, 2, 5, 6, 7, 8, 9]].ravel()
+    assert set(Feed().send(hours(0, 100), wrong, hours(110, 100 + ahead))) >= set(range(110, 100 + ahead))
+
+
 def test_the_backlog_of_a_months_outage_costs_no_live_hour():
     feed = Feed()
     feed.send(hours(0, 100), hours(800, 900), hours(100, 110), hours(900, 902))
