@@ -124,7 +124,8 @@ def _forecasts_in_random_polls(rng, messages):
         decoded = decoder.decode(0, Messages(keys, values, offsets, [0] * len(keys)))
         assert len(set(decoded.sources)) + len(decoded.rejections) == len(offsets)
         for rejection in decoded.rejections:
-            json.loads(rejection._replace(offset=0).encode("topic", room=1 << 20))
+            _, value = rejection._replace(offset=0).encode("topic", room=1 << 20)
+            json.loads(value)
         Changes(store, decoded.readings.meter_ids)
         parts.append(forecasts_of(engine, decoded.readings, store=store))
     return pd.concat(parts)
