@@ -1,6 +1,6 @@
 """What default cleaning does to real readings, and to faults and steps put among them.
 
-usage: python -m benchmarks.cleaning DATA    the folder with the public fleets; exits 1 if a target is missed
+usage: python -m benchmarks.cleaning DATA [FLEET...]    DATA holds the public fleets; exits 1 if a target is missed
 """
 
 import sys
@@ -126,8 +126,9 @@ def measure(readings: Readings) -> dict[str, float]:
     }
 
 
-def main(data: Path) -> int:
-    table = pd.DataFrame({fleet.name: measure(fleet.readings) for fleet in public_fleets(data / "fleets")}).T
+def main(data: Path, names: list[str]) -> int:
+    fleets = (fleet for fleet in public_fleets(data / "fleets") if not names or fleet.name in names)
+    table = pd.DataFrame({fleet.name: measure(fleet.readings) for fleet in fleets}).T
     print(table.to_string(float_format="{:.4%}".format))
     is_gentle = (table["replaced"] <= MAX_REPLACED_SHARE).all() and (table["energy"] <= MAX_ENERGY_CHANGE).all()
     is_effective = (table.drop(columns=["replaced", "energy"]) >= MIN_SUCCESS_SHARE).all(axis=None)
@@ -135,4 +136,4 @@ def main(data: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))

@@ -29,10 +29,13 @@ SLOW_FOLDERS = [ROOT / "tests/service", ROOT / "tests/deploy"]
 SLOW_FIXTURES = {"broker", "in_a_browser", "public_fleets"}
 # Of a test that is marked `sampled`, it runs only every so many cases.
 SAMPLE_EVERY = 7
+# Its tests wait for minutes, so they start first and the others run meanwhile.
+LONGEST_FILE = ROOT / "tests/service/test_faults.py"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path != LONGEST_FILE)
     cases_seen = defaultdict(itertools.count)
     for item in items:
         is_in_a_slow_folder = any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS)

@@ -21,4 +21,4 @@ def test_every_function_and_class_is_defined_in_a_file_that_the_page_names():
     names = {name for name in NAMED if "/" not in name and re.match(r"[A-Z][a-z]|[a-z]+_[a-z_]+$", name)}
     assert "ingest_reading" in names
     parts = {part for name in names for part in name.split(".")}
-    assert parts - defined == {"Feed", "Messages", "humidity_pct"}  # These are met on the way, and defined elsewhere.
+    assert parts - defined == {"Messages", "humidity_pct"}  # These are met on the way, and defined elsewhere.

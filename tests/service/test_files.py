@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import metercast
 from tests.metercast.api.test_no_hindsight import AS_MESSAGES, register
 from tests.support.forecasts import assert_same_forecasts
 
 
+@pytest.mark.filterwarnings("ignore::metercast.DataWarning")  # A change of interval costs a reading.
 def test_replay_gives_the_forecasts_of_a_file_of_every_kind(service, run):
     rng = np.random.default_rng(0)
     meters = [feed(rng)[0].assign(meter_id=feed.__name__) for feed in AS_MESSAGES]

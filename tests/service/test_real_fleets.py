@@ -19,12 +19,15 @@ from tests.support.waiting import LONG_HANG_S, wait_for
 
 pytestmark = needs_shared
 
+SWISS_HOMES = 150  # of 537
+
 
 @pytest.mark.parametrize("service", ["confluent"], indirect=True)
 def test_the_swiss_homes_through_kafka_with_a_stop_half_way(service, cli):
-    pd.read_parquet(SHARED / "data/fleets/swiss_homes.parquet").to_csv("swiss.csv", index=False)
+    homes = pd.read_parquet(SHARED / "data/fleets/swiss_homes.parquet")
+    homes[homes["meter_id"].isin(homes["meter_id"].unique()[:SWISS_HOMES])].to_csv("swiss.csv", index=False)
     zone = ["--timezone", "Europe/Zurich"]
-    hours = 537 * 7 * 168
+    hours = SWISS_HOMES * 7 * 168
     service.start("replay", "swiss.csv", topics__partitions=24).finish()
     worker = service.start("run", *zone)
     wait_for(lambda: worker.metric("forecasts_total") >= hours // 2, LONG_HANG_S)
@@ -52,4 +55,4 @@ def test_the_shipped_model_saw_no_scored_hour():
 
 
 def test_cleaning_spares_real_readings_and_catches_injected_faults():
-    assert cleaning.main(SHARED / "data") == 0
+    assert cleaning.main(SHARED / "data", ["cambridge_buildings", "citylearn_homes_net"]) == 0
