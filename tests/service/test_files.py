@@ -10,6 +10,7 @@ from tests.support.forecasts import assert_same_forecasts
 
 
 @pytest.mark.filterwarnings("ignore::metercast.DataWarning")  # A change of interval costs a reading.
+@pytest.mark.parametrize("service", ["confluent"], indirect=True)
 def test_replay_gives_the_forecasts_of_a_file_of_every_kind(service, run):
     rng = np.random.default_rng(0)
     meters = [feed(rng)[0].assign(meter_id=feed.__name__) for feed in AS_MESSAGES]

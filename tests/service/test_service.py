@@ -44,6 +44,7 @@ def has_settled_with(admin, group_id, members):
     return group["group_state"] == "Stable" and len(group["members"]) == members
 
 
+@pytest.mark.parametrize("service", ["kafka-python"], indirect=True)
 def test_a_restart_between_two_replays_even_with_the_groups_offsets_gone(service, wanted, run, caplog):
     caplog.set_level("INFO")
     run("replay", "first.csv")

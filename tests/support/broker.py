@@ -82,6 +82,8 @@ def _write_certificates(folder):
 class SecuredBroker(Broker):
     """One node with a plain listener, one that wants a client's certificate, and one for SASL."""
 
+    java_options = LIGHT_JAVA
+
     def __init__(self, folder):
         _write_certificates(folder)
         ports = {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", "SSL", "SASL_SSL")}

@@ -29,6 +29,7 @@ from metercast.monitoring.metrics import Metrics
 from metercast.settings import load_settings
 from metercast.stream.engine import Engine
 from metercast.stream.transport.clients import connect
+from tests.support.broker import LIGHT_JAVA
 from tests.support.environment import free_port
 from tests.support.feeds import T0
 from tests.support.waiting import HANG_S, LONG_HANG_S, wait_for
@@ -225,7 +226,7 @@ class Service(ExitStack):
         options = ["--bootstrap-server", self.broker.address, "--topic", self.topics[topic], "--from-beginning"]
         options += ["--isolation-level", "read_committed"]
         options += ["--max-messages", len(self.read(topic)), "--timeout-ms", HANG_S * 1000]
-        command = java("org.apache.kafka.tools.consumer.ConsoleConsumer", *options)
+        command = java("org.apache.kafka.tools.consumer.ConsoleConsumer", *options, options=LIGHT_JAVA)
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
         return [json.loads(line) for line in lines if line.startswith("{")]
 
