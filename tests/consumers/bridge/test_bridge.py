@@ -286,7 +286,6 @@ def test_avro_with_a_registry(cli):
         server.shutdown()
 
 
-@pytest.mark.parametrize("service", ["kafka-python"], indirect=True)
 def test_an_unkeyed_backlog_in_another_shape_gives_the_files_forecasts(service, wanted, run, monkeypatch):
     if service.settings().kafka.client == "confluent":  # The other client's reads end by their count.
         monkeypatch.setattr("metercast.consumers.bridge.from_kafka.BUFFER_BYTES", 120_000)
@@ -336,7 +335,6 @@ def mosquitto(service, tmp_path):
     return port, (tmp_path / "mosquitto.log").read_text
 
 
-@pytest.mark.parametrize("service", ["confluent"], indirect=True)
 def test_mqtt_is_acknowledged_only_once_kafka_has_accepted(service, mosquitto, run):
     port, log = mosquitto
     version = "5" if service.settings().kafka.client == "confluent" else "3.1.1"
