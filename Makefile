@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BROKER := $(PYTHON) deploy/kafka/broker.py
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist worksteal
+# The tests start many processes, which should share their bytecode.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist worksteal
 
-.PHONY: demo install check test lint kafka kafka-stop
+.PHONY: demo install check test ready lint kafka kafka-stop
 
 demo: install
 	$(BIN)/metercast demo
@@ -18,13 +19,16 @@ install: .venv/installed
 	@touch $@
 
 # This needs no Java, browser or public data. tests/conftest.py says which tests are slow.
-check: lint .venv/compiled
+check: ready
 	$(PYTEST) --numprocesses auto --maxprocesses 4 -m 'not slow'
 
 # Four workers suit even two cores, since the service's tests often wait for the broker.
-test: lint .venv/compiled
+test: ready
 	$(BROKER) fetch
 	$(PYTEST) --numprocesses 4
+
+ready: install
+	@$(MAKE) --no-print-directory --jobs 2 lint .venv/compiled
 
 # numba compiles everything again after any change in stream/.
 .venv/compiled: .venv/installed $(shell find stream -name '*.py')

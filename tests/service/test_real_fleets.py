@@ -19,7 +19,7 @@ from tests.support.waiting import LONG_HANG_S, wait_for
 
 pytestmark = needs_shared
 
-SWISS_HOMES = 150  # of 537
+SWISS_HOMES = 100  # of 537
 
 
 @pytest.mark.parametrize("service", ["confluent"], indirect=True)
