@@ -36,13 +36,13 @@ def split_due(engine: Engine, store: MeterStore, due: Due, now: float) -> tuple[
     """Return the meters that can be swept, and those that make the engine raise. The store is left as it was."""
 
     def succeeds(indices: Ints) -> bool:
-        some = _among(due, indices)
+        some = due.take(indices)
         meter_ids = [store.ids[row] for row in some.rows.tolist()]
         return _succeeds(Changes(store, meter_ids), lambda: engine.sweep(store, some, now))
 
     everyone = np.arange(len(due.rows))
     is_failing = np.isin(everyone, list(_failing(everyone, succeeds)))
-    return _among(due, everyone[~is_failing]), _among(due, everyone[is_failing])
+    return due.take(everyone[~is_failing]), due.take(everyone[is_failing])
 
 
 def check_engine(engine: Engine) -> None:
@@ -83,7 +83,3 @@ def _only(readings: Readings, meters: Ints) -> Readings:
     rows: Records = readings.rows[np.isin(readings.rows["meter"], meters)]
     rows["meter"] = meters.searchsorted(rows["meter"])
     return Readings([readings.meter_ids[meter] for meter in meters.tolist()], rows)
-
-
-def _among(due: Due, indices: Ints) -> Due:
-    return Due._make(column[indices] for column in due)
